@@ -199,7 +199,6 @@ def test_a_password_needs_no_encoding_where_the_url_is_unambiguous():
         ("postgres://u:s3cret@[::1/d", "cannot be read"),
         ("postgres://h/d?password=x&s3cret", "percent-encode"),
         ("postgres://u:s3cret@h/d?sslmod=require", "unknown parameter, sslmod"),
-        ("postgres://u:s3cret@h/d?sslmode=yes", "verify-full"),
         ("postgres://u:s3cret@h/d?connect_timeout=soon", "whole number"),
         ("postgres://u:s3cret@h/d?sslrootcert=/no/ca.pem", "/no/ca.pem as its sslrootcert"),
     ],
@@ -208,6 +207,15 @@ def test_a_bad_url_is_refused_without_showing_the_password(url, advice):
     with pytest.raises(SetupError, match=advice) as caught:
         connect_arguments(url)
     assert "s3cret" not in str(caught.value)
+
+
+async def test_a_value_that_the_driver_refuses_is_named(cluster):
+    assert "verify-full. Correct it" in await refusal(cluster.url() + "?sslmode=yes")
+
+
+async def test_a_port_parameter_applies_to_a_host_without_one(cluster):
+    url = cluster.url().replace(f":{cluster.port}/", "/") + f"?port={cluster.port}"
+    assert await run(url, "SELECT inet_server_port()") == cluster.port
 
 
 async def test_racing_replicas_all_pass_and_pgvector_is_created(cluster):

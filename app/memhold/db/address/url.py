@@ -1,23 +1,31 @@
-"""Reading a libpq URL, as hosts hand them out, into arguments for asyncpg."""
+"""Arguments for asyncpg from a libpq URL.
+
+asyncpg parses the hosts and checks the values. This module covers what it would misread or ignore:
+unencoded passwords, other drivers' parameters, and the system's certificate authorities.
+"""
 
 import os
 import re
 import ssl
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, unquote, urlencode
+from urllib.parse import parse_qsl, quote, unquote, urlencode
 
 from memhold.errors import SetupError
 
 CONNECT_SECONDS = 10
 
+_HOST = r"(?:\[[\w:.%]+\]|[^/?@:,\[\]\s]*)(?::[0-9]{0,5})?"
 _URL = re.compile(
-    r"postgres(?:ql)?(?:\+\w+)?://"
-    r"(?:(?P<user>[^:/?]*)(?::(?P<password>[^/]*))?@)?"
-    r"(?P<hosts>[^/?@]*)(?:/(?P<dbname>[^?@]*))?(?:\?(?P<query>.*))?"
+    r"postgres(?:ql)?(?:\+\w+)?://(?:(?P<user>[^:/?]*)(?::(?P<password>[^/]*))?@)?"
+    rf"(?P<hosts>{_HOST}(?:,{_HOST})*)(?:/(?P<dbname>[^?@]*))?"
+    r"(?:\?(?P<query>(?:[\w-]+=[^&]*+|&)*))?"
 )
-_HOST = re.compile(r"(?:\[[0-9a-zA-Z:.%]+\]|[^:\[\]\s]*)(?::(?P<port>.*))?")
-_SSL_MODES = ("disable", "allow", "prefer", "require", "verify-ca", "verify-full")
+# No part is quoted: where a URL splits wrongly, any part may be a piece of the password.
+_MALFORMED = (
+    "cannot be read. It must look like postgresql://user:password@host:5432/database?name=value. "
+    "Check the port, and percent-encode any of / ? @ & in the password (/ is %2F)"
+)
 _SSL_SWITCH = {"true": "require", "1": "require", "false": "disable", "0": "disable"}
 
 # asyncpg reads these from a URL itself. It would send any other to the server as a setting.
@@ -42,16 +50,18 @@ def connect_arguments(url: str) -> dict[str, Any]:
     settings = {"application_name": parameters.pop("application_name", "memhold")}
     if "options" in parameters:
         settings["options"] = parameters.pop("options")
-    arguments: dict[str, Any] = {
-        "server_settings": settings,
-        "timeout": _timeout(parameters.pop("connect_timeout", str(CONNECT_SECONDS))),
-    }
+    timeout = parameters.pop("connect_timeout", str(CONNECT_SECONDS))
+    if not re.fullmatch(r"[0-9]{1,6}", timeout):
+        raise _bad_url("needs a whole number of seconds as its connect_timeout")
+    arguments: dict[str, Any] = {"server_settings": settings, "timeout": int(timeout) or None}
     if parameters.pop("pgbouncer", "").lower() in ("true", "1"):
         arguments["statement_cache_size"] = 0
     if parameters.get("schema") == "public":  # Prisma's way to spell the default
         del parameters["schema"]
     _settle_sslmode(parameters)
-    _check_tls_files(parameters)
+    for name in ("sslrootcert", "sslcert", "sslkey", "sslcrl"):  # asyncpg's error names no file
+        if (path := parameters.get(name)) and path != "system" and not os.access(path, os.R_OK):
+            raise _bad_url(f"gives {path} as its {name}, which cannot be read. Correct the path")
     if _relies_on_system_trust(parameters):
         arguments["ssl"] = _system_trust(parameters)
     parameters.setdefault("target_session_attrs", "any")
@@ -74,73 +84,37 @@ def server_address(url: str) -> str:
 
 def _parse(url: str) -> tuple[str, dict[str, str]]:
     """The host list as written, and every other part under its libpq keyword."""
-    url = url.strip().strip("\"'")  # `docker run --env-file` keeps the quotes
-    if not url.startswith(("postgres:", "postgresql:", "postgres+", "postgresql+")):
-        raise _bad_url("must look like postgresql://user:password@host:5432/database")
-    match = _URL.fullmatch(url)
+    match = _URL.fullmatch(url.strip().strip("\"'"))  # `docker run --env-file` keeps the quotes
     if match is None:
-        raise _malformed()
+        raise _bad_url(_MALFORMED)
     named = ("user", "password", "dbname")
     parameters = {name: unquote(match[name]) for name in named if match[name]}
-    for pair in filter(None, (match["query"] or "").split("&")):
-        name, equals, value = pair.partition("=")
-        if not equals or not re.fullmatch(r"[\w-]+", name):
-            raise _malformed()
-        parameters[name] = unquote(value)
-    if "port" in parameters:
-        _check_ports(parameters["port"].split(","))
-    return _hosts(match["hosts"], parameters), parameters
-
-
-def _hosts(written: str, parameters: dict[str, str]) -> str:
-    """As in libpq, a host or port parameter counts for more than the URL's own."""
-    hosts = [_HOST.fullmatch(host) for host in written.split(",")]
-    if None in hosts:
-        raise _malformed()
-    ports = [host["port"] for host in hosts if host and host["port"]]
-    _check_ports(ports)
-    if "host" in parameters or written.startswith(":"):
-        if ports:
-            parameters.setdefault("port", ports[0])
-        return ""
-    if "port" in parameters and not ports and written:
-        parameters["host"] = unquote(written)
-        return ""
-    return written
-
-
-def _check_ports(ports: list[str]) -> None:
-    if not all(re.fullmatch(r"[0-9]{1,5}", port) and 0 < int(port) < 65536 for port in ports):
-        raise _malformed()
-
-
-def _timeout(seconds: str) -> int | None:
-    if not re.fullmatch(r"[0-9]{1,6}", seconds):
-        raise _bad_url("needs a whole number of seconds as its connect_timeout")
-    return int(seconds) or None
+    parameters |= parse_qsl((match["query"] or "").replace("+", "%2B"), keep_blank_values=True)
+    hosts = match["hosts"]
+    ports = re.findall(r":(\d+)(?=,|$)", hosts)
+    for port in ports + (parameters["port"].split(",") if "port" in parameters else []):
+        if not (re.fullmatch(r"[0-9]{1,5}", port) and 0 < int(port) < 65536):
+            raise _bad_url(_MALFORMED)
+    # asyncpg ignores the host and port parameters when the URL has a host, and libpq does not.
+    if "host" in parameters or hosts.startswith(":"):
+        return "", ({"port": ports[0]} if ports else {}) | parameters
+    if "port" in parameters and hosts and not ports:
+        return "", parameters | {"host": unquote(hosts)}
+    return hosts, parameters
 
 
 def _settle_sslmode(parameters: dict[str, str]) -> None:
     if switch := parameters.pop("ssl", None):  # as JDBC and SQLAlchemy spell it
         parameters.setdefault("sslmode", _SSL_SWITCH.get(switch.lower(), switch))
     mode = parameters.get("sslmode")
-    if mode not in (None, *_SSL_MODES):
-        raise _bad_url(f"needs one of {', '.join(_SSL_MODES)} as its sslmode")
     if mode == "disable":
         parameters["sslnegotiation"] = "postgres"  # whatever PGSSLNEGOTIATION says
     elif parameters.get("channel_binding") == "require" and mode in (None, "allow", "prefer"):
         parameters["sslmode"] = "require"  # asyncpg cannot bind, but it can insist on TLS
 
 
-def _check_tls_files(parameters: dict[str, str]) -> None:
-    for name in ("sslrootcert", "sslcert", "sslkey", "sslcrl"):
-        path = parameters.get(name)
-        if path and path != "system" and not os.access(path, os.R_OK):
-            raise _bad_url(f"gives {path} as its {name}, which cannot be read. Correct the path")
-
-
 def _relies_on_system_trust(parameters: dict[str, str]) -> bool:
-    """On request, and where a host is to be verified but no authority is named."""
+    """True for sslrootcert=system, and for verify-full without a root certificate."""
     mode = parameters.get("sslmode")
     if authority := parameters.get("sslrootcert") or os.environ.get("PGSSLROOTCERT"):
         return authority == "system" and mode != "disable"
@@ -162,11 +136,3 @@ def _system_trust(parameters: dict[str, str]) -> ssl.SSLContext:
 
 def _bad_url(problem: str) -> SetupError:
     return SetupError(f"DATABASE_URL {problem}.")
-
-
-def _malformed() -> SetupError:
-    # No part is quoted: where a URL splits wrongly, any part may be a piece of the password.
-    return _bad_url(
-        "cannot be read as postgresql://user:password@host:5432/database?name=value. Check the "
-        "port, and percent-encode any of / ? @ & in the password (/ is %2F)"
-    )

@@ -60,6 +60,8 @@ def _explain(error: Exception) -> str:
     match error:
         case socket.gaierror() | UnicodeError():
             return "the host name is unknown. Check it in DATABASE_URL."
+        case asyncpg.ClientConfigurationError():
+            return f"{text}. Correct it in DATABASE_URL."
         case TimeoutError():
             return (
                 "it did not answer in time. Check the host and port in DATABASE_URL and any "
