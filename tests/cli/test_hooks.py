@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from memhold.cli import marked_block
+from memhold.cli.hooks import _decoded
 from memhold.cli.marked_block import BEGIN, END
 from tests.support.process import COMMAND, free_port
 
@@ -49,6 +50,11 @@ async def test_log_mines_the_last_reply_or_plain_text(team, hook):
         assert (done.stdout, done.stderr) == ("", "")
     (candidate,) = (await team.call("mine_patterns", action="list"))["candidates"]
     assert (candidate["text"], candidate["logs"]) == ("make test", 2)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1250"])
+def test_plain_text_is_read_in_its_own_encoding(encoding):
+    assert _decoded("mieście Łódź".encode(encoding)) == "mieście Łódź"
 
 
 async def test_index_keeps_one_block_in_claude_codes_memory_file(team, hook, tmp_path):

@@ -9,7 +9,7 @@ import zipfile
 import pytest
 
 from memhold.errors import InvalidInput
-from memhold.transfer.reading import items, sources
+from memhold.transfer.reading import items, rows, sources
 from tests.transfer.samples import GRAPH, LIMITS, MEM0, lines, read, read_path, write, zipped
 
 SAMPLES = {
@@ -44,11 +44,97 @@ def test_a_file_means_the_same_however_it_was_saved(name, encoding, line_end):
         lambda records: "\n".join(json.dumps(record, indent=2) for record in records),
         lambda records: "\n \n".join(map(json.dumps, records)) + "\n\n",
         lambda records: "[\n" + "".join(f"{json.dumps(record)},\n" for record in records) + "]",
+        lambda records: ",\n".join(json.dumps(record, indent=2) for record in records) + ",",
+        lambda records: ",\n".join(map(json.dumps, records)),
+        lambda records: "\n\ufeff".join(json.dumps([record], indent=1) for record in records),
+        lambda records: lines(*({"items": [record]} for record in records)),
+        lambda records: json.dumps({"content": [{"type": "text", "text": lines(*records)}]}),
         lambda records: f"```json\n{json.dumps(records, indent=2)}\n```\n",
     ],
 )
 def test_records_are_found_in_any_layout(layout):
     assert meaning(read(layout(GRAPH))) == meaning(read(lines(*GRAPH)))
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("mieście Łódź", "cp1250"),
+        ("mieście Łódź", "iso8859-2"),
+        ("Příliš žluťoučký kůň", "cp1250"),
+        ("Größe ändern", "cp1252"),
+        ("La réunion est déplacée à jeudi, après le déjeuner.", "cp1252"),
+        ("La reunión será mañana", "latin-1"),
+        ("Привет, мир", "cp1251"),
+        ("Привет, мир", "koi8-r"),
+        ("Καλημέρα κόσμε", "cp1253"),
+        ("Toplantı yarın öğleden sonra başlıyor", "cp1254"),
+        ("הפגישה נדחתה ליום חמישי", "cp1255"),
+        ("تم تأجيل الاجتماع إلى الخميس", "cp1256"),
+        ("会議は月曜日です", "shift_jis"),
+        ("会議は月曜日です", "euc-jp"),
+        ("数据库每天备份", "gbk"),
+        ("資料庫每天備份一次", "big5"),
+        ("회의는 월요일입니다", "euc-kr"),
+    ],
+)
+def test_a_short_note_is_read_in_its_code_page_and_in_unicode(text, encoding):
+    for saved_as in (encoding, "utf-8", "utf-8-sig", "utf-16"):
+        found = read(text.encode(saved_as), "a.md")
+        assert found.texts == {"misc/a": text}
+        assert bool(found.warnings) == (saved_as == encoding)
+
+
+@pytest.mark.parametrize(
+    "text", ["é", "a +AOk- b", "~{<:Ky2;S{#,~}", "\x1b[31mré\x1b[0m", "%PDF-1.4 é", "plain"]
+)
+def test_utf8_that_resembles_something_else_is_kept(text):
+    found = read(text, "a.md")
+    assert (found.texts, found.warnings) == ({"misc/a": text}, {})
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16-le"])
+@pytest.mark.parametrize("length", [65535, 1_000_000])
+def test_one_accent_after_much_ascii_is_read(encoding, length):
+    text = ("Meet me at the cafe. " * 50_000)[: length - 4] + " café"
+    assert read(text.encode(encoding), "a.md").texts == {"misc/a": text}
+
+
+@pytest.mark.parametrize("layout", [lambda records: lines(*records), json.dumps])
+def test_numbers_and_text_that_resembles_json_are_unchanged(layout):
+    kept = {"big": 10**30, "tenth": 0.1, "text": 'NaN ,] }{ ```json \\" \ufeff' * 9}
+    odd = {"nan": float("nan"), "low": float("-inf")}
+    found = read(layout([{"id": n, "memory": "x", **kept, **odd} for n in range(400)]))
+    expected = kept | {"nan": "NaN", "low": "-Infinity"}
+    assert len(found.notes) == 400
+    assert all(expected.items() <= note.attributes["metadata"].items() for note in found.notes)
+
+
+@pytest.mark.parametrize(
+    ("value", "reason"),
+    [
+        ('"\\ud800 x"', "not valid Unicode"),
+        ("oops", "not valid JSON"),
+        ('"\\x"', "not valid JSON"),
+        pytest.param("1" * 5000, "not valid JSON", id="long number"),
+        pytest.param("[" * 100_000, "nested too deeply", id="deep"),
+    ],
+)
+def test_a_bad_value_in_an_array_is_named_by_its_line(value, reason):
+    found = read(f'[\n{{"id": 1, "memory": "x"}},\n{{"id": 2, "memory": {value}}}\n]')
+    assert len(found.notes) == 1
+    assert reason in found.failed["export.json:3"]
+
+
+@pytest.mark.parametrize("layout", [lambda records: lines(*records), json.dumps])
+def test_the_size_limit_applies_to_each_record(layout, monkeypatch):
+    monkeypatch.setattr(rows, "MAX_RECORD_CHARACTERS", 200_000)
+    sizes = [90_000] * 5 + [600_000]
+    found = read(
+        layout([{"id": n, "memory": "x" * size} for n, size in enumerate(sizes)]), "a.jsonl"
+    )
+    assert len(found.notes) == 5
+    assert "a record is over" in found.failed["a.jsonl"]
 
 
 def test_line_ends_are_kept():
@@ -60,14 +146,14 @@ def test_unstorable_files_are_named_and_the_rest_go_on(tmp_path):
         "big.md": "é" * (6 << 20),
         "good.md": "fine",
         "nul.md": "first\nexit\0code",
-        "russian.md": "Привет, мир".encode("cp1251"),
+        "stray.md": "é".encode() * 200_000 + "Привет, мир".encode("cp1251"),
         "torn.md": "text".encode("utf-16")[:-1],
     }
     found = read_path(write(tmp_path, files))
     assert found.texts == {"misc/good": "fine"}
     assert "10 MiB" in found.failed["big.md"]
     assert "line 2, holds a NUL" in found.failed["nul.md"]
-    assert "as UTF-8" in found.failed["russian.md"]
+    assert "as UTF-8" in found.failed["stray.md"]
     assert "as UTF-8" in found.failed["torn.md"]
 
 
@@ -76,6 +162,11 @@ def test_a_json_file_that_was_cut_short_gives_what_came_before():
     assert len(found.notes) == 1
     (reason,) = found.failed.values()
     assert "nothing after this point" in reason
+
+
+def test_a_json_file_cut_at_any_point_is_reported():
+    text = json.dumps({"items": GRAPH[:2], "total": 2}, indent=1)
+    assert all(read(text[:end], format="mcp-memory").failed for end in range(1, len(text)))
 
 
 def test_a_large_json_file_is_read_in_little_memory(tmp_path):

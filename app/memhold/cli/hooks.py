@@ -48,7 +48,7 @@ def log(url: Url = None, token: Token = None) -> None:
     async def work(memory: "Memory") -> None:
         given = _standard_input()
         event = _event(given)
-        text = given if event is None else event.get("last_assistant_message") or ""
+        text = _decoded(given) if event is None else event.get("last_assistant_message") or ""
         storable = text[-LOG_CHARS:].replace("\0", " ").encode(errors="replace").decode()
         if storable.strip():
             await memory.call("log_output", content=storable)
@@ -113,15 +113,19 @@ def _memory_file() -> Path:
     return (Path(transcript).expanduser().parent / "memory" if transcript else Path()) / "MEMORY.md"
 
 
-def _event(text: str) -> dict[str, Any] | None:
+def _event(data: bytes) -> dict[str, Any] | None:
     try:
-        event = json.loads(text)
+        event = json.loads(data)
     except ValueError:
         return None
     return event if isinstance(event, dict) and "hook_event_name" in event else None
 
 
-def _standard_input() -> str:
-    if sys.stdin.isatty():
-        return ""
-    return sys.stdin.buffer.read().decode("utf-8-sig", errors="replace")
+def _standard_input() -> bytes:
+    return b"" if sys.stdin.isatty() else sys.stdin.buffer.read()
+
+
+def _decoded(data: bytes) -> str:
+    from memhold.text.encoding import detect_encoding  # slow to load, and events don't need it
+
+    return data.decode(detect_encoding(data, len(data) + 1), errors="replace")

@@ -1,1 +1,1 @@
-"""From a folder, an archive or a text to records, with nothing dropped unannounced."""
+"""Reads a folder, an archive or a text as records, and reports whatever is left out."""

@@ -1,19 +1,18 @@
-"""Bytes as text. Line ends stay as they are, and every guess is announced."""
+"""A file as text. Line ends are kept, and a guessed encoding gets a warning."""
 
 import io
-import json
-import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cached_property
 
 from memhold.errors import InvalidInput
+from memhold.text.encoding import detect_encoding
 from memhold.transfer.reading.sources import READ_ERRORS, File
 from memhold.transfer.records import Problem, warning
 
-# Bytes that are not UTF-8 arrive as these surrogates.
-_STRAY_BYTES = re.compile("[\udc80-\udcff]+")
-# Accents come singly in western text; a longer run is another script's code page.
-_LONGEST_WESTERN_RUN = 3
+_BLOCK = 64 * 1024
+# UTF-8, and the encodings that a byte order mark names.
+_CERTAIN = ("utf-8", "utf-8-sig", "utf-16", "utf-32")
 
 
 class Text:
@@ -21,17 +20,14 @@ class Text:
 
     def __init__(self, file: File) -> None:
         self.file = file
-        self._guess: str | None = None
 
     @contextmanager
     def open(self) -> Iterator[io.TextIOWrapper]:
-        """The stream. Pass what is read from it through `mend`."""
+        """Bytes that do not decode become surrogates, so only the record with them fails."""
         try:
-            encoding = json.detect_encoding(self.file.head(4))
-            if encoding.endswith(("-le", "-be")):
-                self._guess = encoding.upper()
-            errors = "surrogateescape" if encoding.startswith("utf-8") else "strict"
-            with io.TextIOWrapper(self.file.open(), encoding, errors, newline="") as stream:
+            with io.TextIOWrapper(
+                self.file.open(), self._encoding, "surrogateescape", newline=""
+            ) as stream:
                 yield stream
         except UnicodeError as error:
             raise InvalidInput("its encoding is damaged; save it again as UTF-8") from error
@@ -41,22 +37,29 @@ class Text:
 
     def read(self, characters: int) -> str:
         with self.open() as stream:
-            return self.mend(stream.read(characters))
-
-    def mend(self, text: str) -> str:
-        """Read stray bytes as Windows-1252. Those that cannot be remain, and are not storable."""
-        return text if text.isascii() else _STRAY_BYTES.sub(self._western, text)
+            return stream.read(characters)
 
     def warnings(self) -> Iterator[Problem]:
-        if self._guess:
+        is_ascii = self._encoding == "cp1252" and self._sample.isascii()  # named by its superset
+        if self._encoding not in _CERTAIN and not is_ascii:
             yield warning(
                 self.file.name,
-                f"it is not UTF-8 and was read as {self._guess}; "
+                f"it is not UTF-8 and was read as {self._encoding}; "
                 "if the text looks wrong, save it as UTF-8 and import it again",
             )
 
-    def _western(self, run: re.Match[str]) -> str:
-        if len(run[0]) > _LONGEST_WESTERN_RUN:
-            return run[0]
-        self._guess = "Windows-1252"
-        return run[0].encode(errors="surrogateescape").decode("cp1252", "surrogateescape")
+    @cached_property
+    def _encoding(self) -> str:
+        return detect_encoding(self._sample, 2 * _BLOCK)
+
+    @cached_property
+    def _sample(self) -> bytes:
+        """The bytes from the first block that is not ASCII, however far into the file that is."""
+        sample = b""
+        with suppress(*READ_ERRORS), self.file.open() as stream:  # `open` reports damage
+            while block := stream.read(_BLOCK):
+                if not block.isascii():
+                    sample = block
+                    return block + stream.read(2 * _BLOCK)
+                sample = sample or block
+        return sample

@@ -36,7 +36,7 @@ _datetime = TypeAdapter(datetime).validate_python
 
 
 class Fields:
-    """A value that cannot be converted stays behind for the metadata, with a warning."""
+    """A record's fields. One that cannot be converted is kept as metadata, with a warning."""
 
     def __init__(self, location: str, values: Mapping[str, Any]) -> None:
         self.location = location
@@ -88,7 +88,7 @@ class Fields:
         return self._take(key, _strings, "a list of text") or []
 
     def choice(self, key: str, choices: Collection[str]) -> str | None:
-        """Other values are free text at the source, and pass to the metadata unremarked."""
+        """The value if it is one of `choices`. Any other goes to metadata, without a warning."""
         value = str(self.rest.get(key)).strip().lower()
         if value not in choices:
             return None
@@ -136,7 +136,7 @@ class Fields:
 
 
 def slug_for(source_id: str | None, content: str, created_at: datetime | None = None) -> str:
-    """A record's identity. Pass its creation time where ids repeat from one install to the next."""
+    """A stable slug for a record. Pass `created_at` if ids can repeat across installations."""
     if source_id is None:
         return paths.digest(content, 16)
     if created_at is None:
@@ -156,7 +156,7 @@ def title_for(content: str, given: str | None = None) -> str | None:
 
 
 def relation(name: str | None) -> dict[str, Any]:
-    """The `edge_type` and `label` for a relation. One that we do not have keeps its name."""
+    """The `edge_type` and `label` for a relation. An unknown one keeps its name as the label."""
     known = re.sub(r"[\s-]+", "_", (name or "relates_to").strip().lower())
     if known in get_args(EdgeType):
         return {"edge_type": known}
@@ -180,7 +180,7 @@ def _label(value: Any) -> str:
 def _time(value: Any) -> datetime:
     text = _text(value).strip()
     moment = _datetime(text)
-    # A number such as 20260304 is no count of seconds.
+    # A number such as 20260304 must not be read as a Unix time.
     if re.fullmatch(r"[-+\d.]\d*\.?\d*", text) and not 2001 < moment.year < 2200:
         raise ValueError
     if not 1000 <= moment.year <= 9000:

@@ -1,4 +1,4 @@
-"""A source as a stream of records: each file goes to the reader that its content calls for."""
+"""A source as a stream of records: each file's content decides which reader gets it."""
 
 import dataclasses
 import itertools
@@ -32,7 +32,7 @@ from memhold.transfer.reading.rows import Row, Rows
 from memhold.transfer.reading.sources import File, Source, Tree, too_many_records
 from memhold.transfer.records import Item, Note, Problem, failed, skipped, warning
 
-# Those with the most telling fields come first.
+# Formats with the most distinctive fields are tried first.
 _FORMATS: dict[str, Format] = {
     module.FORMAT.name: module.FORMAT
     for module in (
@@ -72,12 +72,12 @@ def read(source: Source, options: Options) -> Iterator[Item]:
 
 
 def require_at_most(limit: int, source: Source, options: Options) -> None:
-    """Counts the rows of its JSON files, in a small part of the time that `read` takes."""
+    """Refuse a source whose JSON files hold over `limit` records, without converting any."""
     files = [source] if isinstance(source, File) else _without_copies(source)
     room = limit
     for text in (Text(file) for file in files if _JSON_SUFFIX.search(file.name)):
         if options.format != "markdown" and isinstance(found := _recognise(text, options), Format):
-            room += found is native.FORMAT  # its header is no record
+            room += found is native.FORMAT  # its header line is not a record
             room -= Rows(text).count(room + 1)
         if room < 0:
             raise too_many_records(limit)
@@ -89,7 +89,7 @@ def _without_copies(tree: Tree) -> Iterator[File]:
 
 
 def _named(file: File, options: Options) -> Iterator[Item]:
-    """A file that was asked for by name. Its content counts for more than its suffix."""
+    """A single file given by name. Its format is told by content first, then by suffix."""
     if file.on_disk and file.head(16) == mcp_memory_service.SQLITE_MAGIC:
         return _filed(mcp_memory_service.read_database(file.on_disk), options)
     text = Text(file)
@@ -172,7 +172,7 @@ def _markdown(text: Text, options: Options) -> Iterator[Item]:
 
 
 def _recognise(text: Text, options: Options) -> Format | Problem | None:
-    """The format, or why there is none, or nothing for a file without records."""
+    """The file's format, a Problem if none matches, or None if it has no records."""
     if options.format in _FORMATS:
         return _FORMATS[options.format]
     reason = None

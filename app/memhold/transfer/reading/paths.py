@@ -1,4 +1,4 @@
-"""Any name as a document path: the same for the same name, and distinct for distinct ones."""
+"""Turns any name into a document path. The result is stable, and distinct names never collide."""
 
 import base64
 import hashlib
@@ -20,7 +20,7 @@ def path_of(parts: Sequence[str]) -> str:
 
 
 def segment(name: str, length: int = MAX_SEGMENT) -> str:
-    """The name itself where the grammar allows it, else its legible part and a digest."""
+    """The name if it is a valid segment, else its ASCII letters and digits plus a digest."""
     name = unicodedata.normalize("NFC", name)
     if len(name) <= length and SEGMENT.fullmatch(name):
         return name

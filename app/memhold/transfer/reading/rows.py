@@ -1,17 +1,20 @@
-"""The records of a JSON file, one at a time, however they are laid out.
+"""The records of a JSON file, with only one in memory at a time.
 
-They may stand one on a line, in an array, in an array under a key of an envelope, or inside a saved
-tool reply. Only one record is in memory at a time.
+They may be one per line, in an array, in an array under a key of an envelope object, or inside a
+saved tool reply.
 """
 
 import io
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from decimal import Decimal
 from itertools import islice
 from typing import Any
+
+import ijson
 
 from memhold.errors import InvalidInput
 from memhold.transfer.reading.decoding import Text
@@ -24,13 +27,24 @@ _BLOCK = 64 * 1024
 _LIST_KEYS = {"results", "result", "items", "memories", "entities", "relations"}
 _RECORD_KEYS = {"id", "type", "_type", "content", "memory"}
 _TOO_LONG = f"a record is over {MAX_RECORD_CHARACTERS >> 20} million characters long"
-_NOT_SPACE = re.compile(r"[^\s\ufeff]")
+_REST_UNREAD = "; nothing after this point was read"
 # A reply that was copied from a chat comes in a code fence.
 _FENCE = re.compile(r"```\w*")
 _WHOLE_LINE = re.compile(r'^\{\s?".*\}[ \t\r]*\n', re.MULTILINE)
 # Racing writers of the official memory server start a record in the middle of another.
 _GRAPH_RECORD = re.compile(r'(?=\{"type":"(?:entity|relation)",)')
-_decode = json.JSONDecoder().raw_decode
+
+# The C backend alters lone surrogates without an error, and crashes on very long integers.
+_ijson = ijson.get_backend("python")
+_STRING = r'"(?:[^"\\\n]++|\\.)*+"?'
+_WHOLE_STRINGS = re.compile(r'(?:[^"]*+"(?:[^"\\]++|\\.)*+")*+', re.DOTALL)
+_PIECE = re.compile(rf'(?:{_STRING}|[^"\n]{{1,64}}+){{1,1024}}+\n?|\n')
+_GAP = r"(?:[\s\ufeff]|```\w*)*+"
+# Not strict JSON: a missing or trailing comma, a code fence, a byte order mark, Python's constants.
+_FAULT = rf"[\]}}](?={_GAP}[\[{{])|,(?={_GAP}(?:[\]}}]|\Z))|```\w*|\ufeff|NaN|Infinity"
+_UP_TO_FAULT = re.compile(rf"((?:{_STRING}|[\d \n:.]++|(?!{_FAULT}).)*+)({_FAULT})?")
+_NAN = "0E+999"
+_STRICT = {"]": "],", "}": "},", "NaN": _NAN, "Infinity": "1E+999"}
 
 
 @dataclass(frozen=True)
@@ -40,7 +54,7 @@ class Row:
 
 
 class Rows:
-    """Can be iterated again. `envelope` has the fields around the records that were read so far."""
+    """Can be iterated repeatedly. `envelope` holds the envelope's other fields, once read."""
 
     def __init__(self, text: Text) -> None:
         self.name = text.file.name or "data"
@@ -54,16 +68,16 @@ class Rows:
                 if by_line:
                     yield from self._lines(stream)
                 else:
-                    yield from self._document(lambda size: self._text.mend(stream.read(size)))
+                    yield from self._stream(_Parser(stream, self.name), _REST_UNREAD)
         except InvalidInput as error:
-            yield failed(self.name, f"{error.message}; nothing after this point was read")
+            yield failed(self.name, error.message + _REST_UNREAD)
 
     def readable(self) -> Iterator[Row]:
         """A first pass, for formats whose records depend on each other."""
         return (row for row in self if isinstance(row, Row))
 
     def count(self, most: int) -> int:
-        """Quickly, and so roughly: lines are not parsed."""
+        """The number of records, up to `most`. For speed, lines are counted without parsing."""
         with suppress(InvalidInput):
             if self._one_record_a_line():
                 with self._text.open() as stream:
@@ -83,150 +97,142 @@ class Rows:
             return False
         return bool(_WHOLE_LINE.search(head)) or self.name.lower().endswith((".jsonl", ".ndjson"))
 
-    def _document(self, read: Callable[[int], str]) -> Iterator[Row | Problem]:
-        scanner = _Scanner(read, name=self.name, line=1)
-        try:
-            yield from self._values(scanner)
-        except _Broken as error:
-            yield failed(scanner.location(), f"{error}; nothing after this point was read")
-
     def _lines(self, stream: io.TextIOBase) -> Iterator[Row | Problem]:
         for number, line in enumerate(_lines_of(stream), start=1):
             if len(line) == MAX_RECORD_CHARACTERS:
                 raise InvalidInput(f"line {number}: {_TOO_LONG}")
-            text = self._text.mend(line).strip()
+            text = line.strip()
             for part in _GRAPH_RECORD.split(text) if _GRAPH_RECORD.match(text) else [text]:
-                try:
-                    yield from self._values(_Scanner(lambda _: "", self.name, number, part))
-                except _Broken as error:
-                    yield failed(f"{self.name}:{number}", str(error))
+                value = None
+                with suppress(ValueError, RecursionError):
+                    value = json.loads(part)
+                if isinstance(value, dict) and _LIST_KEYS.isdisjoint(value):
+                    yield from self._record(f"{self.name}:{number}", value)
+                elif part:  # an envelope, several values, or an error to report
+                    yield from self._stream(_Parser(io.StringIO(part), self.name, number))
 
-    def _values(self, scanner: "_Scanner") -> Iterator[Row | Problem]:
-        while start := scanner.peek():
-            if start == "{":
-                yield from self._object(scanner)
-            elif start == "[":
-                yield from _array(scanner)
-            elif not scanner.skip_fence():
-                raise _Broken(f"not valid JSON: a record cannot start with {start!r}")
-            scanner.skip(",")
+    def _stream(self, parser: "_Parser", consequence: str = "") -> Iterator[Row | Problem]:
+        try:
+            for event, _ in parser.top_level():
+                if event == "start_map":
+                    yield from self._object(parser)
+                elif event == "start_array":
+                    yield from _array(parser)
+                else:
+                    raise ijson.JSONError("a record must be an object")
+        except (ijson.JSONError, json.JSONDecodeError) as error:
+            # ijson's offset counts characters of the corrected text, so it would mislead.
+            cause = re.sub(r" at( \d+|: line .*)$", "", str(error))
+            yield failed(parser.location(), f"not valid JSON: {cause:.100}{consequence}")
+        except RecursionError:
+            yield failed(parser.location(), f"a value is nested too deeply{consequence}")
 
-    def _object(self, scanner: "_Scanner") -> Iterator[Row | Problem]:
-        location, is_envelope = scanner.location(), False
+    def _object(self, parser: "_Parser") -> Iterator[Row | Problem]:
+        location, is_envelope = parser.location(), False
         fields: dict[str, Any] = {}
-        for _ in scanner.members("{", "}"):
-            key = scanner.value()
-            if not isinstance(key, str) or not scanner.skip(":"):
-                raise _Broken("not valid JSON: expecting a quoted key and ':'")
-            if key in _LIST_KEYS and scanner.peek() == "[" and _RECORD_KEYS.isdisjoint(fields):
+        for _, key in parser.members():
+            event, value = parser.next()
+            if key in _LIST_KEYS and event == "start_array" and _RECORD_KEYS.isdisjoint(fields):
                 is_envelope = True
-                yield from _array(scanner)
+                yield from _array(parser)
             else:
-                fields[key] = scanner.value()
+                parser.size = 0
+                fields[key] = parser.value(event, value)
         if is_envelope:
             self.envelope |= fields
-        elif (inner := _inside_reply(fields)) is not None:
-            yield from self._values(_Scanner(lambda _: "", f"{location} data", 1, inner))
         else:
-            yield Row(location, fields)
+            yield from self._record(location, fields)
+
+    def _record(self, location: str, fields: dict[str, Any]) -> Iterator[Row | Problem]:
+        """The record itself, or the records inside it if it is a saved tool reply."""
+        match fields:
+            case {"data": str(text)} | {"content": [{"type": "text", "text": str(text)}, *_]} if (
+                "id" not in fields and text.lstrip().startswith(("{", "["))
+            ):
+                yield from self._stream(_Parser(io.StringIO(text), f"{location} data"))
+            case _:
+                yield Row(location, fields)
 
 
 def _lines_of(stream: io.TextIOBase) -> Iterator[str]:
     return iter(lambda: stream.readline(MAX_RECORD_CHARACTERS), "")
 
 
-def _array(scanner: "_Scanner") -> Iterator[Row | Problem]:
-    previous_line = scanner.line
-    for index in scanner.members("[", "]"):
-        location = scanner.location()
-        if scanner.line == previous_line:
-            location += f" record {index}"
-        previous_line = scanner.line
-        value = scanner.value()
+def _array(parser: "_Parser") -> Iterator[Row | Problem]:
+    previous_line = parser.line
+    for index, member in enumerate(parser.members(), start=1):
+        location = parser.location() + (f" record {index}" if parser.line == previous_line else "")
+        previous_line, parser.size = parser.line, 0
+        value = parser.value(*member)
         yield Row(location, value) if isinstance(value, dict) else failed(location, "not an object")
 
 
-def _inside_reply(fields: dict[str, Any]) -> str | None:
-    match fields:
-        case {"data": str(text)} | {"content": [{"type": "text", "text": str(text)}, *_]} if (
-            "id" not in fields and text.lstrip().startswith(("{", "["))
-        ):
-            return text
-    return None
+class _Parser:
+    """ijson's events, with the current line and the `size` read of the current record."""
 
-
-class _Broken(Exception):
-    pass
-
-
-class _Scanner:
-    """A cursor over JSON text that holds little more than the value being read."""
-
-    def __init__(self, read: Callable[[int], str], name: str, line: int, text: str = "") -> None:
+    def __init__(self, stream: io.TextIOBase, name: str, line: int = 1) -> None:
         self.line = line
-        self._read = read
+        self.size = 0
         self._name = name
-        self._buffer = text
-        self._at = 0
+        self._events = self._parse(stream)
 
     def location(self) -> str:
         return f"{self._name}:{self.line}"
 
-    def peek(self) -> str:
-        """The next character that is not white space; nothing at the end."""
-        while not (found := _NOT_SPACE.search(self._buffer, self._at)):
-            self._advance(len(self._buffer))
-            if not self._fill():
-                return ""
-        self._advance(found.start())
-        return found[0]
+    def next(self) -> tuple[str, Any]:
+        for event in self._events:
+            return event
+        raise ijson.JSONError("it ends too soon")
 
-    def skip(self, character: str) -> bool:
-        if found := self.peek() == character:
-            self._at += 1
-        return found
+    def top_level(self) -> Iterator[tuple[str, Any]]:
+        self.next()
+        yield from self.members()
+        yield from self._events  # an error, if a stray bracket closed the array early
 
-    def skip_fence(self) -> bool:
-        if found := _FENCE.match(self._buffer, self._at):
-            self._advance(found.end())
-        return found is not None
+    def members(self) -> Iterator[tuple[str, Any]]:
+        """The first event of each member of the open array or object. The caller reads the rest."""
+        while (event := self.next())[0] not in ("end_map", "end_array"):
+            yield event
 
-    def members(self, opening: str, closing: str) -> Iterator[int]:
-        """Stop before each member of an array or object, for the caller to read it."""
-        self.skip(opening)
-        count = 0
-        while not self.skip(closing):
-            count += 1
-            yield count
-            if not self.skip(",") and self.peek() != closing:
-                raise _Broken(f"not valid JSON: expecting ',' or '{closing}'")
+    def value(self, event: str, value: Any) -> Any:
+        if event == "start_map":
+            return {key: self.value(*self.next()) for _, key in self.members()}
+        if event == "start_array":
+            return [self.value(*member) for member in self.members()]
+        if isinstance(value, Decimal):
+            return float("nan" if str(value) == _NAN else value)
+        return value
 
-    def value(self) -> Any:
-        self.peek()
-        while True:
-            try:
-                value, end = _decode(self._buffer, self._at)
-            except json.JSONDecodeError as error:
-                # With a line end still ahead, the fault is not that the buffer stops too soon.
-                if self._buffer.find("\n", error.pos) >= 0 or not self._fill():
-                    self._advance(error.pos)
-                    raise _Broken(f"not valid JSON: {error.msg.lower()}") from error
-            except (RecursionError, ValueError) as error:
-                raise _Broken("a value is nested too deeply, or is too long a number") from error
-            else:
-                # A number near the end of the buffer may go on in the next block.
-                if len(self._buffer) - end > 2 or not self._fill():
-                    self._advance(end)
-                    return value
+    def _parse(self, stream: io.TextIOBase) -> Iterator[tuple[str, Any]]:
+        """The input is parsed as one array, since it may hold several values."""
+        events = ijson.sendable_list()
+        parser = _ijson.basic_parse_coro(events)
+        try:
+            parser.send(b"[")
+            for piece in self._pieces(stream):
+                try:
+                    parser.send(piece.encode(errors="backslashreplace"))
+                finally:  # the records before an error still count
+                    yield from events
+                    events.clear()
+                self.line += piece.endswith("\n")
+            with suppress(ijson.JSONError):  # `next` reports it
+                parser.send(b"]")
+            yield from events
+        finally:
+            with suppress(ijson.JSONError):
+                parser.close()
 
-    def _advance(self, to: int) -> None:
-        self.line += self._buffer.count("\n", self._at, to)
-        self._at = to
-
-    def _fill(self) -> bool:
-        held = len(self._buffer) - self._at
-        if held >= MAX_RECORD_CHARACTERS:
-            raise _Broken(_TOO_LONG)
-        if more := self._read(max(_BLOCK, held)):
-            self._buffer, self._at = self._buffer[self._at :] + more, 0
-        return bool(more)
+    def _pieces(self, stream: io.TextIOBase) -> Iterator[str]:
+        """Strict JSON, at most a line at a time. Strings stay whole, or ijson's buffer grows."""
+        held, more = "", "start"
+        while more:
+            if self.size >= MAX_RECORD_CHARACTERS:
+                raise InvalidInput(f"line {self.line}: {_TOO_LONG}")
+            held += (more := stream.read(max(_BLOCK, len(held) // 2)))
+            self.size += len(more)
+            whole = _WHOLE_STRINGS.match(held) if more else None
+            end = whole.end() if whole else len(held)
+            text = _UP_TO_FAULT.sub(lambda found: found[1] + _STRICT.get(found[2], ""), held[:end])
+            held = held[end:]
+            yield from (piece[0] for piece in _PIECE.finditer(text))

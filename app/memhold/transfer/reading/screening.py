@@ -100,7 +100,7 @@ def single_links(items: Iterator[Item]) -> Iterator[Item]:
 
 def distinct(items: Iterator[Item]) -> Iterator[Item]:
     """Keep two notes of one import from landing on one path."""
-    # Digests stand in for the paths, so a million notes need under 100 MB here.
+    # Hashes are kept instead of paths, so a million notes need under 100 MB here.
     taken: dict[int, int] = {}
     for item in items:
         if not isinstance(item, Note):

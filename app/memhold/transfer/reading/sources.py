@@ -121,7 +121,7 @@ def _on_disk(path: Path, name: str) -> File:
 
 def _walk(folder: Path, prefix: str = "") -> Iterator[File | Problem]:
     try:
-        children = sorted(os.listdir(folder))  # noqa: PTH208  # names weigh less than paths
+        children = sorted(os.listdir(folder))  # noqa: PTH208  # names use less memory than paths
     except OSError as error:
         yield failed(prefix or ".", f"the folder cannot be read: {error.strerror}")
         return
@@ -194,7 +194,7 @@ def _entry_name(info: zipfile.ZipInfo) -> str:
 
 
 def _wrapper(names: list[str], stem: str) -> str:
-    """The folder that was zipped, where it is clearly that and not a category."""
+    """The zip's single top folder, if it is only a wrapper and not a category."""
     tops = {name.partition("/")[:2] for name in names}
     if len(tops) != 1:
         return ""
