@@ -13,17 +13,17 @@ from benchmarks import vectors
 from benchmarks.corpus import Document
 from benchmarks.server import LocalServer
 from memhold.authz.subject import OPERATOR
-from memhold.documents import drafts, paths, writer
-from memhold.documents.drafts import Draft
+from memhold.core.operation import Call
+from memhold.core.services import Services, open_services
+from memhold.core.tx import Tx, system_transaction
 from memhold.embeddings.base import Piece
 from memhold.index.vectors import Embedded, label
-from memhold.memory.searching import SearchMemory, search_memory
-from memhold.operations.operation import Call
-from memhold.operations.tx import Tx, system_transaction
-from memhold.search.query import Query, understanding
-from memhold.search.upkeep import align_graphs
-from memhold.services import Services, open_services
+from memhold.ranking.query import Query, understanding
+from memhold.ranking.reindexing import align_graphs
+from memhold.search.searching import SearchMemory, search_memory
 from memhold.settings.boot import Settings
+from memhold.storage import drafts, paths, writer
+from memhold.storage.drafts import Draft
 
 DOCUMENTS_PER_TRANSACTION = 20
 WRITERS = 3

@@ -15,14 +15,14 @@ import typer
 
 from benchmarks import notes
 from benchmarks.report import JsonOption, Table, announce, publish, run_command
+from memhold.accounts.tenants.operations import create_tenant
 from memhold.authz.subject import OPERATOR
+from memhold.core.services import Services, open_services
+from memhold.core.tx import system_transaction
 from memhold.curation.scan import scan_tenant
-from memhold.documents import drafts, paths, writer
 from memhold.embeddings.settings import EmbeddingSettings
-from memhold.operations.tx import system_transaction
-from memhold.services import Services, open_services
 from memhold.settings.boot import Settings
-from memhold.tenants.operations import create_tenant
+from memhold.storage import drafts, paths, writer
 
 SECTIONS_PER_NOTE = 10
 WORDS_PER_SECTION = 20

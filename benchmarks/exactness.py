@@ -13,14 +13,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from benchmarks import bulk
-from memhold.documents.drafts import Draft
+from memhold.core.services import Services
+from memhold.core.tx import system_transaction
 from memhold.embeddings.base import Vectors
-from memhold.index import candidates, packed, postings
+from memhold.index import nearest, packed, postings
 from memhold.index.packed import Rows
 from memhold.index.statistics import K1, B
-from memhold.operations.tx import system_transaction
-from memhold.search.contenders import CANDIDATES
-from memhold.services import Services
+from memhold.ranking.candidates import CANDIDATES
+from memhold.storage.drafts import Draft
 from memhold.text.terms import terms
 
 Scores = NDArray[np.float64]
@@ -84,7 +84,7 @@ async def measure(
         async with bulk.asking(services, tenant_id, text) as (tx, query):
             conn, corpus, space = tx.conn, query.corpus, query.model.space
             if (vector := query.vector) is not None:
-                near = await candidates.closest(conn, corpus, space, vector, limit=limit)
+                near = await nearest.closest(conn, corpus, space, vector, limit=limit)
                 shares["meaning"].append(share(scan.by_meaning(vector), near))
             if (exact := scan.by_keywords(query.terms)).any():
                 first = query.postings.best(1)[0]["section_id"]

@@ -3,9 +3,9 @@
 import time
 import timeit
 
-from memhold.attention import patterns
-from memhold.attention.logs import MAX_CHARS
-from memhold.attention.redaction import redact
+from memhold.usage.mining import patterns
+from memhold.usage.mining.logs import MAX_CHARS
+from memhold.usage.mining.redaction import redact
 
 # Each starts some rule over and over, and never lets it finish.
 HOSTILE = {

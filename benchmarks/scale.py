@@ -24,9 +24,9 @@ from benchmarks import BenchmarkError, bulk, corpus, exactness, process, vectors
 from benchmarks.corpus import SECTIONS_PER_DOCUMENT, Document
 from benchmarks.report import JsonOption, Table, announce, publish, run_command
 from benchmarks.server import MEMHOLD, LocalServer, Tenant, local_server
+from memhold.accounts.instance import update_config
 from memhold.authz.subject import OPERATOR
-from memhold.documents.drafts import Draft
-from memhold.instance.settings import update_config
+from memhold.storage.drafts import Draft
 
 # Tenant sizes, as multiples of the smallest. Together the others are 200 times its size.
 SMALL, MEDIUM, DISTINCT, LARGE = 1, 10, 20, 100

@@ -5,8 +5,8 @@ from uuid import UUID
 import asyncpg
 import pytest
 
+from memhold.core.tx import Target, begin
 from memhold.index.corpus import Corpus
-from memhold.operations.tx import Target, begin
 from tests.support.instance import ToolError, subject_of
 
 # Identity is global: it is what decides the scope.

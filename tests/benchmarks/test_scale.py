@@ -4,7 +4,7 @@ import pytest
 
 from benchmarks import bulk, corpus
 from benchmarks.exactness import FullScan
-from memhold.documents import drafts
+from memhold.storage import drafts
 from memhold.text.terms import query_terms
 
 

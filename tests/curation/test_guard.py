@@ -4,7 +4,7 @@ import pytest
 
 from benchmarks.notes import read
 from memhold.curation.corrections import changed_values
-from memhold.curation.likeness import Passage
+from memhold.curation.similarity import Passage
 from tests.support.curation import link
 from tests.support.instance import ToolError
 

@@ -3,8 +3,8 @@ from uuid import UUID
 
 import pytest
 
+from memhold.core.tx import system_transaction
 from memhold.index.corpus import Corpus
-from memhold.operations.tx import system_transaction
 
 
 @pytest.fixture

@@ -2,8 +2,8 @@ import random
 
 import pytest
 
-from memhold.index import candidates, graphs
-from memhold.search.upkeep import align_graphs
+from memhold.index import graphs, nearest
+from memhold.ranking.reindexing import align_graphs
 
 WORDS = [f"w{n}" for n in range(60)]
 
@@ -31,10 +31,10 @@ async def test_a_graph_finds_what_a_scan_finds_and_yields_to_narrow_filters(larg
     vector = await model.embedder.embed_query("w1 w2 w3")
     walks = "SELECT pg_stat_get_xact_numscans(oid) FROM pg_class WHERE relname LIKE '%\\_graph\\_%'"
     async with reading(instance, team) as (conn, corpus):
-        exact = await candidates.by_meaning(conn, corpus, model.space, vector, limit=1000)
+        exact = await nearest.by_meaning(conn, corpus, model.space, vector, limit=1000)
         assert await conn.fetchval(walks) == 0
         await conn.execute("SET LOCAL enable_sort = off")  # so few rows might be sorted instead
-        walked = await candidates.by_meaning(conn, corpus, model.space, vector, limit=10)
+        walked = await nearest.by_meaning(conn, corpus, model.space, vector, limit=10)
         assert await conn.fetchval(walks) == 1
     assert [near.cosine for near in walked] == [near.cosine for near in exact[:10]]
     hits = await team.search("w1 w2 w3", category="few")
@@ -56,4 +56,4 @@ async def test_a_section_of_many_pieces_does_not_crowd_out_the_rest(instance, te
     model = await instance.services.models.active()
     vector = await model.embedder.embed_query("alpha beta")
     async with reading(instance, team) as (conn, corpus):
-        assert len(await candidates.by_meaning(conn, corpus, model.space, vector, limit=2)) == 2
+        assert len(await nearest.by_meaning(conn, corpus, model.space, vector, limit=2)) == 2

@@ -7,7 +7,7 @@ import pytest
 from memhold.authz.readable import SharedDocument
 from memhold.index import packed, postings, statistics
 from memhold.index.corpus import Corpus
-from memhold.search.upkeep import renew_terms
+from memhold.ranking.reindexing import renew_terms
 from memhold.text import terms
 
 

@@ -9,10 +9,10 @@ import re
 import httpx
 import pytest
 
-from memhold.api.routes import ENDPOINTS
 from memhold.catalog import OPERATIONS
+from memhold.core.operation import Effect
 from memhold.errors import MemholdError
-from memhold.operations.operation import Effect
+from memhold.server.api.routes import ENDPOINTS
 from tests.isolation.world import SECRET, UUIDS, with_unused_ids
 from tests.support import rest
 from tests.support.instance import ToolError, subject_of

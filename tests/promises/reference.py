@@ -5,16 +5,16 @@ from pathlib import Path
 import typer.main
 from pydantic import BaseModel
 
+from memhold.authz.identity.settings import SignInSettings
 from memhold.catalog import TOOLS
 from memhold.cli.main import app
-from memhold.documents.selectors import Selectors
+from memhold.core.operation import Effect
 from memhold.embeddings.settings import EmbeddingSettings
-from memhold.identity.settings import SignInSettings
 from memhold.llm.settings import LlmSettings
-from memhold.mcp.schema import input_schema
-from memhold.operations.operation import Effect
+from memhold.server.mcp.schema import input_schema
 from memhold.settings.boot import Settings
 from memhold.settings.live import VARIABLES, LiveSettings
+from memhold.storage.selectors import Selectors
 
 DOCS = Path(__file__).parents[2] / "docs"
 BOOT_SETTINGS = {

@@ -11,11 +11,11 @@ import typer.main
 from pydantic import BaseModel
 
 from memhold import client
-from memhold.api import openapi
-from memhold.api.routes import ENDPOINTS
 from memhold.catalog import TOOLS
 from memhold.cli.main import app
-from memhold.mcp.schema import input_schema
+from memhold.server.api import openapi
+from memhold.server.api.routes import ENDPOINTS
+from memhold.server.mcp.schema import input_schema
 from memhold.settings.live import VARIABLES, LiveSettings
 from tests.promises.reference import BOOT_SETTINGS
 

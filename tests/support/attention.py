@@ -1,7 +1,7 @@
 """Short cuts for tests of priority, the hot cache and mining."""
 
-from memhold.attention.hot import get_hot_cache
 from memhold.authz import tuples
+from memhold.usage.hot import get_hot_cache
 from tests.support.instance import subject_of
 
 

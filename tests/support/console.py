@@ -5,9 +5,9 @@ import zipfile
 from dataclasses import dataclass
 from uuid import UUID
 
+from memhold.accounts.onboarding.bootstrap import bootstrap
+from memhold.core.tx import system_transaction
 from memhold.curation import queue
-from memhold.onboarding.bootstrap import bootstrap
-from memhold.operations.tx import system_transaction
 from tests.support.instance import Caller, Instance, eventually
 from tests.support.signin import App, console_session, csrf_in
 

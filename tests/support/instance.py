@@ -10,16 +10,16 @@ from uuid import uuid4
 
 import httpx
 
+from memhold.accounts.onboarding.bootstrap import bootstrap
+from memhold.authz.identity import credentials
 from memhold.authz.subject import OPERATOR
-from memhold.documents.embedding import EMBED_PENDING
+from memhold.core.services import Services, open_services
+from memhold.core.tx import system_transaction
 from memhold.embeddings.settings import EmbeddingSettings
-from memhold.identity import credentials
-from memhold.main import create_app
-from memhold.onboarding.bootstrap import bootstrap
-from memhold.operations.tx import system_transaction
-from memhold.services import Services, open_services
-from memhold.serving import Server
+from memhold.server.app import create_app
+from memhold.server.process.serve import Server
 from memhold.settings.boot import Settings
+from memhold.storage.embedding import EMBED_PENDING
 from memhold.transfer.importing.job import RUN_IMPORT
 
 MCP_HEADERS = {"Accept": "application/json, text/event-stream"}
@@ -171,7 +171,7 @@ async def running(
             server = Server(instance.app)
             serving = asyncio.create_task(server.serve([listener]))
             try:
-                with mock.patch("memhold.main.JOBS", jobs):
+                with mock.patch("memhold.server.app.JOBS", jobs):
                     await http.get("/~/ready")
                 yield instance
             finally:

@@ -4,8 +4,8 @@ import json
 from contextlib import AsyncExitStack, asynccontextmanager
 
 import pytest
-
 from memhold.refinement.catalog import FEATURE
+
 from tests.llm.stand_in import completion
 from tests.support.instance import running
 

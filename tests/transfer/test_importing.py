@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
+from memhold.authz.identity import credentials
 from memhold.errors import Forbidden
-from memhold.identity import credentials
 from memhold.transfer.importing.operations import import_path
 from tests.support.instance import ToolError, eventually
 from tests.support.process import COMMAND

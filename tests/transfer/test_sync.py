@@ -8,13 +8,13 @@ from uuid import UUID
 
 import pytest
 
+from memhold.core.jobs.job import NoPayload
+from memhold.core.tx import system_transaction
 from memhold.curation.sweeps import sweep_documents
-from memhold.documents import drafts, queries, writer
-from memhold.documents.paths import Path
 from memhold.errors import Conflict, Forbidden, Unavailable
-from memhold.jobs.job import NoPayload
-from memhold.operations.tx import system_transaction
 from memhold.remote import Remote
+from memhold.storage import drafts, queries, writer
+from memhold.storage.paths import Path
 from memhold.transfer.sync import feed
 from memhold.transfer.sync.changes import Change
 from memhold.transfer.sync.client import Client

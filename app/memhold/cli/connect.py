@@ -9,10 +9,10 @@ from urllib.parse import parse_qsl
 
 import typer
 
+from memhold.accounts.onboarding import clients
+from memhold.accounts.onboarding.clients import Client
 from memhold.cli.options import Token, Url, required_token, required_url
 from memhold.errors import InvalidInput
-from memhold.onboarding import clients
-from memhold.onboarding.clients import Client
 
 app = typer.Typer()
 oauth = typer.Typer(help="The OAuth authorization server.", no_args_is_help=True)
@@ -33,8 +33,8 @@ def bootstrap(
     key_label: str = "bootstrap",
 ) -> None:
     """Make the first admin, and print its key."""
+    from memhold.accounts.onboarding.bootstrap import bootstrap as operation
     from memhold.cli.local import run
-    from memhold.onboarding.bootstrap import bootstrap as operation
 
     made = run(operation, tenant_name=tenant_name, admin_email=tenant_email, key_label=key_label)
     print(f"{made.api_key}\ntenant_id: {made.tenant_id}\nkey_id: {made.key_id}")
@@ -90,15 +90,15 @@ def stdio(
     if url or token:
         import asyncio
 
-        from memhold.mcp.relay import relay
         from memhold.remote import Remote
+        from memhold.server.mcp.relay import relay
 
         remote = Remote(required_url(url), required_token(token), timeout=RELAY_TIMEOUT_SECONDS)
         asyncio.run(relay(remote, {"toolsets": toolsets or _toolsets_in(url)}))
     else:
         from memhold.cli.local import with_services
-        from memhold.mcp.server import parse_toolsets
-        from memhold.mcp.stdio import serve
+        from memhold.server.mcp.server import parse_toolsets
+        from memhold.server.mcp.stdio import serve
 
         listed = parse_toolsets(toolsets)
         with_services(lambda services: serve(services, listed))
@@ -111,8 +111,8 @@ def rotate_key(
     ] = False,
 ) -> None:
     """Sign access tokens with a new key. Clients stay signed in."""
+    from memhold.accounts.oauth.upkeep import rotate_signing_key
     from memhold.cli.local import run
-    from memhold.oauth.upkeep import rotate_signing_key
 
     print(run(rotate_signing_key, revoke=revoke).status)
 

@@ -16,8 +16,8 @@ Members = Annotated[list[str] | None, typer.Option(help="An email, or group:<nam
 @app.command()
 def update(name: GroupName, add: Members = None, remove: Members = None) -> None:
     """Add or remove members. A new name makes the group."""
+    from memhold.accounts.groups import update_group
     from memhold.cli.local import run
-    from memhold.sharing.groups import update_group
 
     table([run(update_group, name=name, add=add, remove=remove)], "name", "members", as_json=False)
 
@@ -25,8 +25,8 @@ def update(name: GroupName, add: Members = None, remove: Members = None) -> None
 @app.command("list")
 def list_all(as_json: AsJson = False) -> None:
     """List the groups with their direct members."""
+    from memhold.accounts.groups import list_groups
     from memhold.cli.local import run
-    from memhold.sharing.groups import list_groups
 
     table(run(list_groups), "name", "members", as_json=as_json)
 
@@ -34,7 +34,7 @@ def list_all(as_json: AsJson = False) -> None:
 @app.command()
 def delete(name: GroupName) -> None:
     """Delete a group, and with it all that was granted to it."""
+    from memhold.accounts.groups import delete_group
     from memhold.cli.local import run
-    from memhold.sharing.groups import delete_group
 
     print(run(delete_group, name=name).status)

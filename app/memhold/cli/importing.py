@@ -10,10 +10,10 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemaining
 from memhold.authz.subject import OPERATOR
 from memhold.cli.local import find_tenant
 from memhold.cli.output import plain
-from memhold.documents.embedding import EMBED_PENDING
+from memhold.core.jobs.runner import running_jobs
+from memhold.core.services import Services
 from memhold.errors import InvalidInput
-from memhold.jobs.runner import running_jobs
-from memhold.services import Services
+from memhold.storage.embedding import EMBED_PENDING
 from memhold.transfer.importing.job import OfImport, step
 from memhold.transfer.importing.operations import get_import, import_path
 from memhold.transfer.importing.schemas import ImportJob

@@ -8,7 +8,7 @@ from memhold.cli.options import AsJson, Tenant
 from memhold.cli.output import table
 
 if TYPE_CHECKING:
-    from memhold.keys.schemas import NewKey
+    from memhold.accounts.keys.schemas import NewKey
 
 app = typer.Typer(help="Issue and manage API keys.", no_args_is_help=True)
 
@@ -25,8 +25,8 @@ def issue(
     category: Annotated[list[str] | None, typer.Option(help="Hide all others. Repeatable.")] = None,
 ) -> None:
     """Issue a key. It is shown only now."""
+    from memhold.accounts.keys.operations import create_api_key
     from memhold.cli.local import run
-    from memhold.keys.operations import create_api_key
 
     _show(
         run(
@@ -44,8 +44,8 @@ def issue(
 @app.command("list")
 def list_all(tenant: Tenant, as_json: AsJson = False) -> None:
     """List a tenant's keys."""
+    from memhold.accounts.keys.operations import list_api_keys
     from memhold.cli.local import run
-    from memhold.keys.operations import list_api_keys
 
     columns = ("id", "label", "prefix", "read_only", "categories", "expires_at", "revoked_at")
     table(run(list_api_keys, tenant=tenant), *columns, as_json=as_json)
@@ -57,8 +57,8 @@ def rotate(
     grace_hours: Annotated[float, typer.Option(help="How long the old key works on.")] = 0,
 ) -> None:
     """Replace a key with one that has the same rights."""
+    from memhold.accounts.keys.operations import rotate_api_key
     from memhold.cli.local import run
-    from memhold.keys.operations import rotate_api_key
 
     _show(run(rotate_api_key, key_id=key_id, grace_hours=grace_hours))
 
@@ -66,8 +66,8 @@ def rotate(
 @app.command()
 def revoke(key_id: KeyId) -> None:
     """Stop a key from working."""
+    from memhold.accounts.keys.operations import revoke_api_key
     from memhold.cli.local import run
-    from memhold.keys.operations import revoke_api_key
 
     print(run(revoke_api_key, key_id=key_id).status)
 
@@ -75,8 +75,8 @@ def revoke(key_id: KeyId) -> None:
 @app.command()
 def purge(key_id: KeyId) -> None:
     """Remove a revoked or expired key from the list."""
+    from memhold.accounts.keys.operations import purge_api_key
     from memhold.cli.local import run
-    from memhold.keys.operations import purge_api_key
 
     print(run(purge_api_key, key_id=key_id).status)
 

@@ -7,9 +7,9 @@ from uuid import UUID
 
 from memhold import logs
 from memhold.authz.subject import OPERATOR
+from memhold.core.operation import A, Operation
+from memhold.core.services import Services, open_services
 from memhold.errors import NotFound
-from memhold.operations.operation import A, Operation
-from memhold.services import Services, open_services
 from memhold.settings.boot import Settings, from_environment
 
 T = TypeVar("T")
@@ -37,7 +37,7 @@ def run(operation: Operation[A, T], *, tenant: str | None = None, **arguments: A
 
 
 async def find_tenant(services: Services, id_or_name: str) -> UUID:
-    from memhold.tenants.operations import list_tenants
+    from memhold.accounts.tenants.operations import list_tenants
 
     tenants = await list_tenants.run(services, OPERATOR, {})
     ids = {tenant.name: tenant.id for tenant in tenants} | {str(t.id): t.id for t in tenants}

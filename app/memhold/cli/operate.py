@@ -15,7 +15,7 @@ from memhold.cli.output import plain
 from memhold.errors import InvalidInput
 
 if TYPE_CHECKING:
-    from memhold.doctor import Finding
+    from memhold.cli.doctor import Finding
 
 INTERRUPTED = 130
 
@@ -41,9 +41,9 @@ def serve(
             if workers > 1:  # the metrics library reads this once, when it is imported
                 folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="memhold-metrics-"))
                 os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
-            from memhold import serving
+            from memhold.server.process import serve as process
 
-            serving.serve(workers)
+            process.serve(workers)
     except KeyboardInterrupt:
         os._exit(INTERRUPTED)  # an ordinary exit would wait for the model's download
 
@@ -54,7 +54,7 @@ def doctor(as_json: AsJson = False) -> None:
     import asyncio
 
     from memhold import logs
-    from memhold.doctor import examine
+    from memhold.cli.doctor import examine
 
     async def report() -> "list[Finding]":
         findings = []
@@ -74,8 +74,8 @@ def doctor(as_json: AsJson = False) -> None:
 @config.command("list")
 def list_settings(as_json: AsJson = False) -> None:
     """Show every live setting, as `config set` takes it."""
+    from memhold.accounts.instance import get_config
     from memhold.cli.local import run
-    from memhold.instance.settings import get_config
 
     settings = run(get_config).model_dump(mode="json")
     print(json.dumps(settings, indent=2) if as_json else _as_assignments(settings))
@@ -88,8 +88,8 @@ def set_settings(
     ],
 ) -> None:
     """Change live settings: all of them, or none. Running servers follow within five seconds."""
+    from memhold.accounts.instance import UpdateConfig, update_config
     from memhold.cli.local import run
-    from memhold.instance.settings import UpdateConfig, update_config
     from memhold.settings.live import VARIABLES
 
     by_variable = {variable: name for name, variable in VARIABLES.items()}

@@ -10,7 +10,7 @@ import typer
 from memhold.cli.output import plain
 
 if TYPE_CHECKING:
-    from memhold.reembedding.run import Progress, Report
+    from memhold.ranking.reembed.run import Progress, Report
 
 LINE_SECONDS = 5.0
 
@@ -28,7 +28,7 @@ def reembed(
     It is safe to interrupt: run it again to carry on.
     """
     from memhold.cli.local import with_services
-    from memhold.reembedding import run, steps
+    from memhold.ranking.reembed import run, steps
 
     if cancel:
         dropped = with_services(steps.abandon)

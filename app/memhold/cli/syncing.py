@@ -34,10 +34,10 @@ def sync(
     if context.invoked_subcommand:
         context.obj = tenant
         return
-    from memhold.documents.embedding import EMBED_PENDING
+    from memhold.core.jobs.runner import running_jobs
     from memhold.errors import Conflict
-    from memhold.jobs.runner import running_jobs
     from memhold.remote import Remote
+    from memhold.storage.embedding import EMBED_PENDING
 
     remote = Remote(required_url(url), required_token(token))
 
@@ -78,9 +78,9 @@ def forget(context: typer.Context, tenant: LocalTenant = None) -> None:
 
 
 def _with_client(tenant: str | None, work: Callable[["Client"], Awaitable[T]]) -> T:
+    from memhold.accounts.onboarding.local import local_subject
     from memhold.cli.local import find_tenant, with_services
-    from memhold.onboarding.local import local_subject
-    from memhold.services import Services
+    from memhold.core.services import Services
     from memhold.transfer.sync.client import Client
 
     async def opened(services: Services) -> T:

@@ -19,8 +19,8 @@ def create(
     tenant_type: Annotated[str, typer.Option("--type", help="shared or personal.")] = "shared",
 ) -> None:
     """Make a tenant."""
+    from memhold.accounts.tenants.operations import create_tenant
     from memhold.cli.local import run
-    from memhold.tenants.operations import create_tenant
 
     print(f"id: {run(create_tenant, name=name, email=email, type=tenant_type).id}")
 
@@ -28,8 +28,8 @@ def create(
 @app.command("list")
 def list_all(as_json: AsJson = False) -> None:
     """List the tenants."""
+    from memhold.accounts.tenants.operations import list_tenants
     from memhold.cli.local import run
-    from memhold.tenants.operations import list_tenants
 
     table(run(list_tenants), "id", "name", "type", "email", "staleness_mode", as_json=as_json)
 
@@ -45,8 +45,8 @@ def update(
     cleanup_scan: bool | None = None,
 ) -> None:
     """Change a tenant. What is left out stays."""
+    from memhold.accounts.tenants.operations import update_tenant
     from memhold.cli.local import run
-    from memhold.tenants.operations import update_tenant
 
     updated = run(
         update_tenant,
@@ -64,7 +64,7 @@ def update(
 @app.command()
 def delete(tenant: TenantId) -> None:
     """Erase a tenant for good, with its notes, users and keys."""
+    from memhold.accounts.tenants.operations import delete_tenant
     from memhold.cli.local import run
-    from memhold.tenants.operations import delete_tenant
 
     print(run(delete_tenant, tenant=tenant).status)

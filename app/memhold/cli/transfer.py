@@ -60,7 +60,7 @@ def export(
 
     from memhold.authz.subject import OPERATOR
     from memhold.cli.local import find_tenant, with_services
-    from memhold.services import Services
+    from memhold.core.services import Services
     from memhold.transfer.download import download
     from memhold.transfer.exporting import ExportMemory
     from memhold.transfer.files import whole_file

@@ -16,8 +16,8 @@ Role = Annotated[str, typer.Option(help="member, admin or owner.")]
 @app.command()
 def grant(email: Email, tenant: Tenant, role: Role = "member") -> None:
     """Add a person, with this tenant as their home."""
+    from memhold.accounts.users import grant_user
     from memhold.cli.local import run
-    from memhold.sharing.users import grant_user
 
     print(f"id: {run(grant_user, tenant=tenant, email=email, role=role).id}")
 
@@ -25,8 +25,8 @@ def grant(email: Email, tenant: Tenant, role: Role = "member") -> None:
 @app.command("list")
 def list_all(tenant: Tenant, as_json: AsJson = False) -> None:
     """List the people whose home is this tenant."""
+    from memhold.accounts.users import list_users
     from memhold.cli.local import run
-    from memhold.sharing.users import list_users
 
     table(run(list_users, tenant=tenant), "id", "email", "role", "created_at", as_json=as_json)
 
@@ -34,8 +34,8 @@ def list_all(tenant: Tenant, as_json: AsJson = False) -> None:
 @app.command()
 def set_role(email: Email, role: Role) -> None:
     """Change a person's role in their home tenant."""
+    from memhold.accounts.users import update_user_role
     from memhold.cli.local import run
-    from memhold.sharing.users import update_user_role
 
     print(f"role: {run(update_user_role, email=email, role=role).role}")
 
@@ -43,7 +43,7 @@ def set_role(email: Email, role: Role) -> None:
 @app.command()
 def revoke(email: Email) -> None:
     """Remove a person with all their grants and credentials."""
+    from memhold.accounts.users import revoke_user
     from memhold.cli.local import run
-    from memhold.sharing.users import revoke_user
 
     print(run(revoke_user, email=email).status)

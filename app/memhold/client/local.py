@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from memhold import logs
-from memhold.api.tools import tool_named
+from memhold.accounts.onboarding.local import local_subject
 from memhold.catalog import JOBS
 from memhold.client.memory import Transport
-from memhold.jobs.runner import running_jobs
-from memhold.onboarding.local import local_subject
-from memhold.services import open_services
+from memhold.core.jobs.runner import running_jobs
+from memhold.core.services import open_services
+from memhold.server.api.tools import tool_named
 from memhold.settings.boot import Settings, from_environment
 
 

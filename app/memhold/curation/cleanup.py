@@ -7,11 +7,11 @@ import httpx
 import structlog
 
 from memhold import heap
+from memhold.core.jobs.job import Job, NoPayload
+from memhold.core.jobs.throttle import Pace
+from memhold.core.schemas import Result
+from memhold.core.services import Services
 from memhold.curation.scan import scan_tenant
-from memhold.jobs.job import Job, NoPayload
-from memhold.jobs.pace import Pace
-from memhold.operations.schemas import Result
-from memhold.services import Services
 from memhold.settings.live import LiveSettings
 
 WEBHOOK_SECONDS = 10

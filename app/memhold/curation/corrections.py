@@ -4,7 +4,7 @@ import re
 from itertools import takewhile
 from typing import NamedTuple
 
-from memhold.curation.likeness import Passage
+from memhold.curation.similarity import Passage
 from memhold.text.english import stem
 
 MAX_SHOWN = 5

@@ -7,14 +7,14 @@ from uuid import UUID
 
 import numpy as np
 
-from memhold.curation import likeness
-from memhold.curation.likeness import Passage
+from memhold.core.jobs.throttle import Pace
+from memhold.curation import similarity
 from memhold.curation.neighbours import Close, Key, Neighbours
+from memhold.curation.similarity import Passage
 from memhold.db.sql import Connection, Row
 from memhold.embeddings.base import Vectors
 from memhold.index.models import Model
 from memhold.index.spaces import Space
-from memhold.jobs.pace import Pace
 
 # Shared words lift a pair to the threshold from at most about this far below it.
 _LIFT = 0.2
@@ -33,7 +33,8 @@ def sections_of_documents(space: Space, documents: str) -> str:
                 SELECT tenant_id, document_id, id AS section_id, octet_length(content) AS size,
                        max(octet_length(content)) OVER () AS largest
                 FROM sections s WHERE (s.tenant_id, s.document_id) = (d.tenant_id, d.id)) sized
-            WHERE size >= {likeness.TELLING_BYTES} OR largest < {likeness.TELLING_BYTES} OFFSET 0
+            WHERE size >= {similarity.TELLING_BYTES} OR largest < {similarity.TELLING_BYTES}
+            OFFSET 0
         ) s"""
 
 
@@ -70,7 +71,7 @@ async def confirm(
             await pace.keep()
         lot = distinct[start : start + _COMPARED_AT_ONCE]
         wanted = ((key.tenant_id, key.section_id) for pair in lot for key in pair[1:])
-        passages = await likeness.stored(conn, model.space, wanted)
+        passages = await similarity.stored(conn, model.space, wanted)
         for pair, score in zip(
             lot, await asyncio.to_thread(_scores, model, lot, passages), strict=True
         ):
@@ -83,4 +84,4 @@ async def confirm(
 def _scores(model: Model, lot: Sequence[Close], passages: dict[UUID, Passage]) -> list[float]:
     """A section that was removed meanwhile scores 0."""
     both = ((passages.get(a.section_id), passages.get(b.section_id)) for _, a, b in lot)
-    return [likeness.mutual(model, a, b) if a and b else 0.0 for a, b in both]
+    return [similarity.mutual(model, a, b) if a and b else 0.0 for a, b in both]

@@ -8,19 +8,19 @@ from uuid import UUID
 
 from pydantic import Field, model_validator
 
-from memhold.curation import likeness
+from memhold.core.schemas import Arguments, Maybe, Reason, Result
+from memhold.core.tx import Tx
+from memhold.curation import similarity
 from memhold.curation.corrections import changed_values
-from memhold.curation.likeness import Passage
+from memhold.curation.similarity import Passage
 from memhold.db.sql import Params, Row
-from memhold.documents import indexing, queries, writer
-from memhold.documents.drafts import Draft, DraftSection
-from memhold.documents.paths import Path
-from memhold.documents.schemas import IfSet
-from memhold.index import candidates, vectors
+from memhold.index import nearest, vectors
 from memhold.index.corpus import Corpus
 from memhold.index.models import Model
-from memhold.operations.schemas import Arguments, Maybe, Reason, Result
-from memhold.operations.tx import Tx
+from memhold.storage import indexing, queries, writer
+from memhold.storage.drafts import Draft, DraftSection
+from memhold.storage.paths import Path
+from memhold.storage.results import IfSet
 
 MAX_CANDIDATES = 5
 # How many sections are looked at closely for each new one, and how many of its pieces find them.
@@ -83,7 +83,7 @@ async def inspect(
     sections, slight = await _new_sections(tx, path, draft)
     others = Corpus(
         tx.readable.within(tx.tenant_id),
-        lambda bind: [f"d.path <> {bind(str(path))}", likeness.COMPARED],
+        lambda bind: [f"d.path <> {bind(str(path))}", similarity.COMPARED],
     )
     matches = [
         *await _restatements(tx, model, others, _passages(draft, sections), threshold),
@@ -128,7 +128,7 @@ async def _new_sections(
     current = await writer.at_path(tx, path)
     kept = {row["digest"] for row in await indexing.stored_sections(tx, current)} if current else ()
     sizes = {section.digest: len(section.content.encode()) for section in draft.sections}
-    least = likeness.TELLING_BYTES if max(sizes.values()) >= likeness.TELLING_BYTES else 0
+    least = similarity.TELLING_BYTES if max(sizes.values()) >= similarity.TELLING_BYTES else 0
     new = [section for section in draft.sections if section.digest not in kept]
     return [s for s in new if sizes[s.digest] >= least], [s for s in new if sizes[s.digest] < least]
 
@@ -167,20 +167,20 @@ async def _restatements(
         return []
     near = [await _neighbours(tx, model, others, passage) for passage in passages]
     wanted = ((tx.tenant_id, section_id) for found in near for section_id in found)
-    stored = await likeness.stored(tx.conn, model.space, wanted)
+    stored = await similarity.stored(tx.conn, model.space, wanted)
 
     def compare() -> list[_Match]:
         return [
             _Match(
                 document_id=document_id,
                 section_id=section_id,
-                similarity=similarity,
+                similarity=score,
                 changed_values=changed_values(new, old),
             )
             for new, found in zip(passages, near, strict=True)
             for section_id, document_id in found.items()
             if (old := stored.get(section_id))
-            and (similarity := likeness.repeats(model, new, old)) >= threshold
+            and (score := similarity.repeats(model, new, old)) >= threshold
         ]
 
     return await asyncio.to_thread(compare)
@@ -192,7 +192,7 @@ async def _neighbours(tx: Tx, model: Model, others: Corpus, passage: Passage) ->
     return {
         near.section_id: near.document_id
         for vector in passage.vectors[::step]
-        for near in await candidates.by_meaning(
+        for near in await nearest.by_meaning(
             tx.conn, others, model.space, vector, limit=_NEIGHBOURS
         )
     }

@@ -10,17 +10,16 @@ from pydantic import Field
 
 from memhold.authz.model import COMMON_POOL
 from memhold.authz.readable import readable_set
+from memhold.core.operation import Call, Effect, staged_operation
+from memhold.core.rules import OnTenant
+from memhold.core.schemas import Arguments, Maybe, Offset, Result, TenantArguments
+from memhold.core.tx import Tx
 from memhold.curation import duplicates
-from memhold.curation.likeness import COMPARED
 from memhold.curation.neighbours import Close
+from memhold.curation.similarity import COMPARED
 from memhold.db.sql import Params, Row
 from memhold.index.corpus import Corpus
 from memhold.index.models import Model
-from memhold.operations.budget import shorten_list
-from memhold.operations.operation import Call, Effect, staged_operation
-from memhold.operations.rules import OnTenant
-from memhold.operations.schemas import Arguments, Maybe, Offset, Result, TenantArguments
-from memhold.operations.tx import Tx
 
 Check = Literal["near_duplicate", "unhelpful", "stale", "sparse", "empty_category"]
 
@@ -77,9 +76,7 @@ class _Linting:
         )
 
 
-@staged_operation(
-    access=OnTenant("member"), effect=Effect.READ, toolset="curation", shorten=shorten_list
-)
+@staged_operation(access=OnTenant("member"), effect=Effect.READ, toolset="curation")
 async def lint_memory(call: Call, args: LintMemory) -> Sequence[Finding]:
     """Report duplicate, unhelpful, old and thin notes in a tenant and the common pool."""
     model = await call.services.models.active()

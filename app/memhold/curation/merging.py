@@ -6,19 +6,17 @@ from uuid import UUID
 
 from pydantic import Field, model_validator
 
+from memhold.core.operation import Call, Effect, staged_operation
+from memhold.core.schemas import Result, TenantArguments
+from memhold.core.tx import Tx
 from memhold.curation import queue
 from memhold.db.sql import Row
-from memhold.documents import drafts, queries, writer
-from memhold.documents.drafts import MAX_SECTIONS, Draft
-from memhold.documents.rules import OnDocument
-from memhold.documents.schemas import Document
-from memhold.documents.shortening import shorten_written
-from memhold.documents.showing import show
 from memhold.errors import InvalidInput
-from memhold.links import edges
-from memhold.operations.operation import Call, Effect, staged_operation
-from memhold.operations.schemas import Result, TenantArguments
-from memhold.operations.tx import Tx
+from memhold.storage import drafts, links, queries, writer
+from memhold.storage.drafts import MAX_SECTIONS, Draft
+from memhold.storage.results import Document
+from memhold.storage.rules import OnDocument
+from memhold.storage.showing import show
 from memhold.text import front_matter
 from memhold.text.sections import replace_title
 
@@ -47,16 +45,8 @@ async def _winner(tx: Tx, args: MergeDocuments) -> Row:
     return await queries.by_id(tx, args.winner_id)
 
 
-def shorten(args: MergeDocuments, merged: Merged, budget: int) -> tuple[Merged, str]:
-    winner, note = shorten_written(args, merged.winner, budget - len('{"winner":}'))
-    return Merged(winner=winner), note
-
-
 @staged_operation(
-    access=OnDocument("member", _winner, of_tenant=True),
-    effect=Effect.DESTROY,
-    toolset="curation",
-    shorten=shorten,
+    access=OnDocument("member", _winner, of_tenant=True), effect=Effect.DESTROY, toolset="curation"
 )
 async def merge_documents(call: Call, args: MergeDocuments) -> Merged:
     """Make the winner hold just the listed sections, and delete the loser. restore_document
@@ -82,7 +72,7 @@ async def merge_documents(call: Call, args: MergeDocuments) -> Merged:
             section_times=[section["verified_at"] or section["created_at"] for section in kept],
         )
         await writer.retire(tx, loser, "deleted")
-        await edges.copy(tx, old_id=loser["id"], new_id=winner["id"])
+        await links.copy(tx, old_id=loser["id"], new_id=winner["id"])
         await queue.note_merge(tx, winner_id=winner["id"], loser_id=loser["id"])
         target = f"document:{winner['id']} document:{loser['id']}"
         await tx.audit("merge_documents", target, tenant_id=tx.tenant_id)
@@ -92,7 +82,7 @@ async def merge_documents(call: Call, args: MergeDocuments) -> Merged:
 async def _both(tx: Tx, args: MergeDocuments) -> tuple[Row, Row]:
     if (await queries.by_id(tx, args.loser_id))["tenant_id"] != tx.tenant_id:
         raise InvalidInput("the two documents are in different tenants; merge within one")
-    both = await edges.lock_both(tx, args.winner_id, args.loser_id)
+    both = await links.lock_both(tx, args.winner_id, args.loser_id)
     if any(document["derived_by"] for document in both):
         raise InvalidInput("a derived document cannot be merged; merge its sources, or delete it")
     return both

@@ -7,15 +7,14 @@ from uuid import UUID
 
 from pydantic import Field, model_validator
 
+from memhold.core.operation import Effect, operation
+from memhold.core.rules import OnTenant
+from memhold.core.schemas import Limit, Maybe, Offset, Reason, Result, Status, TenantArguments
+from memhold.core.tx import Tx
 from memhold.db.sql import Params
-from memhold.documents import queries
 from memhold.errors import InvalidInput, NotFound
-from memhold.links.edges import readable_end
-from memhold.operations.budget import shorten_list
-from memhold.operations.operation import Effect, operation
-from memhold.operations.rules import OnTenant
-from memhold.operations.schemas import Limit, Maybe, Offset, Reason, Result, Status, TenantArguments
-from memhold.operations.tx import Tx
+from memhold.storage import queries
+from memhold.storage.links import readable_end
 
 Resolution = Literal["merged", "ignored", "false_positive"]
 
@@ -88,7 +87,7 @@ async def note_merge(tx: Tx, *, winner_id: UUID, loser_id: UUID) -> None:
     )
 
 
-@operation(access=OnTenant("member"), effect=Effect.READ, toolset="curation", shorten=shorten_list)
+@operation(access=OnTenant("member"), effect=Effect.READ, toolset="curation")
 async def get_cleanup_queue(tx: Tx, args: GetCleanupQueue) -> Sequence[Pair]:
     """List pairs of notes that seem to say the same, newest first. Settle each with
     merge_documents or mark_cleanup_done."""

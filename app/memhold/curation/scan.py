@@ -4,15 +4,15 @@ import asyncio
 from collections.abc import Iterator, Sequence
 from uuid import UUID
 
+from memhold.core.jobs.throttle import Pace
+from memhold.core.services import Services
+from memhold.core.tx import Tx, system_transaction
 from memhold.curation import duplicates, queue
 from memhold.curation.duplicates import Pairs
-from memhold.curation.likeness import COMPARED
 from memhold.curation.neighbours import PAGE, Close
+from memhold.curation.similarity import COMPARED
 from memhold.db.sql import Row
 from memhold.index.models import Model
-from memhold.jobs.pace import Pace
-from memhold.operations.tx import Tx, system_transaction
-from memhold.services import Services
 
 THRESHOLD = 0.85
 NEIGHBOURS = 5

@@ -3,12 +3,12 @@
 from datetime import timedelta
 from uuid import UUID
 
-from memhold.documents import queries, writer
-from memhold.jobs.job import Job, NoPayload
-from memhold.keys import service as keys
-from memhold.operations.tx import system_transaction
-from memhold.reembedding.steps import drop_old_vectors
-from memhold.services import Services
+from memhold.accounts.keys import service as keys
+from memhold.core.jobs.job import Job, NoPayload
+from memhold.core.services import Services
+from memhold.core.tx import system_transaction
+from memhold.ranking.reembed.steps import drop_old_vectors
+from memhold.storage import queries, writer
 
 _EXPIRED = "d.expires_at <= now()"
 _PAST_RETENTION = "d.state = 'deleted' AND d.updated_at <= now() - $1::interval"
@@ -69,24 +69,22 @@ async def _purge_if_due(
             await tx.audit("purge_document", target, tenant_id=tenant_id, reason=reason)
 
 
-SWEEPS = [
-    Job(
-        name="sweep_documents",
-        payload=NoPayload,
-        handler=sweep_documents,
-        every=lambda _: timedelta(seconds=40),
-    ),
-    Job(
-        name="sweep_records",
-        payload=NoPayload,
-        handler=sweep_records,
-        every=lambda live: timedelta(hours=min(1, live.cleanup_interval_hours)),
-        at_boot=True,
-    ),
-    Job(
-        name="sweep_vectors",
-        payload=NoPayload,
-        handler=_sweep_vectors,
-        every=lambda _: timedelta(minutes=5),
-    ),
-]
+SWEEP_DOCUMENTS = Job(
+    name="sweep_documents",
+    payload=NoPayload,
+    handler=sweep_documents,
+    every=lambda _: timedelta(seconds=40),
+)
+SWEEP_RECORDS = Job(
+    name="sweep_records",
+    payload=NoPayload,
+    handler=sweep_records,
+    every=lambda live: timedelta(hours=min(1, live.cleanup_interval_hours)),
+    at_boot=True,
+)
+SWEEP_VECTORS = Job(
+    name="sweep_vectors",
+    payload=NoPayload,
+    handler=_sweep_vectors,
+    every=lambda _: timedelta(minutes=5),
+)

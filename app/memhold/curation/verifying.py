@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from datetime import datetime
 from uuid import UUID
 
+from memhold.core.operation import Effect, operation
+from memhold.core.rules import AnyReader
+from memhold.core.schemas import Limit, Maybe, Offset, Status, TenantArguments
+from memhold.core.tx import Tx
 from memhold.db.sql import Params
-from memhold.documents import queries, staleness
-from memhold.documents.rules import OnDocument, by_section_id
-from memhold.documents.schemas import Label
 from memhold.errors import NotFound
 from memhold.index.corpus import Corpus
-from memhold.operations.operation import Effect, operation
-from memhold.operations.rules import AnyReader
-from memhold.operations.schemas import Limit, Maybe, Offset, Status, TenantArguments
-from memhold.operations.tx import Tx
+from memhold.storage import queries, staleness
+from memhold.storage.results import Label
+from memhold.storage.rules import OnDocument, by_section_id
 
 
 class MarkVerified(TenantArguments):

@@ -1,1 +1,1 @@
-"""Markdown notes, kept word for word: writing, reading and listing them."""
+"""Operations on notes: store, read, list, edit, delete, history and links."""

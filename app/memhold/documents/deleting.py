@@ -6,15 +6,15 @@ from uuid import UUID
 from pydantic import Field, model_validator
 
 from memhold.authz import tuples
+from memhold.core.operation import Effect, operation
+from memhold.core.schemas import Status, TenantArguments, Version
+from memhold.core.tx import Tx
 from memhold.db.sql import Row
-from memhold.documents import queries, writer
-from memhold.documents.paths import Category, Path, Segment
-from memhold.documents.rules import OnDocument
-from memhold.documents.schemas import State
 from memhold.errors import Forbidden
-from memhold.operations.operation import Effect, operation
-from memhold.operations.schemas import Status, TenantArguments, Version
-from memhold.operations.tx import Tx
+from memhold.storage import queries, writer
+from memhold.storage.paths import Category, Path, Segment
+from memhold.storage.results import State
+from memhold.storage.rules import OnDocument
 
 
 class DeleteDocument(TenantArguments):

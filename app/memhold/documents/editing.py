@@ -7,17 +7,17 @@ from uuid import UUID
 
 from pydantic import Field, StringConstraints, model_validator
 
+from memhold.core.operation import Call, Effect, operation, staged_operation
+from memhold.core.schemas import TenantArguments, Version
+from memhold.core.tx import Tx
 from memhold.db.sql import Row
-from memhold.documents import drafts, queries, writer
-from memhold.documents.attributes import MAX_TITLE, Title
-from memhold.documents.drafts import Content, Draft
-from memhold.documents.rules import OnDocument, by_section_id
-from memhold.documents.schemas import Document, Section
-from memhold.documents.showing import show, show_section
 from memhold.errors import Conflict, InvalidInput, NotFound
-from memhold.operations.operation import Call, Effect, operation, staged_operation
-from memhold.operations.schemas import TenantArguments, Version
-from memhold.operations.tx import Tx
+from memhold.storage import drafts, queries, writer
+from memhold.storage.attributes import MAX_TITLE, Title
+from memhold.storage.drafts import Content, Draft
+from memhold.storage.results import Document, Section
+from memhold.storage.rules import OnDocument, by_section_id
+from memhold.storage.showing import show, show_section
 from memhold.text.sections import replace_section
 
 # An edit is made on a copy, outside the lock. If others keep changing the document, it is redone.

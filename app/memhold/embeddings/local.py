@@ -10,9 +10,9 @@ import numpy as np
 from memhold.embeddings.base import FUSION_WEIGHT, Identity, Piece, Vectors
 from memhold.embeddings.cache import kept_calibration, measure_calibration
 from memhold.embeddings.calibration import Calibration
-from memhold.embeddings.lanes import Lanes
 from memhold.embeddings.loading import Loaded, explained, load_embedding_model
 from memhold.embeddings.pieces import Cutter
+from memhold.embeddings.pools import Lanes
 
 REMEDY = (
     "Set LOCAL_EMBEDDING_MODEL to a folder that holds the model's files, "

@@ -6,7 +6,7 @@ import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from memhold.embeddings.lanes import Lanes
+from memhold.embeddings.pools import Lanes
 from memhold.errors import SetupError, Unavailable
 
 if TYPE_CHECKING:

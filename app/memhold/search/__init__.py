@@ -1,1 +1,1 @@
-"""Finding notes by meaning and by keyword."""
+"""Operations that find notes."""

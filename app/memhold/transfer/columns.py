@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from memhold.core.schemas import Name, Time
 from memhold.db.sql import Row
-from memhold.documents.attributes import Attributes
-from memhold.operations.schemas import Name, Time
 from memhold.settings.live import DocType
+from memhold.storage.attributes import Attributes
 from memhold.transfer.formats.native import UNSET, DocumentLine
 from memhold.transfer.records import Note
 

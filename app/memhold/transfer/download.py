@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from typing import Any, Literal
 
 from memhold.authz.subject import Subject
-from memhold.services import Services
+from memhold.core.services import Services
 from memhold.transfer.exporting import ExportMemory, Page, export_page
 from memhold.transfer.formats.native import MANIFEST, DocumentLine, Line
 

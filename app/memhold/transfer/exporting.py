@@ -9,15 +9,15 @@ from uuid import UUID
 
 from pydantic import Field, StringConstraints, TypeAdapter
 
+from memhold.core.operation import Effect, operation
+from memhold.core.rules import OnTenant
+from memhold.core.schemas import Maybe, Result, require_storable
+from memhold.core.tx import Tx
 from memhold.db.sql import Params, Row, fetch_one
-from memhold.documents import staleness
-from memhold.documents.selectors import Selectors
-from memhold.documents.staleness import ForceRead
 from memhold.errors import Forbidden, InvalidInput
-from memhold.operations.operation import Effect, operation
-from memhold.operations.rules import OnTenant
-from memhold.operations.schemas import Maybe, Result, require_storable
-from memhold.operations.tx import Tx
+from memhold.storage import staleness
+from memhold.storage.selectors import Selectors
+from memhold.storage.staleness import ForceRead
 from memhold.transfer.columns import DOCUMENT_LINE, line_of
 from memhold.transfer.formats.native import Header, Line, LinkLine, Reference, SessionLine
 

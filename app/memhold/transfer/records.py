@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal, Self
 
-from memhold.links.edges import EdgeType
+from memhold.storage.links import EdgeType
 
 MAX_LINK_LABEL = 200
 

@@ -4,7 +4,7 @@ It takes a tenant that it has not seen for a single row, and then scans all of t
 for each one that it looks up.
 """
 
-from memhold.services import Services
+from memhold.core.services import Services
 
 _GROWING = (
     "documents, sections, edges, pending_embeddings, import_names, feed_entries, sync_entries"

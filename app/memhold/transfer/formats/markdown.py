@@ -9,8 +9,8 @@ from typing import Any
 
 from markdown_it import MarkdownIt
 
-from memhold.documents.drafts import MAX_CONTENT_BYTES
 from memhold.errors import InvalidInput
+from memhold.storage.drafts import MAX_CONTENT_BYTES
 from memhold.transfer.formats import front_matter
 from memhold.transfer.reading.decoding import Text
 from memhold.transfer.reading.fields import MAX_LABEL, Fields, title_for

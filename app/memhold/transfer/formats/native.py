@@ -11,9 +11,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
-from memhold.documents import attributes
 from memhold.errors import InvalidInput
-from memhold.links.edges import EdgeType
+from memhold.storage import attributes
+from memhold.storage.links import EdgeType
 from memhold.transfer.formats.base import Format, each
 from memhold.transfer.reading.fields import Fields
 from memhold.transfer.reading.paths import is_path

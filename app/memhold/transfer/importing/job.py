@@ -9,16 +9,16 @@ import asyncpg
 from pydantic import BaseModel
 
 from memhold.authz import tuples
+from memhold.authz.identity import credentials
 from memhold.authz.subject import OPERATOR, Subject
+from memhold.core.jobs.job import Job
+from memhold.core.operation import Effect, operation
+from memhold.core.rules import OnTenant
+from memhold.core.schemas import TenantArguments
+from memhold.core.services import Services
+from memhold.core.tx import Tx, system_transaction
 from memhold.db.sql import Row
 from memhold.errors import Conflict, Forbidden, InvalidInput, MemholdError, NotFound
-from memhold.identity import credentials
-from memhold.jobs.job import Job
-from memhold.operations.operation import Effect, operation
-from memhold.operations.rules import OnTenant
-from memhold.operations.schemas import TenantArguments
-from memhold.operations.tx import Tx, system_transaction
-from memhold.services import Services
 from memhold.transfer import statistics
 from memhold.transfer.importing import links, notes, queue
 from memhold.transfer.importing.notes import Outcome

@@ -4,8 +4,8 @@ import hashlib
 from collections.abc import Iterable
 from uuid import UUID
 
-from memhold.links import edges
-from memhold.operations.tx import Tx
+from memhold.core.tx import Tx
+from memhold.storage import links
 from memhold.transfer.importing.notes import Outcome
 from memhold.transfer.records import MAX_LINK_LABEL, End, Link, Note
 
@@ -57,7 +57,7 @@ async def store(tx: Tx, import_id: UUID, link: Link, *, dry_run: bool) -> Outcom
     ):
         return Outcome("skipped")
     if not dry_run:
-        await edges.link(
+        await links.link(
             tx,
             source,
             target,

@@ -5,16 +5,16 @@ from datetime import UTC, datetime
 from typing import Any, Literal
 from uuid import UUID, uuid4
 
-from memhold.attention import hot, usage
+from memhold.core.tx import Tx
 from memhold.db.sql import Row
-from memhold.documents import drafts, expiry, queries, writer
-from memhold.documents.paths import Path
+from memhold.derived import annotations
 from memhold.errors import Unavailable
-from memhold.operations.tx import Tx
-from memhold.refinement import annotations
+from memhold.storage import drafts, expiry, queries, writer
+from memhold.storage.paths import Path
 from memhold.transfer.columns import columns_of
 from memhold.transfer.importing.schemas import ImportOptions
 from memhold.transfer.records import Note, Usage
+from memhold.usage import counts, hot
 
 # A file's times move when it is merely copied, so they never make a note count as changed.
 _TIMES = ("created_at", "updated_at")
@@ -90,7 +90,7 @@ async def _credit(tx: Tx, document: Row, used: Usage) -> None:
         str(tx.tenant_id),
     )
     theirs = replace(tx, subject=replace(tx.subject, id=owner)) if owner else tx
-    await usage.credit(theirs, document, uses=used.uses, last_used_at=used.last_used_at)
+    await counts.credit(theirs, document, uses=used.uses, last_used_at=used.last_used_at)
     if used.hot:
         await hot.mark(theirs, document, hot=True)
 

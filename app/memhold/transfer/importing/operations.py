@@ -10,13 +10,12 @@ from uuid import UUID
 from pydantic import Field, StringConstraints
 
 from memhold.authz.readable import Readable
+from memhold.core.operation import Call, Effect, operation, staged_operation
+from memhold.core.rules import OnTenant
+from memhold.core.schemas import Limit, Offset, Result, TenantArguments
+from memhold.core.tx import Target, Tx
 from memhold.db.sql import fetch_one
 from memhold.errors import Forbidden, InvalidInput, NotFound
-from memhold.operations.budget import fitting
-from memhold.operations.operation import Call, Effect, operation, staged_operation
-from memhold.operations.rules import OnTenant
-from memhold.operations.schemas import Limit, Offset, Result, TenantArguments
-from memhold.operations.tx import Target, Tx
 from memhold.transfer.importing import queue
 from memhold.transfer.importing.job import (
     PENDING_EMBEDDINGS,
@@ -99,16 +98,7 @@ class Imported(Result):
     notices: list[Problem]
 
 
-def _shorten(_: Any, result: Imported, budget: int) -> tuple[Imported, str]:
-    errors = fitting(result.errors, budget // 2)
-    kept = {"errors": errors, "notices": fitting(result.notices, budget // 3)}
-    note = f"Not all problems fit. GET /api/import/{result.import_id} has them all."
-    return result.model_copy(update=kept), note
-
-
-@staged_operation(
-    access=OnTenant("member"), effect=Effect.WRITE, toolset="transfer", shorten=_shorten
-)
+@staged_operation(access=OnTenant("member"), effect=Effect.WRITE, toolset="transfer")
 async def import_memory(call: Call, args: ImportMemory) -> Imported:
     """Import the text of a file: markdown such as CLAUDE.md, a page of export_memory, or another
     memory server's export. Up to 1,000 records. Repeating an import adds nothing."""

@@ -10,7 +10,7 @@ from uuid import UUID
 
 from pydantic import TypeAdapter
 
-from memhold.operations.tx import Tx
+from memhold.core.tx import Tx
 from memhold.transfer.reading.sources import too_many_records
 from memhold.transfer.records import Item, Link, Note, Problem
 

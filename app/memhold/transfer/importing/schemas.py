@@ -4,7 +4,7 @@ from uuid import UUID
 
 from pydantic import Field
 
-from memhold.operations.schemas import Maybe, Name, Result
+from memhold.core.schemas import Maybe, Name, Result
 from memhold.transfer.reading.items import Options
 from memhold.transfer.records import Problem
 

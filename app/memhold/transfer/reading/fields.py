@@ -10,7 +10,8 @@ from typing import Any, TypeVar, get_args
 
 from pydantic import TypeAdapter
 
-from memhold.documents.attributes import (
+from memhold.errors import InvalidInput
+from memhold.storage.attributes import (
     IMPORTANCE_LEVELS,
     MAX_LABELS,
     MAX_METADATA_BYTES,
@@ -19,8 +20,7 @@ from memhold.documents.attributes import (
     MemoryType,
     Role,
 )
-from memhold.errors import InvalidInput
-from memhold.links.edges import EdgeType
+from memhold.storage.links import EdgeType
 from memhold.transfer.reading import paths
 from memhold.transfer.records import Item, Link, Note, warning
 

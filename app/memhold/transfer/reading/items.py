@@ -9,9 +9,9 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from memhold.documents.paths import Category
+from memhold.core.schemas import Arguments, Name
 from memhold.errors import InvalidInput
-from memhold.operations.schemas import Arguments, Name
+from memhold.storage.paths import Category
 from memhold.transfer.formats import (
     engram,
     gregpriday,

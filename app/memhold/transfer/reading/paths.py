@@ -6,7 +6,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
-from memhold.documents.paths import MAX_CATEGORY, MAX_SEGMENT, SEGMENT
+from memhold.storage.paths import MAX_CATEGORY, MAX_SEGMENT, SEGMENT
 
 
 def path_of(parts: Sequence[str]) -> str:

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from memhold.documents.drafts import MAX_CONTENT_BYTES
 from memhold.errors import InvalidInput
+from memhold.storage.drafts import MAX_CONTENT_BYTES
 from memhold.transfer.reading import paths
 from memhold.transfer.records import (
     Item,

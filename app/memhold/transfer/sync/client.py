@@ -9,12 +9,12 @@ from datetime import datetime
 from uuid import UUID
 
 from memhold.authz.subject import OPERATOR
+from memhold.core.schemas import Result
+from memhold.core.services import Services
+from memhold.core.tx import Target, Tx, begin
 from memhold.db.sql import Row
 from memhold.errors import Conflict
-from memhold.operations.schemas import Result
-from memhold.operations.tx import Target, Tx, begin
 from memhold.remote import Remote
-from memhold.services import Services
 from memhold.transfer import statistics
 from memhold.transfer.importing.job import PENDING_EMBEDDINGS, WAIT_SECONDS
 from memhold.transfer.sync import calls, entries, feed, ledger, merging, replica

@@ -7,8 +7,8 @@ cursor can be past it.
 
 from uuid import UUID
 
+from memhold.core.tx import Tx
 from memhold.db.sql import Row, fetch_one
-from memhold.operations.tx import Tx
 from memhold.transfer.sync.changes import Kind
 
 

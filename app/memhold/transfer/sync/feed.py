@@ -6,12 +6,12 @@ from typing import Annotated, Any
 from pydantic import Field, StringConstraints
 
 from memhold.authz import tuples
-from memhold.documents.staleness import ForceRead
+from memhold.core.operation import Effect, operation
+from memhold.core.rules import OnTenant
+from memhold.core.schemas import TenantArguments
+from memhold.core.tx import Target, Tx
 from memhold.errors import Conflict, Forbidden, InvalidInput
-from memhold.operations.operation import Effect, operation
-from memhold.operations.rules import OnTenant
-from memhold.operations.schemas import TenantArguments
-from memhold.operations.tx import Target, Tx
+from memhold.storage.staleness import ForceRead
 from memhold.transfer.sync import entries, replica
 from memhold.transfer.sync.changes import Change, FeedPage, Proposal, Verdict
 

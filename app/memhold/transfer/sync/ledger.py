@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from uuid import UUID
 
+from memhold.core.tx import Tx
 from memhold.db.sql import Params, Row
-from memhold.operations.tx import Tx
 from memhold.transfer.sync.changes import Change
 
 

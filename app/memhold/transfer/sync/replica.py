@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 from uuid import UUID
 
+from memhold.core.tx import Tx
 from memhold.db.sql import Row
-from memhold.documents import drafts, queries, writer
-from memhold.documents.paths import Path
-from memhold.links import edges
-from memhold.operations.tx import Tx
+from memhold.storage import drafts, links, queries, writer
+from memhold.storage.paths import Path
 from memhold.transfer.columns import DOCUMENT_LINE, columns_of, line_of
 from memhold.transfer.formats.native import DocumentLine, LinkLine, Reference, note_of
 from memhold.transfer.sync import entries
@@ -45,7 +44,7 @@ async def write(tx: Tx, held: Held, change: Change) -> UUID | None:
     if held.row_id and held.change.kind == "document":
         await _remove_document(tx, held.row_id, purge=change.state == "purged")
     elif held.row_id:
-        await edges.remove(tx, held.row_id)
+        await links.remove(tx, held.row_id)
     return None
 
 
@@ -140,7 +139,7 @@ async def _put_link(tx: Tx, link: LinkLine) -> UUID:
     source_id, target_id = await _end(tx, link.source), await _end(tx, link.target)
     if source_id == target_id:
         raise EndMissing
-    edge_id = await edges.put(
+    edge_id = await links.put(
         tx,
         source_id,
         target_id,

@@ -1,0 +1,161 @@
+"""Giving a person or a group access to a tenant, or to one document."""
+
+from collections.abc import Sequence
+from typing import Literal, Self
+from uuid import UUID
+
+from pydantic import Field, model_validator
+
+from memhold.accounts import groups, users
+from memhold.accounts.rules import ManagesDocument
+from memhold.authz import tuples
+from memhold.authz.tuples import Ref, Tuple
+from memhold.core.operation import Effect, operation
+from memhold.core.rules import OnTenant
+from memhold.core.schemas import Arguments, Email, Limit, Maybe, Offset, Result
+from memhold.core.tx import Tx
+from memhold.errors import Forbidden, InvalidInput
+from memhold.storage import queries
+
+# An archived note keeps its grants, and they hold again when it comes back.
+_WHILE_GRANTED = ManagesDocument(("live", "archived"))
+
+
+class Grantee(Arguments):
+    email: Email | None = None
+    group: groups.GroupName | None = Field(None, description="A group's name, in place of email")
+
+    @model_validator(mode="after")
+    def _names_one(self) -> Self:
+        if bool(self.email) == bool(self.group):
+            raise ValueError("give either email or group")
+        return self
+
+
+class TenantGrant(Grantee):
+    tenant_id: UUID
+    relation: Literal["viewer", "member", "manager"]
+
+
+class DocumentGrant(Grantee):
+    document_id: UUID
+    relation: Literal["viewer", "editor"]
+
+
+class ListTenantGrants(Arguments):
+    tenant_id: UUID
+    limit: Limit | None = None
+    offset: Offset = 0
+
+
+class ListDocumentGrants(Arguments):
+    document_id: UUID
+    limit: Limit | None = None
+    offset: Offset = 0
+
+
+class Changed(Result):
+    status: Literal["granted", "revoked"]
+    tenant_id: Maybe[UUID] = None
+    document_id: Maybe[UUID] = None
+    email: Maybe[str] = None
+    group: Maybe[str] = None
+    relation: str
+
+
+class Grant(Result):
+    """`email` is empty for a group, a service, and public access (`subject_id` "*")."""
+
+    email: str
+    group: Maybe[str] = None
+    service: Maybe[str] = Field(None, description="The label of its newest key")
+    subject_id: str
+    relation: str
+
+
+@operation(access=OnTenant("manager"), effect=Effect.WRITE, toolset="sharing", governs=True)
+async def grant_tenant_access(tx: Tx, args: TenantGrant) -> Changed:
+    """Let a person or group read (viewer), write (member) or share (manager) a whole tenant."""
+    await _require_ceiling(tx, args)
+    tenant_type = await tx.conn.fetchval(
+        "SELECT type FROM tenants WHERE id = $1 FOR SHARE", tx.tenant_id
+    )
+    if tenant_type == "personal":
+        raise InvalidInput("a personal tenant is not shared whole. Use grant_document_access.")
+    return await _change(tx, tuples.tenant(tx.tenant_id), args, "granted")
+
+
+@operation(access=OnTenant("manager"), effect=Effect.DESTROY, toolset="sharing", governs=True)
+async def revoke_tenant_access(tx: Tx, args: TenantGrant) -> Changed:
+    """Take back one grant on a tenant. Access through other grants stays."""
+    await _require_ceiling(tx, args)
+    return await _change(tx, tuples.tenant(tx.tenant_id), args, "revoked")
+
+
+@operation(access=ManagesDocument(), effect=Effect.WRITE, toolset="sharing", governs=True)
+async def grant_document_access(tx: Tx, args: DocumentGrant) -> Changed:
+    """Share one note with a person or group. They see nothing else of its tenant."""
+    await queries.locked(tx)  # or a racing delete would leave this grant behind
+    return await _change(tx, tuples.document(tx.document_id), args, "granted")
+
+
+@operation(access=_WHILE_GRANTED, effect=Effect.DESTROY, toolset="sharing", governs=True)
+async def revoke_document_access(tx: Tx, args: DocumentGrant) -> Changed:
+    """Take back one grant on a note. Access through other grants stays."""
+    return await _change(tx, tuples.document(tx.document_id), args, "revoked")
+
+
+@operation(access=OnTenant("manager"), effect=Effect.READ, toolset="sharing", governs=True)
+async def list_tenant_grants(tx: Tx, args: ListTenantGrants) -> Sequence[Grant]:
+    """List who was granted what on a tenant."""
+    return await _direct_grants(tx, tuples.tenant(tx.tenant_id), args)
+
+
+@operation(access=_WHILE_GRANTED, effect=Effect.READ, toolset="sharing", governs=True)
+async def list_document_grants(tx: Tx, args: ListDocumentGrants) -> Sequence[Grant]:
+    """List who a note was shared with, beyond the readers of its tenant."""
+    return await _direct_grants(tx, tuples.document(tx.document_id), args)
+
+
+async def _require_ceiling(tx: Tx, args: TenantGrant) -> None:
+    if args.relation == "manager" and not await tx.can("admin", tuples.tenant(tx.tenant_id)):
+        raise Forbidden("only the tenant's admin may grant or revoke manager. Ask one.")
+
+
+async def _change(
+    tx: Tx, target: Ref, args: TenantGrant | DocumentGrant, status: Literal["granted", "revoked"]
+) -> Changed:
+    if args.email:
+        grantee = tuples.user((await users.find(tx, args.email))["id"])
+    else:
+        grantee = await groups.members_of(tx, args.group or "")
+    write, verb = (tuples.write, "grant") if status == "granted" else (tuples.delete, "revoke")
+    await write(tx.conn, Tuple(target, args.relation, grantee))
+    await tx.audit(
+        f"{verb}_{target.type}_access",
+        f"{target}#{args.relation}@{args.email or f'group:{args.group}'}",
+        tenant_id=tx.tenant_id,
+    )
+    return Changed(status=status, **args.model_dump())
+
+
+async def _direct_grants(
+    tx: Tx, target: Ref, page: ListTenantGrants | ListDocumentGrants
+) -> list[Grant]:
+    rows = await tx.conn.fetch(
+        """SELECT coalesce(u.email, '') AS email, g.name AS group, t.subject_id, t.relation,
+                  (SELECT label FROM credentials c
+                   WHERE u.id IS NULL AND (c.subject_id, c.tenant_id) = (t.subject_id, $3)
+                     AND c.parent_id IS NULL ORDER BY c.created_at DESC LIMIT 1) AS service
+           FROM tuples t
+           LEFT JOIN users u ON t.subject_type = 'user' AND u.id::text = t.subject_id
+           LEFT JOIN groups g ON t.subject_type = 'group' AND g.id::text = t.subject_id
+           WHERE (t.object_type, t.object_id) = ($1, $2) AND t.subject_type IN ('user', 'group')
+           ORDER BY u.email, g.name, t.subject_id, t.relation LIMIT $4 OFFSET $5""",
+        target.type,
+        target.id,
+        tx.tenant_id,
+        page.limit,
+        page.offset,
+    )
+    return [Grant(**row) for row in rows]

@@ -1,0 +1,179 @@
+"""Issuing, rotating and revoking keys. Callers have checked access."""
+
+import secrets
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from uuid import UUID, uuid4
+
+from memhold.accounts.keys.schemas import Key, NewKey
+from memhold.authz import tuples
+from memhold.authz.check import check
+from memhold.authz.identity.credentials import hash_secret
+from memhold.authz.subject import Subject
+from memhold.core.tx import Tx
+from memhold.db.sql import Params, Row, fetch_one
+from memhold.errors import Conflict, InvalidInput, NotFound
+
+KEY_PREFIX = "mmcp_"
+SERVICE_PREFIX = "service-"
+
+
+async def new_service_principal(tx: Tx, tenant_id: UUID) -> str:
+    """A subject that is a member of one tenant and nothing else."""
+    subject_id = f"{SERVICE_PREFIX}{uuid4()}"
+    membership = tuples.Tuple(tuples.tenant(tenant_id), "member", tuples.user(subject_id))
+    await tuples.write(tx.conn, membership)
+    return subject_id
+
+
+async def issue(
+    tx: Tx,
+    *,
+    tenant_id: UUID,
+    subject_id: str,
+    label: str,
+    lifetime: timedelta | None = None,
+    read_only: bool = False,
+    categories: Sequence[str] | None = None,
+) -> NewKey:
+    holder = Subject(id=subject_id, home=tenant_id, may_administer=not (read_only or categories))
+    await _hold_user(tx, subject_id)
+    if not await check(tx.conn, holder, "member", tuples.tenant(tenant_id)):
+        raise InvalidInput(
+            "the key's subject is not a member of the tenant. Grant it access first."
+        )
+    digits, now = secrets.token_hex(32), datetime.now(UTC)
+    # A key must not outlive the key behind whoever mints it.
+    ends = [now + lifetime if lifetime else None, tx.subject.expires_at]
+    expires_at = min(filter(None, ends), default=None)
+    columns = {
+        "kind": "key",
+        "tenant_id": tenant_id,
+        "subject_id": subject_id,
+        "secret_hash": hash_secret(KEY_PREFIX + digits),
+        "label": label,
+        "prefix": digits[:8],
+        "read_only": read_only,
+        "categories": categories,
+        "lifetime": expires_at and expires_at - now,
+        "expires_at": expires_at,
+    }
+    bind = Params()
+    row = await fetch_one(
+        tx.conn, f"INSERT INTO credentials {bind.row(columns)} RETURNING *", *bind
+    )
+    await tx.audit("create_api_key", f"key:{row['id']} user:{subject_id}", tenant_id=tenant_id)
+    return NewKey(**row, key=KEY_PREFIX + digits)
+
+
+async def listed(
+    tx: Tx, *, limit: int | None, offset: int, subject_id: str | None = None
+) -> list[Key]:
+    rows = await tx.conn.fetch(
+        """SELECT * FROM credentials
+           WHERE tenant_id = $1 AND kind = 'key' AND coalesce(subject_id = $2, true)
+           ORDER BY created_at DESC, id LIMIT $3 OFFSET $4""",
+        tx.tenant_id,
+        subject_id,
+        limit,
+        offset,
+    )
+    return [Key(**row) for row in rows]
+
+
+async def unrevoked(tx: Tx, key_id: UUID, *, own: bool = False) -> Row:
+    """With `own`, only a key that acts as the caller in the caller's home."""
+    key = await _locked(tx, key_id)
+    caller = (tx.subject.home, tx.subject.id)
+    if (
+        key is None
+        or key["revoked_at"]
+        or (own and (key["tenant_id"], key["subject_id"]) != caller)
+    ):
+        raise NotFound("no such key, or it is revoked. List the keys to see their ids.")
+    return key
+
+
+async def purge(tx: Tx, key_id: UUID) -> None:
+    key = await _locked(tx, key_id)
+    if key is None:
+        raise NotFound("no such key. List the keys to see their ids.")
+    if not (key["revoked_at"] or key["expired"]):
+        raise Conflict("this key still works. Revoke it first.")
+    await _purge(tx, "id = $1", key_id)
+
+
+async def purge_dead(tx: Tx, *, older_than: timedelta) -> None:
+    await _purge(tx, "least(revoked_at, expires_at) <= now() - $1::interval", older_than)
+
+
+async def forget_keyless_services(tx: Tx, subject_ids: Sequence[str]) -> None:
+    """A service is nothing but its keys. A system admin stays, since an instance must keep one."""
+    keyless = await tx.conn.fetch(
+        """SELECT DISTINCT s.id FROM unnest($1::text[]) s (id)
+           WHERE starts_with(s.id, $2)
+             AND NOT EXISTS (SELECT FROM credentials WHERE subject_id = s.id)
+             AND NOT EXISTS (SELECT FROM tuples WHERE (object_type, subject_type, subject_id)
+                                                    = ('system', 'user', s.id))""",
+        subject_ids,
+        SERVICE_PREFIX,
+    )
+    services = [row["id"] for row in keyless]
+    for subject_id, tenant_id in await tx.conn.fetch(
+        """SELECT DISTINCT subject_id, object_id::uuid FROM tuples
+           WHERE (object_type, subject_type) = ('tenant', 'user') AND subject_id = ANY ($1)""",
+        services,
+    ):
+        await tx.audit("remove_service", f"user:{subject_id}", tenant_id=tenant_id)
+    await tuples.forget(tx.conn, *map(tuples.user, services))
+
+
+async def revoke(tx: Tx, key: Row) -> None:
+    await tx.conn.execute("UPDATE credentials SET revoked_at = now() WHERE id = $1", key["id"])
+    await tx.audit("revoke_api_key", f"key:{key['id']}", tenant_id=key["tenant_id"])
+
+
+async def rotate(tx: Tx, key: Row, *, grace: timedelta) -> NewKey:
+    if grace:
+        await tx.conn.execute(
+            "UPDATE credentials SET expires_at = least(expires_at, now() + $2) WHERE id = $1",
+            key["id"],
+            grace,
+        )
+    else:
+        await revoke(tx, key)
+    await tx.audit("rotate_api_key", f"key:{key['id']}", tenant_id=key["tenant_id"])
+    return await issue(
+        tx,
+        tenant_id=key["tenant_id"],
+        subject_id=key["subject_id"],
+        label=key["label"],
+        lifetime=key["lifetime"],
+        read_only=key["read_only"],
+        categories=key["categories"],
+    )
+
+
+async def _purge(tx: Tx, condition: str, value: object) -> None:
+    keys = await tx.conn.fetch(
+        f"DELETE FROM credentials WHERE kind = 'key' AND {condition} RETURNING *", value
+    )
+    for key in keys:
+        await tx.audit("purge_api_key", f"key:{key['id']}", tenant_id=key["tenant_id"])
+    await forget_keyless_services(tx, [key["subject_id"] for key in keys])
+
+
+async def _hold_user(tx: Tx, subject_id: str | None) -> None:
+    """A revocation of the user comes wholly before or after, and so cannot miss a new key."""
+    await tx.conn.execute("SELECT FROM users WHERE id::text = $1 FOR KEY SHARE", subject_id)
+
+
+async def _locked(tx: Tx, key_id: UUID) -> Row | None:
+    # The user before the key, as a revocation takes them.
+    owner = await tx.conn.fetchval("SELECT subject_id FROM credentials WHERE id = $1", key_id)
+    await _hold_user(tx, owner)
+    return await tx.conn.fetchrow(
+        """SELECT *, expires_at <= now() AS expired FROM credentials
+           WHERE id = $1 AND kind = 'key' FOR UPDATE""",
+        key_id,
+    )

@@ -1,0 +1,207 @@
+"""Clients: those that register (RFC 7591), and those whose id is the URL of their metadata."""
+
+import hmac
+import json
+import re
+import secrets
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Annotated, Any, Literal, get_args
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, ConfigDict, Field, StringConstraints
+
+from memhold.accounts.oauth import redirects
+from memhold.accounts.oauth.errors import OAuthError
+from memhold.accounts.oauth.fetching import Fetcher
+from memhold.authz.identity.credentials import hash_secret
+from memhold.authz.identity.settings import SignInSettings
+from memhold.core.schemas import Arguments
+from memhold.core.services import Services
+from memhold.db.sql import Row, fetch_one
+from memhold.errors import InvalidInput
+from memhold.settings.boot import from_environment
+
+AuthMethod = Literal["none", "client_secret_basic", "client_secret_post"]
+AUTH_METHODS = get_args(AuthMethod)
+GRANT_TYPES = ("authorization_code", "refresh_token")
+
+DOCUMENT_FRESH_FOR = timedelta(minutes=10)
+FETCHER = Fetcher()
+# Anyone may register, so only the newest that nobody has signed in through are kept.
+MAX_UNUSED = 10_000
+
+_CLIENT_ID = re.compile(r"[!-~]{1,1000}")
+_DOCUMENT_URL = re.compile(r"https://[^/?#@\\]+/[^#\\]+")
+
+
+class Lenient(Arguments):
+    """OAuth has servers ignore the parameters that they do not know."""
+
+    model_config = ConfigDict(extra="ignore")
+
+
+class Metadata(Lenient):
+    redirect_uris: list[Annotated[str, AfterValidator(redirects.checked)]] = Field(
+        min_length=1, max_length=20
+    )
+    client_name: Annotated[str, StringConstraints(max_length=200)] = ""
+
+    @property
+    def name(self) -> str:
+        """Without the characters that could make a page read otherwise."""
+        return "".join(filter(str.isprintable, self.client_name)).strip() or "Unnamed client"
+
+
+class Registration(Metadata):
+    token_endpoint_auth_method: AuthMethod = "client_secret_basic"
+    grant_types: list[str] = Field(default_factory=lambda: list(GRANT_TYPES))
+    application_type: Literal["web", "native"] | None = None
+
+
+class _Document(Metadata):
+    client_id: str
+    token_endpoint_auth_method: str = "none"
+    token_endpoint_auth_methods_supported: list[str] = Field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Client:
+    id: str
+    name: str
+    redirect_uris: list[str]
+
+    @classmethod
+    def from_row(cls, row: Row) -> "Client":
+        return cls(row["id"], row["name"], row["redirect_uris"])
+
+    @property
+    def publisher(self) -> str | None:
+        """The host that vouches for the name. A client that registered has none."""
+        return urlsplit(self.id).netloc or None
+
+
+async def register(services: Services, given: Mapping[str, Any]) -> dict[str, Any]:
+    asked = _registration(given)
+    client_id = secrets.token_hex(16)
+    secret = None if asked.token_endpoint_auth_method == "none" else secrets.token_hex(32)
+    await _save(services, client_id, asked, secret=secret)
+    return asked.model_dump(exclude_none=True) | {
+        "client_id": client_id,
+        "client_id_issued_at": int(time.time()),
+        "client_name": asked.name,
+        "grant_types": GRANT_TYPES,
+        "response_types": ["code"],
+        **({"client_secret": secret, "client_secret_expires_at": 0} if secret else {}),
+    }
+
+
+async def find(services: Services, client_id: str) -> Client:
+    row = await _stored(services, client_id)
+    if _is_document_url(client_id) and not (row and row["fresh"]):
+        return await _save(services, client_id, await _fetch_document(client_id))
+    if row is None:
+        raise OAuthError(
+            "invalid_client",
+            "this client is not registered here, or its registration has expired. "
+            "Remove the server from your client, and add it again.",
+        )
+    return Client.from_row(row)
+
+
+async def authenticate(services: Services, client_id: str, secret: str) -> Client:
+    row = await _stored(services, client_id)
+    if row is None or (
+        row["secret_hash"] and not hmac.compare_digest(row["secret_hash"], hash_secret(secret))
+    ):
+        raise OAuthError("invalid_client", "unknown client, or a wrong secret. Register again.")
+    return Client.from_row(row)
+
+
+def _registration(given: Mapping[str, Any]) -> Registration:
+    try:
+        asked = Registration.parse(given)
+    except InvalidInput as error:
+        about_uris = error.message.startswith("redirect_uris")
+        code = "invalid_redirect_uri" if about_uris else "invalid_client_metadata"
+        raise OAuthError(code, error.message) from None
+    if "authorization_code" not in asked.grant_types:
+        raise OAuthError(
+            "invalid_client_metadata",
+            "grant_types must include authorization_code. With no browser, use an API key.",
+        )
+    return asked
+
+
+def _is_document_url(client_id: str) -> bool:
+    return bool(
+        _CLIENT_ID.fullmatch(client_id)
+        and _DOCUMENT_URL.fullmatch(client_id)
+        and not {".", ".."} & set(client_id.split("/"))
+        and from_environment(SignInSettings).oauth_client_metadata_documents
+    )
+
+
+async def _fetch_document(url: str) -> Metadata:
+    try:
+        return _read_document(url, await FETCHER.get(url))
+    except InvalidInput as error:
+        raise OAuthError(
+            "invalid_client",
+            f"the client's metadata at {url} cannot be used: {error.message}. "
+            "Try again, or connect with an API key.",
+        ) from None
+
+
+def _read_document(url: str, body: bytes) -> Metadata:
+    try:
+        given = json.loads(body)
+    except (ValueError, RecursionError):
+        raise InvalidInput("it is not JSON") from None
+    document = _Document.parse(given)
+    if document.client_id != url:
+        raise InvalidInput("its client_id is not its own URL")
+    methods = {document.token_endpoint_auth_method, *document.token_endpoint_auth_methods_supported}
+    if "none" not in methods or "client_secret" in given:
+        raise InvalidInput("it must describe a public client, with the auth method none")
+    return document
+
+
+async def _stored(services: Services, client_id: str) -> Row | None:
+    if not _CLIENT_ID.fullmatch(client_id):
+        return None
+    async with services.db.connection() as conn:
+        return await conn.fetchrow(
+            "SELECT *, updated_at + $2::interval > now() AS fresh FROM oauth_clients WHERE id = $1",
+            client_id,
+            DOCUMENT_FRESH_FOR,
+        )
+
+
+async def _save(
+    services: Services, client_id: str, metadata: Metadata, *, secret: str | None = None
+) -> Client:
+    async with services.db.connection() as conn:
+        row = await fetch_one(
+            conn,
+            """INSERT INTO oauth_clients (id, name, redirect_uris, secret_hash)
+               VALUES ($1, $2, $3, $4) ON CONFLICT (id)
+               DO UPDATE SET name = $2, redirect_uris = $3, updated_at = now() RETURNING *""",
+            client_id,
+            metadata.name,
+            metadata.redirect_uris,
+            secret and hash_secret(secret),
+        )
+        await conn.execute(
+            """DELETE FROM oauth_clients WHERE id IN (
+                   SELECT id FROM oauth_clients c
+                   WHERE last_used_at IS NULL AND updated_at <= (
+                           SELECT updated_at FROM oauth_clients WHERE last_used_at IS NULL
+                           ORDER BY updated_at DESC OFFSET $1 LIMIT 1)
+                     AND NOT EXISTS (SELECT FROM oauth_grants WHERE client_id = c.id)
+                   FOR UPDATE SKIP LOCKED)""",
+            MAX_UNUSED,
+        )
+    return Client.from_row(row)

@@ -1,0 +1,158 @@
+"""The token endpoint: codes and refresh tokens become access tokens. And revocation."""
+
+import base64
+import hashlib
+import re
+import secrets
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from typing import Any
+from uuid import UUID
+
+from memhold.accounts.oauth.authorization import check_resource
+from memhold.accounts.oauth.clients import GRANT_TYPES, Client
+from memhold.accounts.oauth.errors import OAuthError
+from memhold.authz.identity import credentials, signing, tokens
+from memhold.authz.identity.credentials import hash_secret, same_secret
+from memhold.authz.subject import Subject
+from memhold.core.services import Services
+from memhold.core.tx import Tx, system_transaction
+
+# A grant ends once its client has not refreshed for this long.
+IDLE_LIFETIME = timedelta(days=90)
+# Processes of one client share a refresh token, and often all use it at the same moment.
+REUSE_GRACE = timedelta(seconds=30)
+
+_VERIFIER = re.compile(r"[A-Za-z0-9._~-]{43,128}")
+
+
+@dataclass(frozen=True)
+class _Claim:
+    """What a code or a refresh token entitles its bearer to."""
+
+    grant: Subject
+    # It was spent already, so one of its two bearers is a thief.
+    replayed: bool
+
+
+async def exchange(
+    services: Services, client: Client, given: Mapping[str, str], *, base_url: str
+) -> dict[str, Any]:
+    grant_type = _required(given, "grant_type")
+    if grant_type not in GRANT_TYPES:
+        raise OAuthError("unsupported_grant_type", f"use one of {', '.join(GRANT_TYPES)}.")
+    check_resource(given.get("resource"), base_url)
+    spend = _spend_code if grant_type == "authorization_code" else _spend_refresh_token
+    async with system_transaction(services) as tx:
+        claim = await spend(tx, client, given)
+        if not claim.replayed:
+            return await _issue(tx, client, claim.grant, base_url=base_url)
+        await end(tx, claim.grant, reason=f"its {grant_type} was used twice")
+    raise _invalid_grant("this was used before, so the grant is revoked")
+
+
+async def revoke(services: Services, client: Client, token: str, *, base_url: str) -> None:
+    """RFC 7009. Either kind of token ends its whole grant; an unknown one is no error."""
+    async with system_transaction(services) as tx:
+        bearer = await tokens.by_token(tx.conn, token, base_url=base_url)
+        grant_id = await tx.conn.fetchval(
+            """SELECT id FROM oauth_grants WHERE client_id = $1 AND id = coalesce(
+                   $2, (SELECT grant_id FROM refresh_tokens WHERE token_hash = $3))""",
+            client.id,
+            bearer and bearer.credential_id,
+            hash_secret(token),
+        )
+        if grant_id and (grant := await credentials.by_id(tx.conn, grant_id)):
+            await end(tx, grant, reason="its client asked")
+
+
+async def end(tx: Tx, grant: Subject, *, reason: str | None = None) -> None:
+    assert grant.credential_id
+    await credentials.revoke(tx.conn, grant.credential_id)
+    await tx.audit("revoke_connection", grant.credential, tenant_id=grant.home, reason=reason)
+
+
+async def _spend_code(tx: Tx, client: Client, given: Mapping[str, str]) -> _Claim:
+    code, verifier = _required(given, "code"), _required(given, "code_verifier")
+    row = await tx.conn.fetchrow(
+        """SELECT g.* FROM credentials c JOIN oauth_grants g USING (id)
+           WHERE g.code_hash = $1 AND g.client_id = $2 FOR NO KEY UPDATE""",
+        hash_secret(code),
+        client.id,
+    )
+    if row is None:
+        raise _invalid_grant("this code is unknown")
+    if not (_VERIFIER.fullmatch(verifier) and same_secret(_s256(verifier), row["code_challenge"])):
+        raise _invalid_grant("the code_verifier does not match the code_challenge")
+    if (given.get("redirect_uri") or row["redirect_uri"]) != row["redirect_uri"]:
+        raise _invalid_grant("the code was issued for another redirect_uri")
+    await tx.conn.execute("UPDATE oauth_grants SET redeemed_at = now() WHERE id = $1", row["id"])
+    return _Claim(await _alive(tx, row["id"]), replayed=row["redeemed_at"] is not None)
+
+
+async def _spend_refresh_token(tx: Tx, client: Client, given: Mapping[str, str]) -> _Claim:
+    token_hash = hash_secret(_required(given, "refresh_token"))
+    grant_id = await tx.conn.fetchval(
+        """SELECT c.id FROM credentials c JOIN oauth_grants g USING (id)
+           JOIN refresh_tokens t ON t.grant_id = g.id
+           WHERE t.token_hash = $1 AND g.client_id = $2 AND t.expires_at > now()
+           FOR NO KEY UPDATE OF c""",
+        token_hash,
+        client.id,
+    )
+    if grant_id is None:
+        raise _invalid_grant("this refresh token is unknown or has expired")
+    grant = await _alive(tx, grant_id)
+    replayed = await tx.conn.fetchval(
+        """UPDATE refresh_tokens SET used_at = coalesce(used_at, now()) WHERE token_hash = $1
+           RETURNING used_at + $2::interval < now()""",
+        token_hash,
+        REUSE_GRACE,
+    )
+    if (scopes := given.get("scope", "").split()) and tokens.ADMIN_SCOPE not in scopes:
+        grant = replace(grant, may_administer=False)
+    return _Claim(grant, replayed=replayed)
+
+
+async def _alive(tx: Tx, grant_id: UUID) -> Subject:
+    if grant := await credentials.by_id(tx.conn, grant_id):
+        return grant
+    raise _invalid_grant("this grant has expired or was revoked")
+
+
+async def _issue(tx: Tx, client: Client, grant: Subject, *, base_url: str) -> dict[str, Any]:
+    refresh_token = secrets.token_urlsafe(32)
+    await tx.conn.execute(
+        """WITH extended AS (UPDATE credentials SET expires_at = now() + $3 WHERE id = $2),
+                in_use AS (UPDATE oauth_clients SET last_used_at = now() WHERE id = $4)
+           INSERT INTO refresh_tokens VALUES ($1, $2, now() + $3)""",
+        hash_secret(refresh_token),
+        grant.credential_id,
+        IDLE_LIFETIME,
+        client.id,
+    )
+    master_key = tx.services.settings.master_key()
+    return {
+        "access_token": await tokens.mint(
+            tx.conn, grant, client_id=client.id, base_url=base_url, master_key=master_key
+        ),
+        "token_type": "Bearer",
+        "expires_in": int(signing.TOKEN_LIFETIME.total_seconds()),
+        "refresh_token": refresh_token,
+        "scope": tokens.scope_of(may_administer=grant.may_administer),
+    }
+
+
+def _s256(verifier: str) -> str:
+    return base64.urlsafe_b64encode(hashlib.sha256(verifier.encode()).digest()).decode().rstrip("=")
+
+
+def _required(given: Mapping[str, str], name: str) -> str:
+    if value := given.get(name):
+        return value
+    raise OAuthError("invalid_request", f"{name} is required, in a form-encoded body.")
+
+
+def _invalid_grant(cause: str) -> OAuthError:
+    return OAuthError("invalid_grant", f"{cause}. Authorize again.")

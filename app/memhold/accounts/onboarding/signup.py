@@ -1,0 +1,128 @@
+"""From an identity provider's claims to a user, who is made if the signup gate allows."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Self
+
+from pydantic import Field, StringConstraints
+
+from memhold.accounts import admins, groups, users
+from memhold.accounts.onboarding import personal
+from memhold.core.schemas import Arguments, Email
+from memhold.core.tx import Tx
+from memhold.db.sql import Row
+from memhold.errors import Forbidden, InvalidInput
+
+MAX_GROUPS = 1000
+
+Claim = Annotated[str, StringConstraints(min_length=1, max_length=500)]
+
+
+class Person(Arguments):
+    """Is their issuer and subject. The email only finds their user, the first time."""
+
+    issuer: Claim
+    subject: Claim
+    email: Email
+    name: str = ""
+    hosted_domain: str = ""
+    # None if groups are not taken from the provider.
+    groups: Annotated[list[Claim], Field(max_length=MAX_GROUPS)] | None = None
+
+    @classmethod
+    def from_claims(cls, claims: Mapping[str, Any], *, groups_claim: str | None) -> Self:
+        email = str(claims.get("email") or "")
+        # Microsoft Entra says the same in xms_edov.
+        verified = claims.get("email_verified", claims.get("xms_edov"))
+        if not email or str(verified).lower() not in ("true", "1"):
+            raise Forbidden("your provider has not verified your email. Verify it there first.")
+        # Such as the Kelvin sign, which in lower case would be someone else's `k`.
+        if any(letter not in (letter.lower(), letter.lower().upper()) for letter in email):
+            raise Forbidden("your email has a letter that passes for another. Use a plain one.")
+        given = {
+            "issuer": claims["iss"],
+            "subject": claims["sub"],
+            "email": email,
+            "name": claims.get("name"),
+            "hosted_domain": claims.get("hd"),
+            "groups": groups_claim and (_claim_at(claims, groups_claim) or []),
+        }
+        try:
+            return cls.parse(given)
+        except InvalidInput as error:
+            raise Forbidden(
+                f"your provider's claims cannot be used ({error.message}). Tell an admin."
+            ) from None
+
+
+async def admit(tx: Tx, person: Person) -> Row:
+    """The person's row of `users`."""
+    # Two tabs may finish a first sign-in at the same moment.
+    await tx.conn.execute("SELECT pg_advisory_xact_lock(hashtext($1))", f"signup {person.email}")
+    user = await tx.conn.fetchrow(
+        """SELECT u.* FROM identities i JOIN users u ON u.id = i.user_id
+           WHERE (i.issuer, i.subject) = ($1, $2) FOR KEY SHARE OF u""",
+        person.issuer,
+        person.subject,
+    ) or await _link(tx, person)
+    if person.groups is not None:
+        await groups.replace_provider_groups(tx, user["id"], person.groups)
+    return user
+
+
+async def _link(tx: Tx, person: Person) -> Row:
+    known = await tx.conn.fetchrow(
+        "SELECT * FROM users WHERE email = $1 FOR KEY SHARE", person.email
+    )
+    user = known or await _sign_up(tx, person)
+    if await tx.conn.fetchval(
+        "SELECT true FROM identities WHERE (user_id, issuer) = ($1, $2)", user["id"], person.issuer
+    ):
+        raise Forbidden(
+            f"{person.email} is linked to another account at your provider. "
+            "Sign in with that one, or ask an admin."
+        )
+    await tx.conn.execute(
+        """INSERT INTO identities (issuer, subject, user_id, linked_email) VALUES ($1, $2, $3, $4)
+           ON CONFLICT (issuer, subject) DO UPDATE SET user_id = $3, linked_email = $4""",
+        person.issuer,
+        person.subject,
+        user["id"],
+        person.email,
+    )
+    await tx.audit("link_identity", f"user:{user['id']}", tenant_id=user["tenant_id"])
+    return user
+
+
+async def _sign_up(tx: Tx, person: Person) -> Row:
+    if await users.is_barred(tx, person.email) or await _was_revoked(tx, person):
+        raise Forbidden("your access was revoked. Ask an admin to add you again.")
+    local_part, _, domain = person.email.partition("@")
+    allowed = {entry.removeprefix("@") for entry in tx.live.signup_allowed_domains}
+    inside = not allowed or allowed & {domain, person.hosted_domain.lower()}
+    if not (inside and await admins.any_exists(tx.conn)):
+        raise Forbidden(f"{person.email} may not sign up here. Ask an admin to add you.")
+    name = " ".join(person.name.split()) or local_part
+    tenant = await personal.create_tenant(tx, name=name, email=person.email)
+    await users.create(tx, email=person.email, tenant_id=tenant.id, role="owner")
+    return await users.find(tx, person.email)
+
+
+async def _was_revoked(tx: Tx, person: Person) -> bool:
+    """Giving their former address to a new user lifts its bar, but not theirs."""
+    return bool(
+        await tx.conn.fetchval(
+            """SELECT true FROM identities WHERE (issuer, subject) = ($1, $2) AND linked_email IN (
+                   SELECT email FROM barred_emails UNION ALL SELECT email FROM users)""",
+            person.issuer,
+            person.subject,
+        )
+    )
+
+
+def _claim_at(claims: Mapping[str, Any], path: str) -> Any:
+    """A claim's own name may hold dots, as a URL does, so the whole name is tried first."""
+    if path in claims:
+        return claims[path]
+    head, _, rest = path.partition(".")
+    inner = claims.get(head)
+    return _claim_at(inner, rest) if isinstance(inner, dict) else None

@@ -1,1 +1,0 @@
-"""What matters now: use, priority, the hot cache and mined patterns."""

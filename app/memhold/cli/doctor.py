@@ -1,0 +1,180 @@
+"""Looks at each part that the server depends on, and says what to do about those that ail."""
+
+import shutil
+from collections.abc import AsyncIterator, Awaitable, Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import BaseModel
+
+from memhold.accounts import admins
+from memhold.authz.identity import signing
+from memhold.authz.identity.settings import SignInSettings
+from memhold.core.services import Services, open_services
+from memhold.core.tx import system_transaction
+from memhold.db.migrate import latest_revision
+from memhold.db.sql import fetch_one
+from memhold.errors import MemholdError
+from memhold.server.http.buckets import SharedBuckets
+from memhold.settings.boot import Settings, from_environment, is_loopback
+from memhold.settings.live import VARIABLES, initial_settings, variables_given
+from memhold.usage.gauges import read_backlog
+
+LOW_DISK_BYTES = 2**30
+LONG_WAIT_SECONDS = 600
+
+Status = Literal["ok", "warn", "fail"]
+Verdict = tuple[Status, str]
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: str
+    status: Status
+    message: str
+
+
+async def examine() -> AsyncIterator[Finding]:
+    try:
+        async with open_services(from_environment(Settings)) as services:
+            for name, check in _CHECKS.items():
+                try:
+                    yield Finding(name, *await check(services))
+                except MemholdError as error:
+                    yield Finding(name, "fail", str(error))
+    except MemholdError as error:
+        yield Finding("start-up", "fail", str(error))
+
+
+async def _database(services: Services) -> Verdict:
+    async with services.db.connection() as conn:
+        row = await fetch_one(
+            conn,
+            """SELECT split_part(current_setting('server_version'), ' ', 1) AS version, extversion,
+                      current_setting('fsync')::boolean
+                      AND current_setting('synchronous_commit') <> 'off' AS durable,
+                      pg_size_pretty(pg_database_size(current_database())) AS size
+               FROM pg_extension WHERE extname = 'vector'""",
+        )
+    if not row["durable"]:
+        return "warn", "A crash can lose acknowledged writes. Turn fsync and synchronous_commit on."
+    return "ok", (
+        f"PostgreSQL {row['version']}, pgvector {row['extversion']}, "
+        f"schema {latest_revision()}, {row['size']}."
+    )
+
+
+async def _row_security(services: Services) -> Verdict:
+    async with services.db.connection() as conn:
+        protected = await conn.fetchval(
+            """SELECT bool_and(relrowsecurity AND relforcerowsecurity) FROM pg_class
+               WHERE oid IN (SELECT polrelid FROM pg_policy)
+                 AND relnamespace = current_schema::regnamespace"""
+        )
+    if not protected:
+        return "fail", "It is off for a table that has policies. ENABLE and FORCE it there again."
+    return "ok", "Enforced on every table that has policies."
+
+
+async def _disk(services: Services) -> Verdict:
+    if services.settings.database_url:
+        return "ok", "The notes are on the database's host, which is not looked at."
+    folder = services.settings.memory_data_dir
+    free = shutil.disk_usage(folder).free
+    if free < LOW_DISK_BYTES:
+        return "warn", f"Only {free // 2**20} MiB are free in {folder}. Make room."
+    return "ok", f"{free / 2**30:.0f} GiB are free in {folder}."
+
+
+async def _embeddings(services: Services) -> Verdict:
+    model = await services.models.active()
+    if not model.space.has_vectors:
+        return "ok", "None: search goes by keywords alone."
+    await model.embedder.embed_query("a check of health")
+    return "ok", f"{model.space.identity} answers."
+
+
+class _Pong(BaseModel):
+    word: str
+
+
+async def _language_model(services: Services) -> Verdict:
+    if services.llm is None:
+        return "ok", "None is configured, and none is needed."
+    await services.llm.ask(_Pong, instructions="Repeat the word.", prompt="pong", max_tokens=32)
+    return "ok", f"{services.llm.model} answers."
+
+
+async def _jobs(services: Services) -> Verdict:
+    backlog = await read_backlog(services)
+    state = (
+        f"{sum(backlog.jobs.values())} queued; "
+        f"{backlog.pending_embeddings} sections wait for their vectors."
+    )
+    if backlog.longest_wait_seconds > LONG_WAIT_SECONDS:
+        waited = f"One has waited {backlog.longest_wait_seconds / 60:.0f} minutes."
+        return "warn", f"{state} {waited} Start `memhold serve`, or read its log."
+    return "ok", state
+
+
+async def _admin(services: Services) -> Verdict:
+    if services.settings.memory_reset:
+        return "warn", "MEMORY_RESET will remove every system admin at the next start. Unset it."
+    async with services.db.connection() as conn:
+        if not await admins.any_exists(conn):
+            return "warn", "There is no system admin. Run `memhold bootstrap`."
+    return "ok", "A system admin exists."
+
+
+async def _sign_in(services: Services) -> Verdict:
+    settings, provider = services.settings, from_environment(SignInSettings).provider()
+    if not settings.base_url or (provider and not settings.public_base_url):
+        return "fail" if provider else "warn", "OAuth is off until PUBLIC_BASE_URL is set."
+    async with system_transaction(services) as tx:
+        await signing.current(tx.conn, settings.master_key())
+    if provider and not services.live.current.signup_allowed_domains:
+        return "warn", f"Anyone at {provider.name} can sign up. Set signup_allowed_domains."
+    return "ok", f"At {settings.base_url}, with {provider.name if provider else 'API keys'}."
+
+
+async def _rate_limits(services: Services) -> Verdict:
+    settings, live = services.settings, services.live.current
+    if url := settings.rate_limit_storage_url:
+        buckets = SharedBuckets(url.get_secret_value())
+        answers = await buckets.answers()
+        await buckets.close()
+        if not answers:
+            return "fail", "The store does not answer. Start it, or correct RATE_LIMIT_STORAGE_URL."
+    if not (live.rate_limit_rps and live.rate_limit_burst):
+        return "ok" if is_loopback(settings.host) else "warn", "They are off: see rate_limit_rps."
+    if (settings.base_url or "").startswith("https:") and not live.rate_limit_trusted_proxy_depth:
+        return "warn", (
+            "All who sign in through the proxy share its address. "
+            "Run `memhold config set rate_limit_trusted_proxy_depth=1`."
+        )
+    return "ok", f"{live.rate_limit_rps:g} a second, {'shared' if url else 'for each process'}."
+
+
+async def _live_settings(services: Services) -> Verdict:
+    wished, stored = initial_settings(), services.live.current
+    ignored = [name for name in variables_given() if getattr(wished, name) != getattr(stored, name)]
+    if ignored:
+        return "warn", (
+            f"Stored values win over {', '.join(VARIABLES[name] for name in ignored)}. "
+            f"To change them, run `memhold config set {ignored[0]}=...`."
+        )
+    return "ok", "No variable is overridden by a stored value."
+
+
+_CHECKS: dict[str, Callable[[Services], Awaitable[Verdict]]] = {
+    "database": _database,
+    "row security": _row_security,
+    "disk": _disk,
+    "embeddings": _embeddings,
+    "language model": _language_model,
+    "jobs": _jobs,
+    "admin": _admin,
+    "sign-in": _sign_in,
+    "rate limits": _rate_limits,
+    "live settings": _live_settings,
+}

@@ -1,0 +1,132 @@
+"""Runs queued jobs in this process, retries failed ones, and queues the scheduled ones."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
+from datetime import timedelta
+from typing import Any
+
+import asyncpg
+import structlog
+from pgqueuer import Queries, QueueManager
+from pgqueuer.domain.errors import RetryRequested
+from pgqueuer.domain.models import Job as QueuedJob
+
+from memhold import metrics
+from memhold.core.jobs.job import Job
+from memhold.core.services import Services
+from memhold.errors import MemholdError, Unavailable
+
+POLL = timedelta(seconds=2)
+# A job whose process was killed is picked up again after this long.
+HEARTBEAT_TIMEOUT = timedelta(seconds=15)
+LONGEST_BACK_OFF = timedelta(minutes=5)
+# An outage is waited out for as long as it lasts; any other failure is given up in the end.
+MAX_ATTEMPTS = 12
+SCHEDULE_SECONDS = 15.0
+
+log = structlog.get_logger(__name__)
+
+
+@asynccontextmanager
+async def running_jobs(services: Services, jobs: Sequence[Job[Any]]) -> AsyncIterator[None]:
+    """On leaving, jobs that are under way go back to the queue."""
+    stopping = asyncio.Event()
+    worker = asyncio.create_task(_work(services, jobs, stopping))
+    scheduler = asyncio.create_task(_schedule(services, jobs, stopping))
+    try:
+        yield
+    finally:
+        stopping.set()
+        await asyncio.gather(worker, scheduler)
+
+
+def back_off(attempts: int) -> timedelta:
+    return min(timedelta(seconds=1 << min(attempts, 16)), LONGEST_BACK_OFF)
+
+
+async def _work(services: Services, jobs: Sequence[Job[Any]], stopping: asyncio.Event) -> None:
+    while not stopping.is_set():
+        try:
+            await _work_on_one_connection(services, jobs, stopping)
+        except Exception as error:
+            log.warning("the job queue is away; reconnecting", cause=repr(error))
+            await _pause(POLL.total_seconds(), stopping)
+
+
+async def _work_on_one_connection(
+    services: Services, jobs: Sequence[Job[Any]], stopping: asyncio.Event
+) -> None:
+    conn = await asyncpg.connect(**services.db.arguments)
+    manager = QueueManager(Queries.from_asyncpg_connection(conn))
+    conn.add_termination_listener(lambda _: manager.shutdown.set())
+    relay = asyncio.create_task(stopping.wait())
+    relay.add_done_callback(lambda _: manager.shutdown.set())
+    for job in jobs:
+        register = manager.entrypoint(job.name, concurrency_limit=job.concurrency(services))
+        register(_entrypoint(services, job, manager.shutdown))
+    try:
+        await manager.run(dequeue_timeout=POLL, heartbeat_timeout=HEARTBEAT_TIMEOUT)
+    finally:
+        relay.cancel()
+        await conn.close()
+
+
+def _entrypoint(
+    services: Services, job: Job[Any], shutdown: asyncio.Event
+) -> Callable[[QueuedJob], Awaitable[None]]:
+    async def attempt(queued: QueuedJob) -> None:
+        payload = job.payload.model_validate_json(queued.payload or b"{}")
+        work = asyncio.ensure_future(job.handler(services, payload))
+        stop = asyncio.ensure_future(shutdown.wait())
+        await asyncio.wait([work, stop], return_when=asyncio.FIRST_COMPLETED)
+        stop.cancel()
+        if work.cancel():
+            await asyncio.wait([work])
+            raise RetryRequested(reason="shutting down")
+        metrics.JOBS.labels(job.name, "failed" if work.exception() else "ok").inc()
+        # The queue stores tracebacks, which could quote a note; so none is passed on.
+        if (error := work.exception()) and _should_retry(job, queued.attempts, error):
+            raise RetryRequested(back_off(queued.attempts))
+
+    return attempt
+
+
+def _should_retry(job: Job[Any], attempts: int, error: BaseException) -> bool:
+    retry = isinstance(error, Unavailable) or attempts + 1 < MAX_ATTEMPTS
+    if isinstance(error, MemholdError):
+        log.warning("job failed", job=job.name, retry=retry, cause=str(error))
+    else:
+        log.error("job failed", job=job.name, retry=retry, exc_info=error)
+    return retry
+
+
+async def _schedule(services: Services, jobs: Sequence[Job[Any]], stopping: asyncio.Event) -> None:
+    booting = True
+    while not stopping.is_set():
+        try:
+            for job in jobs:
+                if (interval := job.due_after(services.live.current, booting=booting)) is not None:
+                    await enqueue_if_due(services, job, interval)
+            booting = False
+        except (Unavailable, asyncpg.PostgresError) as error:
+            log.warning("scheduled jobs could not be queued", cause=repr(error))
+        await _pause(SCHEDULE_SECONDS, stopping)
+
+
+async def enqueue_if_due(services: Services, job: Job[Any], interval: timedelta) -> None:
+    """Only the replica that moves the job's row forward queues it."""
+    async with services.db.transaction() as conn:
+        if await conn.fetchval(
+            """INSERT INTO schedules AS s VALUES ($1, now())
+               ON CONFLICT (job) DO UPDATE SET last_run_at = now()
+               WHERE s.last_run_at + $2::interval <= now() RETURNING true""",
+            job.name,
+            interval,
+        ):
+            await job.enqueue(conn, job.payload(), unless_queued="scheduled")
+
+
+async def _pause(seconds: float, stopping: asyncio.Event) -> None:
+    with suppress(TimeoutError):
+        await asyncio.wait_for(stopping.wait(), seconds)

@@ -1,0 +1,119 @@
+"""A transaction that knows who is calling and what they may reach."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from uuid import UUID
+
+from memhold.authz.check import check
+from memhold.authz.readable import Readable, readable_set
+from memhold.authz.subject import SYSTEM_JOB, Subject
+from memhold.authz.tuples import Ref
+from memhold.core.services import Services
+from memhold.db.database import Scope
+from memhold.db.sql import Connection, Row
+from memhold.errors import NotFound
+from memhold.settings.live import LiveSettings
+
+# The audit log's tenant for what concerns the whole instance, such as groups and settings.
+INSTANCE = UUID(int=0)
+
+
+@dataclass(frozen=True)
+class Target:
+    """What an access rule admitted the caller to."""
+
+    tenant_id: UUID | None = None
+    document_id: UUID | None = None
+
+
+@dataclass(kw_only=True)
+class Tx:
+    conn: Connection
+    services: Services
+    subject: Subject
+    # Already narrowed to the tenant that the call names, if it names one.
+    readable: Readable
+    writes: bool
+    target: Target = field(default_factory=Target)
+    # In a write, the row of the target's tenant.
+    held_tenant: Row | None = None
+    # Keys of jobs queued so far, so that a batch of writes asks for each only once.
+    queued: set[str] = field(default_factory=set)
+
+    @property
+    def live(self) -> LiveSettings:
+        return self.services.live.current
+
+    @property
+    def tenant_id(self) -> UUID:
+        assert self.target.tenant_id, "this operation's rule names no tenant"
+        return self.target.tenant_id
+
+    @property
+    def document_id(self) -> UUID:
+        assert self.target.document_id, "this operation's rule names no document"
+        return self.target.document_id
+
+    async def can(self, relation: str, target: Ref) -> bool:
+        return await check(self.conn, self.subject, relation, target)
+
+    async def audit(
+        self, action: str, target: str, *, tenant_id: UUID, reason: str | None = None
+    ) -> None:
+        """`target` names what was acted on. It never holds note text."""
+        # An audited read must wait for the disk like a write.
+        await self.conn.execute(
+            """INSERT INTO audit_log (tenant_id, actor, credential, action, target, reason)
+               SELECT $1, actor_name($2), $3, $4, $5, $6
+               FROM set_config('synchronous_commit', NULL, true)""",
+            tenant_id,
+            self.subject.id,
+            self.subject.credential,
+            action,
+            target,
+            reason,
+        )
+
+    async def hold_tenant(self) -> None:
+        """A write ends before its tenant's deletion begins, or else waits and finds it gone."""
+        self.held_tenant = await self.conn.fetchrow(
+            "SELECT * FROM tenants WHERE id = $1 FOR KEY SHARE", self.tenant_id
+        )
+        if not self.held_tenant:
+            raise NotFound("the tenant has just been deleted. Use another one.")
+
+    async def apply_scope(self) -> None:
+        """Tells row-level security what may be read, and that only the target may change."""
+        writable = [self.target.tenant_id] if self.writes and self.target.tenant_id else []
+        scope = Scope(
+            subject_id=self.subject.id,
+            operator=self.subject.operator,
+            readable=[*self.readable.tenants, *([INSTANCE] if self.readable.system_admin else [])],
+            shared=self.readable.shared,
+            writable=writable,
+            durable=self.writes,
+        )
+        await self.services.db.set_scope(self.conn, scope)
+
+
+@asynccontextmanager
+async def begin(
+    services: Services, subject: Subject, *, tenant_id: UUID | None, writes: bool
+) -> AsyncIterator[Tx]:
+    """Readers see one snapshot. Nothing is writable until a rule has set the target."""
+    async with services.db.transaction(snapshot=not writes, tenant_id=subject.home) as conn:
+        readable = (await readable_set(conn, subject, tenant_id)).within(tenant_id)
+        tx = Tx(conn=conn, services=services, subject=subject, readable=readable, writes=writes)
+        await tx.apply_scope()
+        yield tx
+
+
+@asynccontextmanager
+async def system_transaction(
+    services: Services, tenant_id: UUID | None = None
+) -> AsyncIterator[Tx]:
+    """For upkeep that no caller asked for. It sees every tenant's rows."""
+    async with begin(services, SYSTEM_JOB, tenant_id=tenant_id, writes=True) as tx:
+        tx.target = Target(tenant_id)
+        yield tx

@@ -1,0 +1,1 @@
+"""Tidying a whole tenant: consolidation, decay, cleanup and reflection."""

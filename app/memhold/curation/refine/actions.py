@@ -1,0 +1,117 @@
+"""What the four operations of refinement share: their arguments, their scope and their report."""
+
+from dataclasses import dataclass, field
+from typing import Annotated, Literal
+from uuid import UUID
+
+from pydantic import Field
+
+from memhold.core.operation import Call
+from memhold.core.schemas import Maybe, Result
+from memhold.core.tx import Tx
+from memhold.db.sql import Params, Row
+from memhold.derived.assistant import Guidance
+from memhold.index.corpus import Corpus
+from memhold.storage.results import IfSet
+from memhold.storage.selectors import QueryText, Selectors
+
+MAX_BUDGET = 1000
+# Notes compared with each other in one call.
+MAX_COMPARED = 2000
+
+
+class RefineMemories(Selectors):
+    operation: Literal["consolidation", "decay", "cleanup", "reflection"]
+    query: QueryText | None = None
+    ids: Annotated[list[UUID], Field(max_length=MAX_BUDGET)] | None = None
+    budget: int = Field(100, ge=1, le=MAX_BUDGET, description="Most actions to take")
+    dry_run: bool = True
+    guidance: Guidance | None = Field(None, description="For the LLM, if there is one")
+
+
+class Action(Result):
+    action: Literal[
+        "supersede", "queue_merge", "contradict", "demote", "report", "archive", "reflect"
+    ]
+    status: Literal["planned", "applied", "skipped", "reported"]
+    reason: str
+    # Of two, the first is the one that supersedes or contradicts.
+    document_ids: list[UUID]
+    paths: list[str]
+    similarity: Maybe[float] = None
+    priority: Maybe[float] = None
+    created_id: Maybe[UUID] = None
+    derived_by: Maybe[str] = None
+    section_ids: IfSet[list[UUID]] = Field(default_factory=list)
+
+    def skip(self, reason: str) -> None:
+        self.status, self.reason = "skipped", reason
+
+
+@dataclass(kw_only=True)
+class Run:
+    """One call of `refine_memories`."""
+
+    call: Call
+    args: RefineMemories
+    # From `ids` and `query`; None if neither narrows the scope.
+    only: list[UUID] | None
+    actions: list[Action] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def room(self) -> int:
+        return self.args.budget - len(self.actions)
+
+    def scope(self, tx: Tx) -> Corpus:
+        """Pinned, system and derived notes are outside it, so nothing can touch them."""
+        selected = self.args.in_target(tx)
+
+        def conditions(bind: Params) -> list[str]:
+            only = [] if self.only is None else [f"d.id = ANY ({bind(self.only, 'uuid[]')})"]
+            ordinary = "NOT d.pinned AND d.role IS DISTINCT FROM 'system' AND d.derived_by IS NULL"
+            return [*selected.narrowing(bind), *only, ordinary]
+
+        return Corpus(selected.readable, conditions)
+
+    async def newest(self, tx: Tx, condition: str) -> dict[UUID, Row]:
+        """The notes to compare: those in scope that meet a condition on `d`, newest first."""
+        bind = Params()
+        rows = await tx.conn.fetch(
+            f"""SELECT d.id, d.path, d.category, d.version FROM documents d
+                WHERE {self.scope(tx).documents(bind)} AND {condition}
+                ORDER BY d.occurred_at DESC, d.path LIMIT {MAX_COMPARED + 1}""",
+            *bind,
+        )
+        if len(rows) > MAX_COMPARED:
+            self.warnings.append(
+                f"Only the newest {MAX_COMPARED:,} notes were compared by meaning. "
+                "Reach the others with selectors, such as category or date_to."
+            )
+        return {row["id"]: row for row in rows[:MAX_COMPARED]}
+
+    def plan(self, action: str, notes: list[Row], reason: str, **details: object) -> Action:
+        fields = {"action": action, "status": "planned", "reason": reason}
+        ends = {"document_ids": [n["id"] for n in notes], "paths": [n["path"] for n in notes]}
+        self.actions.append(Action.model_validate(fields | ends | details))
+        return self.actions[-1]
+
+
+async def unchanged(tx: Tx, notes: list[Row]) -> set[UUID]:
+    """Locks the notes, and says which are still at the version that was planned for."""
+    rows = await tx.conn.fetch(
+        """SELECT d.id FROM documents d
+           JOIN unnest($2::uuid[], $3::integer[]) seen (id, version) USING (id, version)
+           WHERE d.tenant_id = $1 ORDER BY d.id FOR NO KEY UPDATE OF d""",
+        tx.tenant_id,
+        [note["id"] for note in notes],
+        [note["version"] for note in notes],
+    )
+    return {row["id"] for row in rows}
+
+
+async def record(tx: Tx, action: Action) -> None:
+    """Marks an action as applied, in the report and in the audit log."""
+    action.status = "applied"
+    target = " ".join(f"document:{key}" for key in action.document_ids)
+    await tx.audit(f"refine_{action.action}", target, tenant_id=tx.tenant_id)

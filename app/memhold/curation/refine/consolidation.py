@@ -1,0 +1,167 @@
+"""Consolidation: copies give way to the newest, and near copies are put before a person."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+from uuid import UUID
+
+from pydantic import BaseModel
+
+from memhold.core.tx import Tx
+from memhold.curation import queue
+from memhold.curation.refine.actions import Action, Run, record, unchanged
+from memhold.db.sql import Params, Row
+from memhold.derived import passages
+from memhold.derived.assistant import Line, PassageNumber, Reading, asking_for, assistant_for
+from memhold.errors import Unavailable
+from memhold.ranking import grouping
+from memhold.storage import links
+
+LEAST_SIMILARITY = 0.85
+PAIRS_READ_BY_THE_MODEL = 10
+
+# Journals repeat themselves by nature.
+_COMPARABLE = "d.doc_type <> 'journal'"
+
+
+class Pair(NamedTuple):
+    newer: Row
+    older: Row
+    similarity: float
+
+    @property
+    def ids(self) -> tuple[UUID, UUID]:
+        return self.newer["id"], self.older["id"]
+
+    @property
+    def notes(self) -> list[Row]:
+        return [self.newer, self.older]
+
+
+class Contradiction(BaseModel):
+    first: PassageNumber
+    second: PassageNumber
+    reason: Line
+
+
+class Contradictions(BaseModel):
+    contradictions: list[Contradiction] = asking_for(0, PAIRS_READ_BY_THE_MODEL)
+
+
+async def consolidate(run: Run) -> None:
+    model = await run.call.services.models.active()
+    async with run.call.transaction() as tx:
+        copies = await _copies(tx, run)
+        notes = await run.newest(tx, _COMPARABLE)
+        going = {pair.older["id"] for pair in copies}
+        vectors = await grouping.of_documents(tx, model, [key for key in notes if key not in going])
+        queued, disputed = await _known_pairs(tx, list(vectors))
+    clusters = await asyncio.to_thread(grouping.clusters, model, vectors, least=LEAST_SIMILARITY)
+    near = [
+        Pair(notes[cluster.leader], notes[other], similarity)
+        for cluster in clusters
+        for other, similarity in cluster.others.items()
+    ]
+    near.sort(key=lambda pair: (frozenset(pair.ids) in queued, -pair.similarity))
+
+    steps = [(run.plan("supersede", pair.notes, "identical text"), pair) for pair in copies]
+    for pair in near:
+        if run.room and frozenset(pair.ids) not in queued:
+            reason = "close in meaning; review it with get_cleanup_queue"
+            action = run.plan("queue_merge", pair.notes, reason, similarity=pair.similarity)
+            steps.append((action, pair))
+    undisputed = [pair for pair in near if frozenset(pair.ids) not in disputed]
+    steps += await _contradictions(run, undisputed[: min(run.room, PAIRS_READ_BY_THE_MODEL)])
+    if not run.args.dry_run:
+        async with run.call.transaction() as tx:
+            await _apply(tx, steps)
+
+
+async def _copies(tx: Tx, run: Run) -> list[Pair]:
+    """The same words about another owner or project say something else, so they are no copy."""
+    bind = Params()
+    rows = await tx.conn.fetch(
+        f"""WITH ranked AS (
+                SELECT d.id, d.path, d.version, d.expires_at, first_value(d.id) OVER (
+                    PARTITION BY sha256(convert_to(d.content, 'UTF8')), d.owner, d.project
+                    ORDER BY d.expires_at DESC NULLS FIRST, d.occurred_at DESC, d.path) AS keeper
+                FROM documents d WHERE {run.scope(tx).documents(bind)} AND {_COMPARABLE}
+            ), copies AS (
+                SELECT * FROM ranked WHERE id <> keeper ORDER BY path LIMIT {bind(run.room)})
+            SELECT * FROM copies
+            UNION ALL SELECT * FROM ranked WHERE id IN (SELECT keeper FROM copies) ORDER BY path""",
+        *bind,
+    )
+    by_id = {row["id"]: row for row in rows}
+    return [Pair(by_id[row["keeper"]], row, 1) for row in rows if row["id"] != row["keeper"]]
+
+
+async def _known_pairs(
+    tx: Tx, ids: Sequence[UUID]
+) -> tuple[set[frozenset[UUID]], set[frozenset[UUID]]]:
+    """Those that were ever in the cleanup queue, and those known to contradict each other."""
+    queued = await tx.conn.fetch(
+        "SELECT doc_a_id, doc_b_id FROM cleanup_pairs WHERE tenant_id = $1 AND doc_a_id = ANY ($2)",
+        tx.tenant_id,
+        ids,
+    )
+    disputed = await tx.conn.fetch(
+        """SELECT source_id, target_id FROM edges
+           WHERE tenant_id = $1 AND source_id = ANY ($2) AND edge_type = 'contradicts'""",
+        tx.tenant_id,
+        ids,
+    )
+    return set(map(frozenset, queued)), set(map(frozenset, disputed))
+
+
+async def _contradictions(run: Run, pairs: Sequence[Pair]) -> list[tuple[Action, Pair]]:
+    async with run.call.transaction() as tx:
+        if not (assistant := await assistant_for(tx, run.args.guidance)):
+            return []
+        reading = Reading(await passages.of_documents(tx, [k for p in pairs for k in p.ids]))
+    if not (asked := _numbered(pairs, reading)):
+        return []
+    task = "Name those of the pairs of passages that cannot both be true, if any, and say why."
+    try:
+        data = reading.data() | {"pairs": [sorted(numbers) for numbers in asked]}
+        reply = await assistant.ask(Contradictions, task, data)
+    except Unavailable as error:
+        run.warnings.append(f"No contradictions were looked for. {error.message}")
+        return []
+    steps = []
+    for found in reply.contradictions:
+        if pair := asked.pop(frozenset([found.first, found.second]), None):
+            cited = [reading.numbered[number].section_id for number in (found.first, found.second)]
+            action = run.plan(
+                "contradict",
+                pair.notes,
+                found.reason,
+                derived_by=assistant.model,
+                section_ids=cited,
+            )
+            steps.append((action, pair))
+    return steps
+
+
+def _numbered(pairs: Sequence[Pair], reading: Reading) -> dict[frozenset[int], Pair]:
+    numbers: Mapping[UUID, int] = {p.document_id: n for n, p in reading.numbered.items()}
+    readable = [pair for pair in pairs if numbers.keys() >= set(pair.ids)]
+    return {frozenset(numbers[key] for key in pair.ids): pair for pair in readable}
+
+
+async def _apply(tx: Tx, steps: Sequence[tuple[Action, Pair]]) -> None:
+    await links.one_superseder_at_a_time(tx)
+    same = await unchanged(tx, [note for _, pair in steps for note in pair.notes])
+    for action, pair in steps:
+        if not same.issuperset(pair.ids):
+            action.skip("one of the notes changed meanwhile")
+            continue
+        if action.action == "supersede":
+            await links.link(tx, *pair.ids, "supersedes")
+        elif action.action == "queue_merge":
+            await links.link(tx, *pair.ids, "relates_to", strength=pair.similarity, automatic=True)
+            await queue.add(tx, {pair.ids: pair.similarity})
+        else:
+            label = f"suggested by {action.derived_by}"
+            await links.link(tx, *pair.ids, "contradicts", label=label, automatic=True)
+        await record(tx, action)

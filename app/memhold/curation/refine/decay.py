@@ -1,0 +1,56 @@
+"""Decay and cleanup: what becomes of the notes that nobody needs any more."""
+
+from datetime import timedelta
+
+from memhold.authz import tuples
+from memhold.curation.refine.actions import Run, record
+from memhold.db.sql import Params
+from memhold.errors import Forbidden
+from memhold.storage import queries, writer
+from memhold.storage.priority import priority
+from memhold.usage import counts, hot
+
+LOW_PRIORITY = 0.2
+UNUSED = timedelta(days=90)
+
+
+async def decay(run: Run) -> None:
+    """Priority is worked out on each read, so there is nothing to lower: it is reported."""
+    async with run.call.transaction() as tx:
+        for note in await hot.idle(tx, run.scope(tx), limit=run.room):
+            action = run.plan("demote", [note], f"in your hot cache, idle for {hot.IDLE_DAYS} days")
+            if not run.args.dry_run:
+                await hot.mark(tx, note, hot=False)
+                await record(tx, action)
+        bind = Params()
+        for note in await tx.conn.fetch(
+            f"""SELECT d.id, d.path, round({priority(tx, bind)}::numeric, 3) AS priority
+                FROM documents d WHERE {run.scope(tx).documents(bind)}
+                ORDER BY priority, d.path LIMIT {bind(run.room)}""",
+            *bind,
+        ):
+            reason = "its priority for you now"
+            run.plan("report", [note], reason, status="reported", priority=note["priority"])
+
+
+async def cleanup(run: Run) -> None:
+    async with run.call.transaction() as tx:
+        if not await tx.can("manager", tuples.tenant(tx.tenant_id)):
+            raise Forbidden("cleanup needs the manager relation on the tenant. Ask its manager.")
+        bind = Params()
+        worth = priority(tx, bind)
+        # A note younger than the period has not had its chance to be used.
+        for note in await tx.conn.fetch(
+            f"""SELECT {queries.INFO}, round({worth}::numeric, 3) AS priority
+                FROM {queries.DOCUMENTS} WHERE {run.scope(tx).documents(bind)}
+                  AND d.occurred_at < now() - {bind(UNUSED, "interval")}
+                  AND NOT {counts.used_within(bind, UNUSED)} AND {worth} < {LOW_PRIORITY}
+                ORDER BY priority, d.path LIMIT {bind(run.room)}
+                {"" if run.args.dry_run else "FOR NO KEY UPDATE OF d SKIP LOCKED"}""",
+            *bind,
+        ):
+            reason = f"priority under {LOW_PRIORITY}, and nobody used it in {UNUSED.days} days"
+            action = run.plan("archive", [note], reason, priority=note["priority"])
+            if not run.args.dry_run:
+                await writer.retire(tx, note, "archived")
+                await record(tx, action)

@@ -1,0 +1,56 @@
+"""The operation that tidies a tenant's notes. It archives, and never deletes."""
+
+from uuid import UUID
+
+from memhold.core.operation import Call, Effect, staged_operation
+from memhold.core.rules import OnTenant
+from memhold.core.schemas import MAX_LIMIT, Result
+from memhold.curation.refine.actions import Action, RefineMemories, Run
+from memhold.curation.refine.consolidation import consolidate
+from memhold.curation.refine.decay import cleanup, decay
+from memhold.curation.refine.reflection import reflect
+from memhold.ranking import ranking
+from memhold.ranking.query import understanding
+from memhold.storage.results import IfSet
+
+_OPERATIONS = {
+    "consolidation": consolidate,
+    "decay": decay,
+    "cleanup": cleanup,
+    "reflection": reflect,
+}
+
+
+class Refined(Result):
+    operation: str
+    dry_run: bool
+    applied: int
+    actions: list[Action]
+    warnings: IfSet[list[str]]
+
+
+@staged_operation(access=OnTenant("member"), effect=Effect.DESTROY, toolset="curation")
+async def refine_memories(call: Call, args: RefineMemories) -> Refined:
+    """Tidy one tenant's notes; a preview unless dry_run=false. consolidation archives exact copies
+    and queues near ones for merging; decay reports priorities and demotes idle hot notes; cleanup
+    (managers) archives unused notes of low priority; reflection adds a derived note of quotations
+    for each group on one subject. Pinned and system notes are untouched."""
+    run = Run(call=call, args=args, only=args.ids)
+    if args.query:
+        run.only = await _matching(run, args.query)
+    await _OPERATIONS[args.operation](run)
+    if not run.room:
+        run.warnings.append("The budget is used up, so there may be more.")
+    return Refined(
+        operation=args.operation,
+        dry_run=args.dry_run,
+        applied=sum(action.status == "applied" for action in run.actions),
+        actions=run.actions,
+        warnings=run.warnings,
+    )
+
+
+async def _matching(run: Run, text: str) -> list[UUID]:
+    async with understanding(run.call, [text], run.scope) as (tx, (query,)):
+        hits = await ranking.rank(tx, query, limit=MAX_LIMIT)
+    return [hit.document_id for hit in hits if hit.relevance != "low"]

@@ -1,0 +1,1 @@
+"""What is made from notes: answers, summaries, annotations, facts and automatic links."""

@@ -1,0 +1,113 @@
+"""The text that may be repeated in an answer, a digest or a prompt. All of it is loaded here."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from uuid import UUID
+
+from memhold.core.schemas import Result
+from memhold.core.tx import Tx
+from memhold.db.sql import Params
+from memhold.index.corpus import Corpus
+from memhold.storage import previews, queries, staleness
+
+PASSAGE_CHARS = 2000
+SENTENCE_CHARS = 400
+
+_LINE = re.compile(r"[^\r\n]+")
+_NO_PROSE = re.compile(r"\s*(?:#{1,6}\s|```|~~~)")
+_MARKERS = re.compile(r"\s*(?:(?:[-*+>]|\d{1,3}[.)])\s+)*")
+_SENTENCE_END = re.compile(
+    r"(?<=[.!?])(?<!\b[A-Z]\.)(?<!\b(?:Dr|Mr|Ms|vs)\.)\s+(?![\sa-z])|(?<=[\u3002\uff01\uff1f])"
+)
+# Prose that an editor wrapped goes on in lower case.
+_WRAP = re.compile(r"(?<=[\w,])\r?\n(?= *[a-z])")
+
+
+class Quote(Result):
+    """Words of a note, exactly as they stand there."""
+
+    text: str
+    path: str
+    document_id: UUID
+    section_id: UUID
+
+
+@dataclass(frozen=True, kw_only=True)
+class Passage:
+    document_id: UUID
+    section_id: UUID
+    version: int
+    path: str
+    heading: str | None
+    text: str
+    # When it was written or last verified.
+    fresh_at: datetime
+    # Its tenant has opted in to the language model.
+    llm_enabled: bool
+
+    def quote(self, text: str) -> Quote:
+        return Quote(
+            text=text, path=self.path, document_id=self.document_id, section_id=self.section_id
+        )
+
+    def opening(self) -> Quote:
+        return self.quote(next(sentences(self.text), self.text[:SENTENCE_CHARS]))
+
+
+def sentences(text: str) -> Iterator[str]:
+    """Each is a substring of the text. Headings, fences and list markers are left out."""
+    unwrapped = _WRAP.sub(lambda wrap: " " * len(wrap[0]), text)
+    for line in _LINE.finditer(unwrapped):
+        if _NO_PROSE.match(line[0]) or not (markers := _MARKERS.match(line[0])):
+            continue
+        start = line.start() + markers.end()
+        ends = [end.end() for end in _SENTENCE_END.finditer(unwrapped, start, line.end())]
+        for end in [*ends, line.end()]:
+            for at in range(start, end, SENTENCE_CHARS):
+                sentence = text[at : min(end, at + SENTENCE_CHARS)].strip()
+                if any(map(str.isalnum, sentence)):
+                    yield sentence
+            start = end
+
+
+def repeatable(tx: Tx, bind: Params) -> str:
+    """True if section `s` of document `d` in tenant `t` may be repeated.
+
+    Derived text never is: it would pass for somebody's own words.
+    """
+    fresh = f"NOT {staleness.withheld(bind, tx.live)}"
+    return f"d.derived_by IS NULL AND {previews.QUOTABLE} AND {fresh}"
+
+
+async def of_documents(
+    tx: Tx, ids: Sequence[UUID], *, sections: int = 1, chars: int = PASSAGE_CHARS
+) -> list[Passage]:
+    """The start of each document's first sections, in the order given."""
+    return await _load(tx, ids, section_ids=None, sections=sections, chars=chars)
+
+
+async def of_sections(tx: Tx, document_ids: Sequence[UUID], ids: Sequence[UUID]) -> list[Passage]:
+    return await _load(tx, document_ids, section_ids=ids, sections=len(ids), chars=PASSAGE_CHARS)
+
+
+async def _load(
+    tx: Tx, ids: Sequence[UUID], *, section_ids: Sequence[UUID] | None, sections: int, chars: int
+) -> list[Passage]:
+    bind = Params()
+    wanted = bind(ids, "uuid[]")
+    rows = await tx.conn.fetch(
+        f"""SELECT d.id AS document_id, s.id AS section_id, d.version, d.path, s.heading,
+                   left(s.content, {bind(chars)}) AS text, t.llm_enabled,
+                   coalesce(s.verified_at, s.created_at) AS fresh_at
+            FROM {queries.DOCUMENTS}, LATERAL (
+                SELECT * FROM sections s
+                WHERE (s.tenant_id, s.document_id) = (d.tenant_id, d.id) AND {repeatable(tx, bind)}
+                  AND coalesce(s.id = ANY ({bind(section_ids, "uuid[]")}), true)
+                ORDER BY s.ordinal LIMIT {bind(sections)}) s
+            WHERE {Corpus(tx.readable).documents(bind)} AND d.id = ANY ({wanted})
+            ORDER BY array_position({wanted}, d.id), s.ordinal""",
+        *bind,
+    )
+    return [Passage(**row) for row in rows]

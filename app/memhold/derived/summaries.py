@@ -1,0 +1,60 @@
+"""An overview of a set of notes."""
+
+from datetime import datetime
+
+from pydantic import Field
+
+from memhold.core.operation import Call, Effect, staged_operation
+from memhold.core.rules import AnyReader
+from memhold.core.schemas import Limit, Maybe, Result
+from memhold.core.tx import Tx
+from memhold.db.sql import Params, Row, fetch_one
+from memhold.derived import passages
+from memhold.derived.assistant import Guidance, Prose, assistant_for, prose_or_warning
+from memhold.derived.passages import Quote
+from memhold.storage import previews
+from memhold.storage.results import IfSet
+from memhold.storage.selectors import Selectors
+from memhold.usage.stats import Keyword, top_keywords
+
+
+class SummarizeMemory(Selectors):
+    limit: Limit = Field(50, description="How many of the newest notes to quote")
+    guidance: Guidance | None = Field(None, description="For the LLM, if there is one")
+
+
+class Summary(Result):
+    count: int
+    oldest: Maybe[datetime] = None
+    newest: Maybe[datetime] = None
+    top_keywords: list[Keyword]
+    quotes: list[Quote]
+    prose: Maybe[Prose] = None
+    warnings: IfSet[list[str]]
+
+
+@staged_operation(access=AnyReader(), effect=Effect.READ, toolset="curation")
+async def summarize_memory(call: Call, args: SummarizeMemory) -> Summary:
+    """Get an overview of the selected notes: count, dates, top keywords, and the first sentence
+    of each of the newest, cited. Stores nothing."""
+    async with call.transaction() as tx:
+        extent = await _extent(tx, args)
+        keywords = await top_keywords(tx, args.corpus(tx))
+        read = await passages.of_documents(tx, extent["latest"])
+        assistant = await assistant_for(tx, args.guidance)
+    prose, warnings = await prose_or_warning(assistant, "Summarise the passages.", read)
+    quotes = [passage.opening() for passage in read]
+    return Summary(**extent, top_keywords=keywords, quotes=quotes, prose=prose, warnings=warnings)
+
+
+async def _extent(tx: Tx, args: SummarizeMemory) -> Row:
+    bind = Params()
+    chosen = f"documents d WHERE {args.corpus(tx).documents(bind)}"
+    return await fetch_one(
+        tx.conn,
+        f"""SELECT count(*), min(d.occurred_at) AS oldest, max(d.occurred_at) AS newest, ARRAY(
+                SELECT d.id FROM {chosen} AND d.derived_by IS NULL AND {previews.QUOTABLE}
+                ORDER BY d.occurred_at DESC, d.path LIMIT {bind(args.limit)}) AS latest
+            FROM {chosen}""",
+        *bind,
+    )

@@ -1,0 +1,97 @@
+"""Works through the backlog of one task, as each note's writer, in the gaps between requests."""
+
+import asyncio
+from collections.abc import Mapping
+from datetime import timedelta
+from typing import Any
+from uuid import UUID
+
+import structlog
+
+from memhold.authz.identity import credentials
+from memhold.authz.subject import OPERATOR, Subject
+from memhold.core.jobs.job import Job, NoPayload
+from memhold.core.jobs.throttle import stand_aside
+from memhold.core.operation import Operation
+from memhold.core.schemas import TenantArguments
+from memhold.core.services import Services
+from memhold.core.tx import system_transaction
+from memhold.db.sql import Row
+from memhold.derived.assistant import Guidance
+from memhold.errors import Forbidden, MemholdError, NotFound, Unavailable
+from memhold.storage.backlog import Task
+
+# Picks up notes that were waiting for their vectors, or were written just as a job ended.
+SWEEP = timedelta(minutes=1)
+SETTLE_SECONDS = 1
+
+log = structlog.get_logger(__name__)
+
+
+class OfNote(TenantArguments):
+    document_id: UUID
+    guidance: Guidance | None = None
+
+
+def working_through(task: Task, operation: Operation[OfNote, None]) -> Job[NoPayload]:
+    """One job for all tenants, so the backlog never takes more than one connection."""
+
+    async def work(services: Services, _: NoPayload) -> None:
+        while True:
+            await stand_aside()
+            if not (entry := await _next(services, task)):
+                return
+            # In a burst of writes, on any replica, the newest entry is always young.
+            await asyncio.sleep(max(0, SETTLE_SECONDS - max(0, entry["age"].total_seconds())))
+            await _attempt(services, operation, entry)
+            await _strike(services, entry)
+
+    return Job(name=task, payload=NoPayload, handler=work, every=lambda _: SWEEP)
+
+
+async def _next(services: Services, task: Task) -> Row | None:
+    """The newest first, so that a lone note does not wait for an earlier burst."""
+    async with system_transaction(services) as tx:
+        return await tx.conn.fetchrow(
+            """SELECT *, now() - queued_at AS age FROM backlog b WHERE task = $1 AND NOT EXISTS (
+                   SELECT FROM sections s JOIN pending_embeddings p
+                       ON (p.tenant_id, p.section_id) = (s.tenant_id, s.id)
+                   WHERE (s.tenant_id, s.document_id) = (b.tenant_id, b.document_id)
+                     AND space_id = (SELECT id FROM embedding_spaces WHERE state = 'active')
+                   OFFSET 0)
+               ORDER BY queued_at DESC LIMIT 1""",
+            task,
+        )
+
+
+async def _attempt(services: Services, operation: Operation[OfNote, None], entry: Row) -> None:
+    """Only an outage leaves the entry for later: one bad note must not hold up the rest."""
+    args: Mapping[str, Any] = {name: entry[name] for name in OfNote.model_fields}
+    try:
+        if writer := await _writer(services, entry):
+            await operation.run(services, writer, args)
+    except Unavailable:
+        raise
+    except (NotFound, Forbidden):
+        pass  # The note has gone since, or its writer's access has.
+    except MemholdError as error:
+        log.warning("task dropped", task=entry["task"], code=error.code)
+    except Exception:
+        log.exception("task dropped", task=entry["task"])
+
+
+async def _writer(services: Services, entry: Row) -> Subject | None:
+    if entry["credential_id"] is None:
+        return OPERATOR if entry["subject_id"] == OPERATOR.id else None
+    async with services.db.connection() as conn:
+        return await credentials.by_id(conn, entry["credential_id"])
+
+
+async def _strike(services: Services, entry: Row) -> None:
+    """The entry stays if the note was written again meanwhile."""
+    async with system_transaction(services) as tx:
+        await tx.conn.execute(
+            """DELETE FROM backlog
+               WHERE (tenant_id, document_id, task, queued_at) = ($1, $2, $3, $4)""",
+            *(entry[name] for name in ("tenant_id", "document_id", "task", "queued_at")),
+        )

@@ -1,0 +1,94 @@
+"""Writes documents that repeat others, so that they never outlive or outreach their sources."""
+
+import secrets
+from collections.abc import Sequence
+from typing import Any
+from uuid import UUID
+
+from memhold.core.tx import Tx
+from memhold.db.sql import Row
+from memhold.derived.passages import Passage
+from memhold.errors import Conflict
+from memhold.storage import links, queries, writer
+from memhold.storage.drafts import Draft
+from memhold.storage.paths import Path
+
+# `derived_by` of what was made without a language model.
+BY_RULE = "memhold"
+
+
+async def write(
+    tx: Tx, kind: str, draft: Draft, cited: Sequence[Passage], *, by: str, **attributes: Any
+) -> Row:
+    """Raises Conflict or NotFound if a source has changed since its passage was read."""
+    sources = await lock_sources(tx, cited)
+    # Sharing their category is what keeps it from a key that may not read one of them.
+    (category,) = {source["category"] for source in sources}
+    columns = {
+        **_inherited(tx, sources),
+        **attributes,
+        "derived_by": by,
+        "metadata": {"derived": kind, "source_sections": [str(p.section_id) for p in cited]},
+    }
+    path = Path(category, _shared(sources, "subcategory"), f"{kind}-{secrets.token_hex(8)}")
+    document = (await writer.save(tx, path, draft, columns, expected_version=0)).document
+    await tx.conn.execute(
+        "INSERT INTO derivations SELECT $1, $2, unnest($3::uuid[])",
+        tx.tenant_id,
+        document["id"],
+        [source["id"] for source in sources],
+    )
+    # As old as its oldest passage, so that it is withheld no later than that is.
+    await tx.conn.execute(
+        "UPDATE sections SET created_at = $3 WHERE (tenant_id, document_id) = ($1, $2)",
+        tx.tenant_id,
+        document["id"],
+        min(passage.fresh_at for passage in cited),
+    )
+    for source in sources:
+        await links.link(tx, document["id"], source["id"], "derived_from", automatic=True)
+    return document
+
+
+async def lock_sources(tx: Tx, cited: Sequence[Passage]) -> list[Row]:
+    versions = {passage.document_id: passage.version for passage in cited}
+    sources = [await queries.lock(tx, document_id) for document_id in sorted(versions)]
+    if any(source["version"] != versions[source["id"]] for source in sources):
+        raise Conflict("a source changed meanwhile. Run this again.")
+    return sources
+
+
+async def sources_in_use(tx: Tx, kind: str, ids: Sequence[UUID]) -> set[UUID]:
+    """Those of the documents from which a live one of this kind is derived."""
+    rows = await tx.conn.fetch(
+        """SELECT v.source_id FROM derivations v
+           JOIN documents d ON (d.tenant_id, d.id) = (v.tenant_id, v.document_id)
+           WHERE v.tenant_id = $1 AND v.source_id = ANY ($2) AND d.state = 'live'
+             AND starts_with(d.slug, $3)""",
+        tx.tenant_id,
+        ids,
+        f"{kind}-",
+    )
+    return {row["source_id"] for row in rows}
+
+
+def _inherited(tx: Tx, sources: Sequence[Row]) -> dict[str, Any]:
+    # A journal is never withheld, whatever its threshold.
+    days = tx.live.stale_after_days
+    strictest = min(sources, key=lambda row: (row["doc_type"] == "journal", days[row["doc_type"]]))
+    sensitivity = sorted({tag for source in sources for tag in source["sensitivity"]})
+    return {
+        "doc_type": strictest["doc_type"],
+        "occurred_at": max(source["occurred_at"] for source in sources),
+        "expires_at": min(filter(None, (row["expires_at"] for row in sources)), default=None),
+        "sensitivity": sensitivity,
+        # No passage is read from a sensitive note that lacks it.
+        "consent": bool(sensitivity),
+        "owner": _shared(sources, "owner"),
+        "project": _shared(sources, "project"),
+    }
+
+
+def _shared(sources: Sequence[Row], column: str) -> str | None:
+    values = {source[column] for source in sources}
+    return values.pop() if len(values) == 1 else None

@@ -1,0 +1,98 @@
+"""Linking documents, and reading and removing the links."""
+
+from collections.abc import Sequence
+from uuid import UUID
+
+from pydantic import Field
+
+from memhold.authz import tuples
+from memhold.core.operation import Effect, operation
+from memhold.core.rules import AnyReader
+from memhold.core.schemas import Limit, Offset, Status, TenantArguments
+from memhold.core.tx import Tx
+from memhold.db.sql import Params, Row
+from memhold.errors import Forbidden, InvalidInput, NotFound
+from memhold.index.corpus import Corpus
+from memhold.storage import links, queries
+from memhold.storage.links import LINKABLE, Edge, EdgeType, Linked
+from memhold.storage.results import IfSet
+from memhold.storage.rules import OnDocument
+
+
+class LinkDocuments(TenantArguments):
+    source_id: UUID
+    target_id: UUID
+    edge_type: EdgeType
+    strength: float = Field(1, ge=0, le=1)
+
+
+class ListEdges(TenantArguments):
+    document_id: UUID
+    limit: Limit = 100
+    offset: Offset = 0
+
+
+class UnlinkDocuments(TenantArguments):
+    edge_id: UUID
+
+
+class Unlinked(Status):
+    target_restored: IfSet[bool] = False
+
+
+async def _source(tx: Tx, args: LinkDocuments) -> Row:
+    return await queries.by_id(tx, args.source_id, states=LINKABLE)
+
+
+async def _source_of_edge(tx: Tx, args: UnlinkDocuments) -> Row:
+    edge = await _readable_edge(tx, args.edge_id)
+    return await queries.by_id(tx, edge["source_id"], states=LINKABLE)
+
+
+@operation(access=OnDocument("editor", _source), effect=Effect.WRITE, toolset="curation")
+async def link_documents(tx: Tx, args: LinkDocuments) -> Linked:
+    """Link two notes of one tenant: source <edge_type> target. `supersedes` archives the target,
+    so that searches stop finding it."""
+    target = await queries.by_id(tx, args.target_id, states=LINKABLE)
+    if target["tenant_id"] != tx.tenant_id:
+        raise InvalidInput("the two documents are in different tenants; link within one")
+    if args.edge_type == "supersedes":
+        await _require_editor(tx, args.target_id)
+    return await links.link(
+        tx, args.source_id, args.target_id, args.edge_type, strength=args.strength
+    )
+
+
+@operation(access=AnyReader(), effect=Effect.READ, toolset="curation")
+async def list_edges(tx: Tx, args: ListEdges) -> Sequence[Edge]:
+    """List a note's links, in both directions. Works for an archived note too."""
+    document = await queries.by_id(tx, args.document_id, states=LINKABLE)
+    return await links.edges_of(tx, document, limit=args.limit, offset=args.offset)
+
+
+@operation(access=OnDocument("editor", _source_of_edge), effect=Effect.DESTROY, toolset="curation")
+async def unlink_documents(tx: Tx, args: UnlinkDocuments) -> Unlinked:
+    """Remove a link. Removing the last `supersedes` brings its target back, if its path is free."""
+    edge = await _readable_edge(tx, args.edge_id)
+    if edge["edge_type"] == "supersedes":
+        await _require_editor(tx, edge["target_id"])
+    return Unlinked(status="unlinked", target_restored=await links.unlink(tx, edge))
+
+
+async def _readable_edge(tx: Tx, edge_id: UUID) -> Row:
+    bind = Params()
+    edge = await tx.conn.fetchrow(
+        f"""SELECT e.* FROM edges e, {links.readable_end(tx, bind, "e.source_id")} source,
+                 {links.readable_end(tx, bind, "e.target_id")} target
+            WHERE e.tenant_id = ANY ({bind(Corpus(tx.readable).all_tenants, "uuid[]")})
+              AND e.id = {bind(edge_id)}""",
+        *bind,
+    )
+    if edge is None:
+        raise NotFound("no such edge. list_edges shows a document's edges.")
+    return edge
+
+
+async def _require_editor(tx: Tx, document_id: UUID) -> None:
+    if not await tx.can("editor", tuples.document(document_id)):
+        raise Forbidden("supersedes needs the editor relation on both documents. Ask a manager.")

@@ -1,0 +1,159 @@
+"""Lists and overviews of documents."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Annotated, Any, Literal
+from uuid import UUID
+
+from pydantic import AfterValidator, Field
+
+from memhold.core.operation import Effect, operation
+from memhold.core.rules import AnyReader
+from memhold.core.schemas import Limit, Maybe, Offset, Result
+from memhold.core.tx import Tx
+from memhold.db.sql import Params, Row
+from memhold.storage import priority, queries, staleness
+from memhold.storage.joins import document_at
+from memhold.storage.results import DocumentInfo, IfSet, Label, State
+from memhold.storage.selectors import Selectors
+from memhold.usage import briefing
+
+MAX_BROWSED = 200
+MAX_INDEX_ROWS = 2000
+TITLES_PER_FOLDER = 40
+LISTED_CHARS = 4000
+
+_ORDERS = {
+    "path": "d.path, t.name",
+    "recent": "d.occurred_at DESC, d.created_at DESC",
+    "priority": "priority DESC, d.path",
+}
+
+
+class ListDocuments(Selectors):
+    limit: Limit = 100
+    offset: Offset = 0
+    state: State = "live"
+    order: Literal["path", "recent", "priority"] = "path"
+    include_content: bool = False
+
+
+class BrowseDocuments(ListDocuments):
+    limit: Annotated[int, Field(ge=1), AfterValidator(lambda n: min(n, MAX_BROWSED))] = 50
+
+
+class OnRequest(Result):
+    """What `order=priority` and `include_content` add to a row."""
+
+    priority: Maybe[float] = None
+    content: Maybe[str] = None
+    truncated: IfSet[bool] = False
+    # Stands in for the content while any of it is withheld.
+    status: Maybe[Literal["needs_verification"]] = None
+
+
+class Browsed(OnRequest, DocumentInfo):
+    pass
+
+
+class Listed(OnRequest, Label):
+    id: UUID
+    path: str
+    title: str
+    occurred_at: datetime
+    updated_at: datetime
+    memory_type: Maybe[str] = None
+    tags: IfSet[list[str]] = Field(default_factory=list)
+    role: Maybe[str] = None
+    pinned: IfSet[bool] = False
+    derived_by: Maybe[str] = None
+
+
+class GenerateIndex(Selectors):
+    depth: Literal["summary", "category", "full", "memory_md", "hot"] = "summary"
+    offset: Offset = 0
+
+
+class IndexRow(Result):
+    tenant_id: UUID
+    tenant_name: str
+    category: str
+    subcategory: Maybe[str] = None
+    doc_count: int
+    topics: str
+    path: Maybe[str] = None
+
+
+class IndexText(Result):
+    text: str
+
+
+@operation(access=AnyReader(), effect=Effect.READ, toolset="everyday")
+async def list_documents(tx: Tx, args: ListDocuments) -> Sequence[Listed]:
+    """List notes without a query. A full page means there may be more: raise offset."""
+    return [Listed(**row) for row in await _page(tx, args)]
+
+
+@operation(access=AnyReader(), effect=Effect.READ, toolset=None)
+async def browse_documents(tx: Tx, args: BrowseDocuments) -> Sequence[Browsed]:
+    """List notes with all their attributes."""
+    return [Browsed(**row) for row in await _page(tx, args)]
+
+
+@operation(access=AnyReader(), effect=Effect.READ, toolset="everyday")
+async def generate_index(tx: Tx, args: GenerateIndex) -> Sequence[IndexRow] | IndexText:
+    """See what the memory holds: a row per folder (summary) or note, or a briefing. Start here."""
+    if args.depth == "hot":
+        return IndexText(text=await briefing.hot_text(tx, args))
+    if args.depth == "memory_md":
+        return IndexText(text=await briefing.memory_md(tx, args))
+    bind = Params()
+    path = "NULL::text" if args.depth == "summary" else "d.path"
+    rows = await tx.conn.fetch(
+        f"""SELECT d.tenant_id, t.name AS tenant_name, d.category, d.subcategory, {path} AS path,
+                   count(*) AS doc_count,
+                   array_to_string((array_agg(d.title ORDER BY d.slug))[:{TITLES_PER_FOLDER}], ', ')
+                   || CASE WHEN count(*) > {TITLES_PER_FOLDER} THEN ', …' ELSE '' END AS topics
+            FROM {queries.DOCUMENTS} WHERE {args.corpus(tx).documents(bind)}
+            GROUP BY 1, 2, 3, 4, 5 ORDER BY 2, 3, 4 NULLS FIRST, 5
+            LIMIT {MAX_INDEX_ROWS} OFFSET {bind(args.offset)}""",
+        *bind,
+    )
+    return [IndexRow(**row) for row in rows]
+
+
+async def _page(tx: Tx, args: ListDocuments) -> list[dict[str, Any]]:
+    bind = Params()
+    columns = queries.INFO
+    if args.order == "priority":
+        columns += f", round({priority.priority(tx, bind)}::numeric, 4) AS priority"
+    rows = await tx.conn.fetch(
+        f"""SELECT {columns} FROM {queries.DOCUMENTS}
+            WHERE {args.corpus(tx).documents(bind, states=(args.state,))}
+            ORDER BY {_ORDERS[args.order]}, d.id
+            LIMIT {bind(args.limit)} OFFSET {bind(args.offset)}""",
+        *bind,
+    )
+    texts = await _texts(tx, rows) if args.include_content else {}
+    return [{**row, **texts.get(row["id"], {})} for row in rows]
+
+
+async def _texts(tx: Tx, documents: Sequence[Row]) -> dict[UUID, dict[str, Any]]:
+    """The fields of OnRequest that show each document's text."""
+    bind = Params()
+    tenant_ids = bind([row["tenant_id"] for row in documents], "uuid[]")
+    ids = bind([row["id"] for row in documents], "uuid[]")
+    rows = await tx.conn.fetch(
+        f"""SELECT d.id, left(d.content, {LISTED_CHARS + 1}) AS content,
+                   {staleness.any_withheld(bind, tx.live)} AS withheld
+            FROM unnest({tenant_ids}, {ids}) listed (tenant_id, id),
+                 {document_at("listed.tenant_id", "listed.id")}
+            JOIN tenants t ON t.id = d.tenant_id""",
+        *bind,
+    )
+    return {
+        key: {"status": "needs_verification"}
+        if withheld
+        else {"content": content[:LISTED_CHARS], "truncated": len(content) > LISTED_CHARS}
+        for key, content, withheld in rows
+    }

@@ -1,0 +1,79 @@
+"""Reading one document."""
+
+from typing import Literal
+from uuid import UUID
+
+from pydantic import Field
+
+from memhold.core.operation import Effect, operation
+from memhold.core.rules import AnyReader
+from memhold.core.schemas import Maybe, Offset, TenantArguments
+from memhold.core.tx import Tx
+from memhold.db.sql import Row
+from memhold.derived import annotations
+from memhold.derived.annotations import Annotation
+from memhold.storage import queries, staleness
+from memhold.storage.paths import Category, Path, Segment
+from memhold.storage.results import Document, Section
+from memhold.storage.showing import show
+from memhold.usage import counts
+
+
+class HowToRead(TenantArguments, staleness.ForceRead):
+    format: Literal["sections", "markdown"] = Field(
+        "sections", description="markdown gives the exact, whole text"
+    )
+    offset: Offset = Field(0, description="To go on after a cut reply")
+
+
+class GetDocument(HowToRead):
+    category: Category
+    subcategory: Segment | None = None
+    slug: Segment
+
+
+class GetDocumentById(HowToRead):
+    document_id: UUID
+
+
+class AnnotatedDocument(Document):
+    annotation: Maybe[Annotation] = None
+
+
+@operation(access=AnyReader(), effect=Effect.READ, toolset="everyday")
+async def get_document(tx: Tx, args: GetDocument) -> AnnotatedDocument:
+    """Read a whole note by its path, with the section ids that update_section needs."""
+    path = Path(args.category, args.subcategory, args.slug)
+    return await _read(tx, await queries.by_path(tx, path), args)
+
+
+@operation(access=AnyReader(), effect=Effect.READ, toolset="everyday")
+async def get_document_by_id(tx: Tx, args: GetDocumentById) -> AnnotatedDocument:
+    """Read a whole note by the document_id of a search hit."""
+    return await _read(tx, await queries.by_id(tx, args.document_id), args)
+
+
+async def _read(tx: Tx, row: Row, args: HowToRead) -> AnnotatedDocument:
+    read = [(row["tenant_id"], row["id"])]
+    await staleness.audit_forced(tx, args, read)
+    if not args.offset:
+        await counts.record(tx, read)
+    document = await show(tx, row, markdown=args.format == "markdown", force=args.force_read)
+    if document.sections:
+        document.sections = _skip(document.sections, args.offset)
+    return AnnotatedDocument(**dict(document), annotation=await annotations.of(tx, row))
+
+
+def _skip(sections: list[Section], characters: int) -> list[Section]:
+    for number, section in enumerate(sections):
+        if characters < length(section):
+            if characters and section.content:
+                section.content, section.truncated = section.content[characters:], True
+            return sections[number:]
+        characters -= length(section)
+    return []
+
+
+def length(section: Section) -> int:
+    """What it adds to `offset`."""
+    return len(section.content or "") or 1

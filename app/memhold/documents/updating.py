@@ -1,0 +1,87 @@
+"""Changing what is said about a note, and never its text."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Self
+from uuid import UUID
+
+from pydantic import AfterValidator, Field, model_validator
+
+from memhold.authz.readable import Readable
+from memhold.core.operation import Effect, operation
+from memhold.core.schemas import Maybe, TenantArguments, Version
+from memhold.core.tx import Target, Tx
+from memhold.storage import drafts, queries, writer
+from memhold.storage.attributes import UNSET, Attributes
+from memhold.storage.results import DocumentInfo
+from memhold.storage.rules import OnDocument
+from memhold.usage import hot
+
+# The column of each attribute that `clear` takes.
+_CLEARABLE = {"ttl_days" if column == "expires_at" else column: column for column in UNSET}
+# These erase a note, put it in its team's prompts or hand it to the LLM: not for a guest to decide.
+_FOR_MEMBERS = {"expires_at", "pinned", "sensitivity", "consent"}
+
+
+def _clearable(names: list[str]) -> list[str]:
+    if not set(names) <= set(_CLEARABLE):
+        raise ValueError(f"it takes any of {', '.join(_CLEARABLE)}")
+    return names
+
+
+class Which(TenantArguments):
+    document_id: UUID
+
+
+class UpdateMemory(Attributes, Which):
+    clear: Annotated[list[str], AfterValidator(_clearable)] = Field(
+        default_factory=list, description="Attributes to unset"
+    )
+    hot: bool | None = Field(None, description="Keep in your own hot cache")
+    expected_version: Version | None = None
+
+    @model_validator(mode="after")
+    def _changes_something(self) -> Self:
+        if both := [name for name in self.clear if getattr(self, name) is not None]:
+            raise ValueError(f"{both[0]} is both given and cleared; choose one")
+        if self.hot is None and not self.columns():
+            raise ValueError("give an attribute to set, clear or hot")
+        return self
+
+    def columns(self) -> dict[str, Any]:
+        cleared = {
+            column: UNSET[column] for name, column in _CLEARABLE.items() if name in self.clear
+        }
+        return cleared | super().columns()
+
+
+class Updated(DocumentInfo):
+    hot: Maybe[bool] = None
+
+
+@dataclass(frozen=True)
+class EditorUnlessOnlyHot:
+    """`hot` is the caller's own affair. It needs only reading, and makes nothing writable."""
+
+    async def admit(self, tx: Tx, args: UpdateMemory) -> Target:
+        columns = args.columns()
+        if columns.keys() & _FOR_MEMBERS:
+            return await OnDocument("member", of_tenant=True).admit(tx, args)
+        return await OnDocument("editor").admit(tx, args) if columns else Target()
+
+    def offered(self, readable: Readable) -> bool:
+        return True
+
+
+@operation(access=EditorUnlessOnlyHot(), effect=Effect.WRITE, toolset="everyday")
+async def update_memory(tx: Tx, args: UpdateMemory) -> Updated:
+    """Change a note's attributes, never its text."""
+    columns = args.columns()
+    document = await (queries.locked(tx) if columns else queries.by_id(tx, args.document_id))
+    writer.require_version(document, args.expected_version)
+    if columns:
+        draft = await drafts.prepare(await queries.content_of(tx, document))
+        saved = await writer.revise(tx, document, draft, columns, change="update_attributes")
+        document = saved.document
+    if args.hot is not None:
+        await hot.mark(tx, document, hot=args.hot)
+    return Updated(**document, hot=args.hot)

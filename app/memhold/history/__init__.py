@@ -1,1 +1,0 @@
-"""Versions of a document, and undo."""

@@ -1,1 +1,0 @@
-"""Typed edges between documents."""

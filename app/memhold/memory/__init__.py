@@ -1,1 +1,0 @@
-"""The everyday tools, which bring the features below them together."""

@@ -1,0 +1,1 @@
+"""Scoring and ordering sections for a query, and notes for a note. No operations."""

@@ -1,0 +1,226 @@
+"""The ranking recipe, as arithmetic on the candidates and their neighbours. No I/O.
+
+Each arm is scaled so that its best section has 1, and then gains from context: from neighbouring
+sections, from the whole document, and for keywords from the heading. The arms are mixed, with
+keywords trusted only as far as some passage holds most of the query.
+"""
+
+from dataclasses import dataclass
+from datetime import date
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from memhold.index import packed
+from memhold.index.packed import Keys, Places, Rows
+from memhold.index.postings import Postings
+from memhold.index.statistics import Floats, Statistics, saturated
+from memhold.ranking.query import Query
+
+# Sections on either side that count as a section's context.
+REACH = 2
+# Keywords are trusted least when the best passage holds the first share of the query's IDF, as
+# with one accidental word, and fully from the second.
+DOUBTFUL_COVERAGE, CONVINCING_COVERAGE = 0.25, 0.75
+LEAST_TRUST = 0.1
+# In that share, a word that no section has counts for less: it may be a typo, or mere phrasing.
+UNKNOWN_WORD = 0.5
+# In so few sections, an identifier is what the query is about, whatever else it says.
+RARE_IDENTIFIER = 10
+RRF_K = 60
+
+SECTION = packed.Layout(
+    tenant_id="uuid",
+    document_id="uuid",
+    section_id="uuid",
+    ordinal="int4",
+    section_count="int4",
+    day="int4",
+    precedence="int4",
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Weights:
+    """Each is relative to a section's own match in the same arm."""
+
+    # Terms that the section lacks, and the one before it has: a question, then its answer.
+    words_before: float = 0.35
+    words_nearby: float = 0.45
+    words_in_document: float = 0.5
+    words_in_heading: float = 0.7
+    meaning_before: float = 0.35
+    meaning_in_document: float = 0.5
+    # Relative to both arms together.
+    date: float = 0.5
+
+
+WEIGHTS = Weights()
+
+
+@dataclass(frozen=True)
+class Field:
+    """The sections in the running, as distinct `SECTION` rows. There is at least one."""
+
+    rows: Rows
+
+    @cached_property
+    def keys(self) -> Keys:
+        return packed.keys(self.rows["section_id"])
+
+    @cached_property
+    def documents(self) -> Keys:
+        return packed.keys(self.rows["document_id"])
+
+    @cached_property
+    def by_document(self) -> tuple[Places, Places]:
+        return packed.grouped(self.documents)
+
+    def around(self, values: Floats) -> Floats:
+        """Gives `values` a first axis for the steps from -REACH to REACH within the document."""
+        at, exists = self._neighbours
+        return (values[..., at] * exists).swapaxes(-2, 0)
+
+    @cached_property
+    def _neighbours(self) -> tuple[Places, NDArray[np.bool_]]:
+        places = self.documents + self.rows["ordinal"].astype(np.uint64)
+        steps = np.arange(2 * REACH + 1, dtype=np.uint64)[:, None]
+        return packed.locate(places + steps - np.uint64(REACH), places)
+
+    def spread(self, sections: Keys, values: Floats) -> Floats:
+        """For each section, the sum of the values given for it."""
+        at, present = packed.locate(sections, self.keys)
+        return np.bincount(at, values * present, len(self.rows)).astype(float)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scores:
+    # From 0 to 1; 0 if nothing speaks for the section or its neighbours.
+    total: Floats
+    # The share of the query's IDF that each section holds.
+    coverage: Floats
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Arm:
+    # From the section and its neighbours.
+    near: Floats
+    document: Floats
+    # What a section gets that is the best in every way.
+    most: float
+
+
+def score(
+    field: Field,
+    query: Query,
+    postings: Postings,
+    closeness: Floats,
+    *,
+    semantic_weight: float,
+    by_rank: bool,
+) -> Scores:
+    """`closeness` is each section's match by meaning, from 0 to 1."""
+    at, present = packed.locate(postings.sections, field.keys)
+    by_term = np.zeros((len(query.terms), len(field.rows)))
+    by_term[postings.terms[present], at[present]] = postings.scores[present]
+    around = field.around(by_term)
+
+    words = _by_words(field, postings, around)
+    meaning = _by_meaning(field, closeness)
+    trust = _trust(query.statistics, around) if semantic_weight and closeness.any() else 1.0
+    arms = [((1 - semantic_weight) * trust, words), (semantic_weight, meaning)]
+
+    total = np.zeros(len(field.rows))
+    for weight, arm in arms:
+        values = arm.near + arm.document
+        total += weight * (arm.most * _reciprocal_rank(values) if by_rank else values)
+    most = (1 - semantic_weight) * words.most + semantic_weight * meaning.most
+    evidence = sum(weight * arm.near for weight, arm in arms)
+    if query.periods:
+        dated = WEIGHTS.date * _nearness_in_time(field, query)
+        total += dated
+        evidence += dated
+        most += WEIGHTS.date
+    total /= max(most, total.max())
+
+    holds = by_term > 0
+    if query.identifiers and semantic_weight < 1:
+        bonus = _exactness(query) @ holds
+        total = (total + bonus) / (1 + bonus.max())
+    coverage = query.statistics.idf / query.statistics.idf.sum() @ holds
+    # Rounded, so that equal sections tie whatever order their sums were taken in.
+    return Scores(total=total.round(9) * (evidence > 0), coverage=coverage)
+
+
+def _by_words(field: Field, postings: Postings, around: Floats) -> _Arm:
+    by_term, nearby = around[REACH], around.max(axis=0)
+    own = by_term.sum(axis=0)
+    before = np.maximum(around[REACH - 1] - by_term, 0).sum(axis=0)
+    context = WEIGHTS.words_before * before + WEIGHTS.words_nearby * (nearby.sum(axis=0) - own)
+    in_heading = postings.rows["heading_terms"].nonzero()
+    named = field.spread(
+        postings.sections[in_heading], 1 / postings.rows["heading_terms"][in_heading]
+    )
+    return _Arm(
+        near=(own + context) / _peak(own) + WEIGHTS.words_in_heading * named,
+        document=WEIGHTS.words_in_document * _scaled(_document_bm25(field, postings)),
+        most=1 + WEIGHTS.words_in_heading + WEIGHTS.words_in_document,
+    )
+
+
+def _by_meaning(field: Field, closeness: Floats) -> _Arm:
+    before = np.maximum(field.around(closeness)[REACH - 1] - closeness, 0)
+    _, document = field.by_document
+    closest = np.zeros(len(closeness))
+    np.maximum.at(closest, document, closeness)
+    return _Arm(
+        near=closeness + WEIGHTS.meaning_before * before,
+        document=WEIGHTS.meaning_in_document * closest[document],
+        most=1 + WEIGHTS.meaning_in_document,
+    )
+
+
+def _document_bm25(field: Field, postings: Postings) -> Floats:
+    """For each section, its document's. A document's length is counted in sections."""
+    statistics = postings.statistics
+    first, document = field.by_document
+    documents = field.documents[first]
+    at, present = packed.locate(postings.documents, documents)
+    counts = np.zeros((len(statistics.terms), len(documents)))
+    np.add.at(counts, (postings.terms[present], at[present]), postings.rows["count"][present])
+    lengths = field.rows["section_count"][first] * (statistics.documents / statistics.sections)
+    scores: Floats = postings.document_idf @ saturated(counts, lengths)
+    return scores[document]
+
+
+def _exactness(query: Query) -> Floats:
+    """For each term, the bonus for holding it. 1 outweighs all else together."""
+    shares = np.array([query.identifiers.get(term, 0.0) for term in query.terms])
+    return np.where(query.statistics.holders <= RARE_IDENTIFIER, np.ceil(shares), shares)
+
+
+def _trust(statistics: Statistics, around: Floats) -> float:
+    worth = statistics.idf * np.where(statistics.holders, 1, UNKNOWN_WORD)
+    coverage = (worth / worth.sum() @ around.any(axis=0)).max()
+    return float(np.interp(coverage, [DOUBTFUL_COVERAGE, CONVINCING_COVERAGE], [LEAST_TRUST, 1]))
+
+
+def _nearness_in_time(field: Field, query: Query) -> Floats:
+    days, day = np.unique(field.rows["day"].clip(1, date.max.toordinal()), return_inverse=True)
+    written = map(date.fromordinal, days.tolist())
+    return np.array([max(p.nearness(each) for p in query.periods) for each in written], float)[day]
+
+
+def _reciprocal_rank(values: Floats) -> Floats:
+    """1 for the best, and 0 for a section that this arm did not find."""
+    better = np.sort(-values).searchsorted(-values)
+    return (values > 0) * (RRF_K + 1) / (RRF_K + 1 + better)
+
+
+def _scaled(values: Floats) -> Floats:
+    return values / _peak(values)
+
+
+def _peak(values: Floats) -> float:
+    return float(values.max()) or 1.0

@@ -1,1 +1,0 @@
-"""What is derived from notes: automatic links, association, summaries and reflection."""

@@ -1,0 +1,167 @@
+"""The search operation."""
+
+from collections.abc import Sequence
+from typing import Literal
+from uuid import UUID, uuid4
+
+from pydantic import Field
+
+from memhold.core.operation import Call, Effect, staged_operation
+from memhold.core.rules import AnyReader
+from memhold.core.schemas import Arguments, Limit, Maybe, Result
+from memhold.core.tx import Tx
+from memhold.db.sql import Params
+from memhold.derived import answers
+from memhold.derived.answers import Answer
+from memhold.derived.assistant import Guidance
+from memhold.errors import Unavailable
+from memhold.ranking import hits, ranking, reranking
+from memhold.ranking.hits import Hit
+from memhold.ranking.query import Query, understanding
+from memhold.ranking.ranking import Ranked
+from memhold.search import ordering
+from memhold.storage import staleness
+from memhold.storage.results import IfSet
+from memhold.storage.selectors import QueryText, Selectors
+from memhold.usage import counts
+
+# Of the best calibrated similarity. A question is far less like its answer than a duplicate is.
+HIGH_CONFIDENCE, MEDIUM_CONFIDENCE = 0.6, 0.45
+HITS_THAT_COUNT_AS_USE = 3
+
+Confidence = Literal["high", "medium", "low"]
+
+
+class Question(Arguments):
+    query: QueryText = Field(description="A question, keywords or an exact identifier")
+    limit: Limit = 10
+    snippet: bool = Field(False, description="Return short excerpts")
+
+
+class SearchMemory(staleness.ForceRead, Selectors, Question):
+    semantic_weight: float | None = Field(None, ge=0, le=1, description="0 keywords, 1 meaning")
+    min_similarity: float | None = Field(None, ge=0, le=1, description="Drop hits below it, 0-1")
+    rank: Literal["relevance", "priority"] = "relevance"
+    rerank: bool = Field(False, description="Slower, more exact")
+    response: Literal["memories", "answer", "both"] = Field(
+        "memories", description="answer quotes the best sentences"
+    )
+    expand: bool = Field(False, description="Also try an LLM's rephrasings")
+    guidance: Guidance | None = None
+    explain: bool = False
+
+    @property
+    def depth(self) -> int:
+        """How many hits to rank, so that the later steps have some to choose from."""
+        by_priority = self.rank == "priority"
+        return max(self.limit, reranking.DEPTH * self.rerank, ordering.PRIORITY_DEPTH * by_priority)
+
+
+class Found(Result):
+    recall_id: UUID | None
+    results: list[Hit]
+    answer: Maybe[Answer] = None
+    confidence: Confidence
+    gated_count: int
+    degraded: IfSet[bool] = False
+    # What was asked for and could not be done.
+    warnings: IfSet[list[str]] = Field(default_factory=list)
+
+
+@staged_operation(access=AnyReader(), effect=Effect.READ, toolset="everyday")
+async def search_memory(call: Call, args: SearchMemory) -> Found:
+    """Find notes by meaning and by keyword. Search before you answer or decide anything that
+    the team may have settled already. Hits of low relevance are probably not about the query."""
+    others: list[str] = []
+    warnings: list[str] = []
+    if args.expand:
+        others, warnings = await answers.rephrase(call, args.query, guidance=args.guidance)
+    query, found = await _search(call, args, [args.query, *others])
+    found.degraded = query.degraded
+    found.warnings += warnings
+    if args.min_similarity and query.vector is None:
+        found.warnings.append("min_similarity was ignored: this search compared keywords only.")
+    if args.response != "memories":
+        found.answer, warnings = await answers.answer(
+            call, query, found.results, guidance=args.guidance
+        )
+        found.warnings += warnings
+    if args.response == "answer":
+        found.results = []
+    if args.snippet:
+        chars = call.services.live.current.snippet_chars
+        for hit in found.results:
+            if hit.content is not None:
+                hit.content, hit.snippet_centered = hit.window(query.terms, chars)
+    return found
+
+
+async def _search(call: Call, args: SearchMemory, phrasings: Sequence[str]) -> tuple[Query, Found]:
+    async with understanding(call, phrasings, args.corpus) as (tx, queries):
+        rankings = [
+            await ranking.rank(tx, query, limit=args.depth, semantic_weight=args.semantic_weight)
+            for query in queries
+        ]
+        ranked = ordering.best_of(rankings)[: args.depth]
+        results = await hits.load(tx, ranked, force=args.force_read)
+        if not args.rerank:
+            return queries[0], await _serve(tx, args, ranked, results)
+
+    warnings = []
+    try:
+        results = await reranking.rerank(call.services.models.reranker, queries[0], results)
+    except Unavailable as error:
+        warnings.append(f"rerank was skipped: {error.message}")
+    async with call.transaction() as tx:
+        found = await _serve(tx, args, ranked, results)
+    return queries[0], found.model_copy(update={"warnings": warnings})
+
+
+async def _serve(tx: Tx, args: SearchMemory, ranked: list[Ranked], results: list[Hit]) -> Found:
+    """Makes the last cut, and records what is served. A plain search takes one statement here."""
+    if args.rerank or args.explain or args.rank == "priority":
+        priorities = await ordering.priorities(tx, results)
+        # Access may have changed while the reranker ran.
+        results = [hit for hit in results if hit.document_id in priorities]
+        if args.rank == "priority":
+            results = ordering.by_priority(results, priorities)
+        if args.explain:
+            results = ordering.explained(results, ranked, priorities)
+    best = results[: args.limit]
+    least = args.min_similarity or -1
+    kept = [hit for hit in best if hit.similarity is None or hit.similarity >= least]
+    await staleness.audit_forced(tx, args, ((hit.tenant_id, hit.document_id) for hit in kept))
+    return Found(
+        recall_id=await _record(tx, kept, as_use=not args.explain) if kept else None,
+        results=kept,
+        confidence=_confidence(max((hit.similarity or 0 for hit in kept), default=0)),
+        gated_count=len(best) - len(kept),
+    )
+
+
+def _confidence(similarity: float) -> Confidence:
+    if similarity >= HIGH_CONFIDENCE:
+        return "high"
+    return "medium" if similarity >= MEDIUM_CONFIDENCE else "low"
+
+
+async def _record(tx: Tx, served: Sequence[Hit], *, as_use: bool) -> UUID | None:
+    """Writes the receipt and the uses together, and gives the receipt's id."""
+    # Every search has a top three, even when nothing is about the query.
+    used = {
+        (hit.tenant_id, hit.document_id)
+        for hit in served[:HITS_THAT_COUNT_AS_USE]
+        if as_use and hit.relevance != "low"
+    }
+    if not tx.live.recall_receipts:
+        await counts.record(tx, used)
+        return None
+    bind, recall_id = Params(), uuid4()
+    section_ids = [hit.section_id for hit in served]
+    receipt = {"subject_id": tx.subject.id, "id": recall_id, "section_ids": section_ids}
+    await tx.conn.execute(
+        f"""WITH counted AS ({counts.recording(tx, bind, used)})
+            INSERT INTO recall_receipts {bind.row(receipt)}""",
+        *bind,
+    )
+    return recall_id

@@ -1,0 +1,134 @@
+"""A REST route is an operation under a method and a path.
+
+The query, the JSON body and the path's parameters together are the operation's arguments.
+"""
+
+import json
+import re
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypedDict, TypeVar, Unpack
+from urllib.parse import parse_qsl
+
+from starlette.requests import Request
+from starlette.responses import Response
+
+from memhold.authz.subject import Subject
+from memhold.core.operation import Operation
+from memhold.core.services import Services
+from memhold.errors import InvalidInput
+from memhold.server.http.bearer import authenticate
+from memhold.server.http.context import services_of
+
+R = TypeVar("R")
+
+Handler = Callable[["ApiCall"], Awaitable[Response]]
+
+
+@dataclass(frozen=True)
+class ApiCall:
+    """One authenticated request."""
+
+    endpoint: "Endpoint"
+    request: Request
+    subject: Subject
+
+    @property
+    def services(self) -> Services:
+        return services_of(self.request)
+
+    async def run(self, operation: Operation[Any, R], arguments: Mapping[str, Any]) -> R:
+        return await operation.run(self.services, self.subject, arguments)
+
+    async def arguments(self) -> dict[str, Any]:
+        request, arguments = self.request, dict[str, Any]()
+        for source in (request.path_params, _query(request), await _body(request)):
+            for name, value in source.items():
+                if arguments.setdefault(self.endpoint.names.get(name, name), value) is not value:
+                    raise InvalidInput(f"{name[:100]!r} is given twice. Give it once.")
+        return arguments
+
+    def answer(self, operation: Operation[Any, R], result: R) -> Response:
+        if self.endpoint.status == 204:
+            return Response(status_code=204)
+        body = operation.adapter.dump_json(result)
+        return Response(body, self.endpoint.status, media_type="application/json")
+
+
+async def run_operation(call: ApiCall) -> Response:
+    operation = call.endpoint.operation
+    assert operation
+    return call.answer(operation, await call.run(operation, await call.arguments()))
+
+
+class Options(TypedDict, total=False):
+    status: int
+    names: Mapping[str, str]
+    handler: Handler
+    result: Any
+    openapi: Mapping[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Endpoint:
+    method: str
+    path: str
+    # None if the request itself names the operation.
+    operation: Operation[Any, Any] | None
+    status: int = 200
+    # Arguments that go by another name here: the route's name, then the operation's.
+    names: Mapping[str, str] = field(default_factory=dict)
+    handler: Handler = run_operation
+    # What a handler of its own changes: the result's type, and keys of the OpenAPI operation.
+    result: Any = None
+    openapi: Mapping[str, Any] = field(default_factory=dict)
+
+    async def respond(self, request: Request) -> Response:
+        try:
+            return await self.handler(ApiCall(self, request, await authenticate(request)))
+        except InvalidInput as error:
+            for outer, inner in self.names.items():
+                error.message = re.sub(rf"^{inner}\b", outer, error.message)
+            raise
+
+
+@dataclass(frozen=True)
+class _Method:
+    name: str
+
+    def __call__(
+        self, path: str, operation: Operation[Any, Any] | None, **options: Unpack[Options]
+    ) -> Endpoint:
+        return Endpoint(self.name, f"/api{path}", operation, **options)
+
+
+get, post, patch, delete = map(_Method, ("GET", "POST", "PATCH", "DELETE"))
+
+
+def _query(request: Request) -> dict[str, Any]:
+    """A repeated parameter is a list."""
+    try:
+        pairs = parse_qsl(
+            request.scope["query_string"].decode(), keep_blank_values=True, errors="strict"
+        )
+    except UnicodeDecodeError:
+        raise InvalidInput("the query is not UTF-8. Percent-encode its text as UTF-8.") from None
+    values: dict[str, list[str]] = {}
+    for name, value in pairs:
+        values.setdefault(name, []).append(value)
+    return {name: each if len(each) > 1 else each[0] for name, each in values.items()}
+
+
+async def _body(request: Request) -> dict[str, Any]:
+    """Any Content-Type will do, since `curl -d` sends a wrong one."""
+    if request.method == "GET" or not (raw := await request.body()):
+        return {}
+    try:
+        body = json.loads(raw)
+    except ValueError as error:
+        raise InvalidInput(f"the body is not JSON ({error}). Send a JSON object.") from None
+    except RecursionError:
+        raise InvalidInput("the body is nested too deeply. Send a flatter object.") from None
+    if not isinstance(body, dict):
+        raise InvalidInput('the body must be a JSON object, such as {"title": "..."}.')
+    return body

@@ -1,0 +1,77 @@
+"""Import, export and the change feed."""
+
+from typing import Any, get_args
+
+from starlette.datastructures import UploadFile
+from starlette.exceptions import HTTPException
+from starlette.responses import Response
+
+from memhold.errors import InvalidInput
+from memhold.server.api.endpoint import ApiCall, Endpoint, get, post
+from memhold.server.http.downloads import MEDIA_TYPES, attachment
+from memhold.server.http.responses import Refused
+from memhold.transfer.download import ExportFormat, download
+from memhold.transfer.exporting import ExportMemory, export_memory, export_page
+from memhold.transfer.importing.operations import (
+    StartImport,
+    get_import,
+    import_memory,
+    list_imports,
+    start_import,
+)
+from memhold.transfer.sync.feed import apply_changes, list_changes
+
+_FILE_RESPONSES = {
+    "200": {
+        "description": "JSONL, or with `format=markdown` a zip.",
+        "content": {media_type: {} for media_type in MEDIA_TYPES.values()},
+    },
+    "default": {"description": "Refused or failed."},
+}
+_HOW_TO_UPLOAD = (
+    "send the file in the multipart field `archive`, as with curl -F archive=@notes.zip"
+)
+
+
+async def _upload(call: ApiCall) -> Response:
+    try:
+        async with call.request.form(max_files=1, max_fields=20) as form:
+            if not isinstance(file := form.get("archive"), UploadFile):
+                raise InvalidInput(_HOW_TO_UPLOAD)
+            fields = {"name": file.filename, **call.request.query_params, **form}
+            arguments = fields | {"archive": await file.read()}
+    except Refused:
+        raise
+    except HTTPException as error:
+        raise InvalidInput(f"the form cannot be read ({error.detail}); {_HOW_TO_UPLOAD}") from None
+    return call.answer(start_import, await call.run(start_import, arguments))
+
+
+async def _download(call: ApiCall) -> Response:
+    arguments = await call.arguments()
+    kind: Any = arguments.pop("format", None) or "jsonl"
+    if kind not in get_args(ExportFormat):
+        raise InvalidInput("format: use jsonl or markdown")
+    chunks = await download(call.services, call.subject, ExportMemory.parse(arguments), kind)
+    return attachment(chunks, kind, stem="memhold-export")
+
+
+def _imports(prefix: str) -> list[Endpoint]:
+    form: dict[str, Any] = StartImport.model_json_schema()
+    body = {"required": True, "content": {"multipart/form-data": {"schema": form}}}
+    return [
+        post(prefix, start_import, status=202, handler=_upload, openapi={"requestBody": body}),
+        get(f"{prefix}/{{id}}", get_import, names={"id": "import_id"}),
+    ]
+
+
+ENDPOINTS = [
+    *_imports("/import"),
+    *_imports("/admin/import"),
+    get("/import", list_imports),
+    post("/import/text", import_memory),
+    get("/export", export_page, handler=_download, openapi={"responses": _FILE_RESPONSES}),
+    get("/export/page", export_memory),
+    get("/changes", list_changes),
+    post("/changes", apply_changes),
+]

@@ -1,0 +1,87 @@
+"""The one way to a view: signed in, with a form from our own page. Refusals become pages here."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Depends
+from fastapi.exceptions import RequestValidationError
+from fastapi.routing import APIRoute
+from starlette.datastructures import FormData
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+
+from memhold.accounts.tenants.self_service import whoami
+from memhold.errors import MemholdError, NotFound
+from memhold.server.console.request import Visit
+from memhold.server.http.context import services_of
+from memhold.server.http.limits import limit_address
+from memhold.server.http.pages import render
+from memhold.server.http.responses import status_of
+from memhold.server.signin import cookies
+from memhold.server.signin.handling import Handler, sentence
+
+MAX_FIELDS = 20_000
+# Room for the largest note once a browser has escaped it. The whole body has its own limit.
+MAX_FIELD_BYTES = 64 * 2**20
+
+_NOTHING_HERE = "This page does not exist, or it has not been shared with you."
+
+
+class Views(APIRouter):
+    def __init__(self) -> None:
+        super().__init__(prefix="/ui", route_class=GuardedRoute, include_in_schema=False)
+
+
+class GuardedRoute(APIRoute):
+    def get_route_handler(self) -> Handler:
+        view = super().get_route_handler()
+
+        async def guarded(request: Request) -> Response:
+            try:
+                return await _admit(request, view)
+            except (MemholdError, HTTPException, RequestValidationError) as error:
+                return _refuse(request, error)
+            finally:
+                await request.close()
+
+        return guarded
+
+
+async def _current(request: Request) -> Visit:
+    """Only the guard makes a visit, so a view on any other router fails."""
+    visit: Visit = request.state.visit
+    return visit
+
+
+Visiting = Annotated[Visit, Depends(_current)]
+
+
+async def _admit(request: Request, view: Handler) -> Response:
+    await cookies.require_bootstrap(request)
+    subject = await cookies.signed_in(request)
+    if subject is None:
+        await limit_address(request)
+        return cookies.to_login(request)
+    form = FormData()
+    if request.method != "GET":
+        form = await request.form(max_files=1, max_fields=MAX_FIELDS, max_part_size=MAX_FIELD_BYTES)
+        await cookies.check_csrf(request)
+    me = await whoami.run(services_of(request), subject, {})
+    request.state.visit = Visit(request=request, subject=subject, me=me, form=form)
+    return await view(request)
+
+
+def _refuse(request: Request, error: Exception) -> Response:
+    visit: Visit | None = getattr(request.state, "visit", None)
+    status, problem = 404, _NOTHING_HERE
+    if isinstance(error, HTTPException):
+        status, problem = error.status_code, error.detail
+    elif isinstance(error, MemholdError):
+        # An operation tells an agent which tool finds ids, which is no help with a dead link.
+        dead_link = visit and request.method == "GET" and isinstance(error, NotFound)
+        status, problem = status_of(error), _NOTHING_HERE if dead_link else sentence(error)
+    if visit:
+        return visit.show("problem", status, problem=problem, status=status)
+    response = render(request, "signin/problem.html", status, problem=problem)
+    response.headers.update(getattr(error, "headers", None) or {})
+    return response

@@ -1,0 +1,77 @@
+"""The live settings, as a form made from their own definitions, and the instance's audit log."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal, get_args, get_origin
+
+from pydantic import BaseModel
+from starlette.responses import Response
+
+from memhold.accounts.explain import get_instance_audit_log
+from memhold.accounts.instance import get_config, update_config
+from memhold.server.console.dispatch import Views, Visiting
+
+# By how a setting's name starts. One that fits nowhere is still shown, under "Server".
+_TOPICS = {
+    "Search": ("mmr", "fusion", "snippet", "recall"),
+    "Notes": ("duplicate", "history", "deleted", "stale"),
+    "Access": ("default", "self_service", "signup", "admin", "dead_key"),
+    "Cleanup": ("cleanup",),
+    "Server": ("",),
+}
+
+views = Views()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setting:
+    """A part of a setting is named `setting.part`."""
+
+    name: str
+    value: Any
+    description: str | None = None
+    choices: tuple[str, ...] = ()
+    parts: tuple["Setting", ...] = ()
+
+
+@views.get("/admin")
+async def settings(visit: Visiting) -> Response:
+    topics: dict[str, list[Setting]] = {topic: [] for topic in _TOPICS}
+    for setting in _settings(await visit.run(get_config)):
+        topic = next(topic for topic, starts in _TOPICS.items() if setting.name.startswith(starts))
+        topics[topic].append(setting)
+    return visit.show("admin/settings", topics=topics)
+
+
+@views.post("/admin")
+async def change(visit: Visiting) -> Response:
+    with_parts: defaultdict[str, dict[str, str]] = defaultdict(dict)
+    for field in visit.form:
+        name, _, part = field.partition(".")
+        if part:
+            with_parts[name][part] = visit.given(field)
+    await visit.submit(update_config, **with_parts)
+    return visit.done("Settings saved. They apply at once.")
+
+
+@views.get("/admin/audit")
+async def audit(visit: Visiting) -> Response:
+    return visit.show("admin/audit", page=await visit.page(get_instance_audit_log))
+
+
+def _settings(model: BaseModel, prefix: str = "") -> Iterator[Setting]:
+    for name, field in type(model).model_fields.items():
+        value = getattr(model, name)
+        parts: tuple[Setting, ...] = ()
+        if isinstance(value, BaseModel):
+            parts = tuple(_settings(value, f"{name}."))
+        elif isinstance(value, dict):
+            parts = tuple(Setting(name=f"{name}.{key}", value=item) for key, item in value.items())
+        yield Setting(
+            name=prefix + name,
+            value=", ".join(value) if isinstance(value, list) else value,
+            description=field.description,
+            choices=get_args(field.annotation) if get_origin(field.annotation) is Literal else (),
+            parts=parts,
+        )

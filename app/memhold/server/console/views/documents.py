@@ -1,0 +1,129 @@
+"""One note: reading it, and the small changes that are made from its page."""
+
+from collections.abc import Sequence
+from typing import Any, get_args
+from uuid import UUID
+
+from markupsafe import Markup
+from starlette.responses import Response
+
+from memhold.accounts.grants import list_document_grants
+from memhold.curation.verifying import mark_verified
+from memhold.documents.browsing import Inspected, find_document, inspect_document
+from memhold.documents.deleting import delete_document
+from memhold.documents.linking import link_documents, list_edges, unlink_documents
+from memhold.documents.updating import update_memory
+from memhold.errors import InvalidInput
+from memhold.search.related import get_related
+from memhold.server.console import charts, markup
+from memhold.server.console.dispatch import Views, Visiting
+from memhold.server.console.request import Visit
+from memhold.storage.attributes import MemoryType
+from memhold.storage.links import EdgeType
+from memhold.storage.results import Section
+from memhold.usage.hot import get_hot_cache
+
+SECTIONS_PER_PAGE = 100
+
+_CLEARED_IF_BLANK = ("memory_type", "importance", "owner", "project")
+
+views = Views()
+
+
+@views.get("/documents/{document_id}")
+async def document(visit: Visiting, document_id: UUID) -> Response:
+    return await _show(visit, await visit.run(inspect_document, document_id=document_id))
+
+
+@views.post("/documents/{document_id}/reveal")
+async def reveal(visit: Visiting) -> Response:
+    """Reading withheld text is audited, so it is never a link."""
+    return await _show(visit, await visit.submit(inspect_document, force_read=True))
+
+
+@views.post("/documents/{document_id}/attributes")
+async def change_attributes(visit: Visiting) -> Response:
+    blank = [name for name in _CLEARED_IF_BLANK if not visit.given(name)]
+    # A tag may hold a comma, so tags that were left alone are not read back from the field.
+    tags = None if visit.given("tags") == visit.given("shown_tags") else visit.listed("tags")
+    await visit.submit(update_memory, tags=tags, clear=blank)
+    return visit.done("Details saved.")
+
+
+@views.post("/documents/{document_id}/hot")
+async def change_hot(visit: Visiting, document_id: UUID) -> Response:
+    updated = await visit.run(update_memory, document_id=document_id, hot=visit.given("hot"))
+    return visit.done("Added to your hot cache." if updated.hot else "Taken out of your hot cache.")
+
+
+@views.post("/documents/{document_id}/delete")
+async def delete(visit: Visiting) -> Response:
+    await visit.submit(delete_document, purge=False)
+    return visit.done("Note deleted. You can still restore it.")
+
+
+@views.post("/documents/{document_id}/purge")
+async def purge(visit: Visiting) -> Response:
+    await visit.submit(delete_document, purge=True)
+    return visit.done("Note erased for good.", visit.link("/ui/memories/removed"))
+
+
+@views.post("/sections/{section_id}/verify")
+async def verify(visit: Visiting) -> Response:
+    await visit.submit(mark_verified)
+    return visit.done("Marked as still true.")
+
+
+@views.post("/documents/{document_id}/links")
+async def link(visit: Visiting, document_id: UUID) -> Response:
+    source = await visit.run(inspect_document, document_id=document_id)
+    match visit.given("path").strip().split("/"):
+        case [category, slug]:
+            place = {"category": category, "slug": slug}
+        case [category, subcategory, slug]:
+            place = {"category": category, "subcategory": subcategory, "slug": slug}
+        case _:
+            raise InvalidInput("give the other note's path, such as runbooks/postgres/failover.")
+    target = await visit.run(find_document, tenant_id=source.tenant_id, **place)
+    await visit.submit(link_documents, source_id=source.id, target_id=target.id)
+    return visit.done("Notes linked.")
+
+
+@views.post("/links/{edge_id}/delete")
+async def unlink(visit: Visiting) -> Response:
+    await visit.submit(unlink_documents)
+    return visit.done("Link removed.")
+
+
+async def with_html(sections: Sequence[Section]) -> list[tuple[Section, Markup]]:
+    html = await markup.rendered([section.content or "" for section in sections])
+    return list(zip(sections, html, strict=True))
+
+
+async def _show(visit: Visit, note: Inspected) -> Response:
+    sections = note.sections or []
+    # Revealed text comes in answer to a form, and no link can lead to its next page.
+    size = SECTIONS_PER_PAGE if visit.request.method == "GET" else len(sections)
+    page = visit.paged(sections[visit.number("offset") :], size)
+    return visit.show(
+        "documents/read",
+        note=note,
+        page=page,
+        sections=await with_html(page.rows),
+        memory_types=get_args(MemoryType),
+        edge_types=get_args(EdgeType),
+        **await _surroundings(visit, note),
+    )
+
+
+async def _surroundings(visit: Visit, note: Inspected) -> dict[str, Any]:
+    live, shares = note.state == "live", note.state == "live" and visit.governs(note.tenant_id)
+    edges = await visit.run(list_edges, document_id=note.id) if note.state != "deleted" else []
+    neighbours = [charts.Neighbour.of(note.id, edge) for edge in edges]
+    return {
+        "neighbours": neighbours,
+        "spokes": charts.spokes(neighbours),
+        "related": await visit.run(get_related, document_id=note.id) if live else [],
+        "hot": live and any(item.id == note.id for item in await visit.run(get_hot_cache)),
+        "grants": await visit.run(list_document_grants, document_id=note.id) if shares else None,
+    }

@@ -1,0 +1,64 @@
+"""From an Authorization header to a Subject."""
+
+import re
+
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+
+from memhold.authz.identity import credentials, tokens
+from memhold.authz.subject import Subject
+from memhold.server.http.context import services_of
+from memhold.server.http.limits import limit_address, limit_credential
+
+RESOURCE_METADATA = "/.well-known/oauth-protected-resource/mcp"
+
+_LOOPBACK_HOST = re.compile(r"(localhost|127\.0\.0\.1|\[::1\])(:[0-9]{1,5})?")
+
+
+class Unauthenticated(Exception):
+    def __init__(self, error: str, description: str) -> None:
+        super().__init__(description)
+        self.error = error
+
+
+def base_url_of(request: Request) -> str | None:
+    """The origin that OAuth speaks of; None while it is off.
+
+    A client insists that this be the origin that it was given, so a server that has no public
+    name answers to each spelling of loopback.
+    """
+    settings = services_of(request).settings
+    host = request.headers.get("host", "").lower()
+    if settings.base_url and not settings.public_base_url and _LOOPBACK_HOST.fullmatch(host):
+        return f"http://{host}"
+    return settings.base_url
+
+
+async def authenticate(request: Request) -> Subject:
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    if scheme.lower() != "bearer" or not (token := token.strip()):
+        await limit_address(request)
+        raise Unauthenticated("invalid_request", "Send the header Authorization: Bearer <key>.")
+    async with services_of(request).db.connection() as conn:
+        if token.count(".") == 2 and (base_url := base_url_of(request)):
+            subject = await tokens.by_token(conn, token, base_url=base_url)
+        else:
+            subject = await credentials.by_secret(conn, token, kind="key")
+    if subject is None:
+        await limit_address(request)
+        raise Unauthenticated("invalid_token", "This key or token is unknown, expired or revoked.")
+    await limit_credential(request, subject)
+    return subject
+
+
+async def challenge(request: Request, error: Unauthenticated) -> Response:
+    header = 'Bearer realm="MCP"'
+    if base_url := base_url_of(request):
+        header += f', resource_metadata="{base_url}{RESOURCE_METADATA}"'
+    if error.error == "invalid_token":
+        header += ', error="invalid_token"'
+    return JSONResponse(
+        {"error": error.error, "error_description": str(error)},
+        status_code=401,
+        headers={"WWW-Authenticate": header},
+    )

@@ -1,0 +1,56 @@
+"""Routes for orchestrators and monitoring."""
+
+import asyncio
+import hmac
+
+from fastapi import APIRouter, Request
+from fastapi.responses import PlainTextResponse, Response
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from memhold import metrics
+from memhold.errors import NotFound, Unavailable
+from memhold.server.http.context import services_of
+from memhold.server.http.limits import limit_address
+from memhold.server.http.responses import Refused
+from memhold.usage.gauges import read_gauges
+from memhold.version import BUILD_DATE, COMMIT, VERSION
+
+READY_SECONDS = 4
+
+router = APIRouter(prefix="/~", include_in_schema=False)
+
+
+@router.get("/health")
+@router.head("/health")
+async def health() -> PlainTextResponse:
+    return PlainTextResponse("ok")
+
+
+@router.get("/ready")
+@router.head("/ready")
+async def ready(request: Request) -> PlainTextResponse:
+    try:
+        async with asyncio.timeout(READY_SECONDS), services_of(request).db.connection() as conn:
+            await conn.execute("SELECT 1")
+    except (Unavailable, TimeoutError):
+        return PlainTextResponse("unavailable: the database does not answer", status_code=503)
+    return PlainTextResponse("ready")
+
+
+@router.get("/version")
+async def version(request: Request) -> dict[str, str]:
+    await limit_address(request)
+    return {"version": VERSION, "commit": COMMIT, "date": BUILD_DATE}
+
+
+@router.get("/metrics")
+async def prometheus(request: Request) -> Response:
+    services = services_of(request)
+    if not (token := services.settings.metrics_token):
+        raise NotFound("metrics are off. Set METRICS_TOKEN, and send it as the bearer.")
+    await limit_address(request)
+    given = request.headers.get("authorization", "").partition(" ")[2]
+    if not hmac.compare_digest(given.encode(), token.get_secret_value().encode()):
+        raise Refused(403, "forbidden: send the header Authorization: Bearer <METRICS_TOKEN>.")
+    text = generate_latest(metrics.registry()) + generate_latest(await read_gauges(services))
+    return Response(text, media_type=CONTENT_TYPE_LATEST)

@@ -1,0 +1,161 @@
+"""What every request passes first. Plain ASGI, since it lies on the path of every search."""
+
+import logging
+import re
+import secrets
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+from http import HTTPMethod
+
+import structlog
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse
+from starlette.routing import Route
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from memhold import metrics
+from memhold.server.http import origins, responses
+from memhold.server.http.bodies import LimitedBody
+from memhold.server.http.context import client_address
+from memhold.server.http.limits import Limits, network_of
+from memhold.settings.boot import Settings
+
+# Orchestrators call these under any name, and must be heard during an overload.
+PROBES = ("/~/health", "/~/ready", "/~/metrics")
+BYTES_PER_SEAT = 2**20
+CLIENT_LEFT = 499
+
+_SECURITY_HEADERS = [
+    (
+        b"content-security-policy",
+        b"default-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'self'; "
+        b"frame-ancestors 'none'; object-src 'none'",
+    ),
+    (b"x-content-type-options", b"nosniff"),
+    (b"x-frame-options", b"DENY"),
+    (b"referrer-policy", b"no-referrer"),
+]
+_HSTS = (b"strict-transport-security", b"max-age=31536000")
+_NO_STORE = (b"cache-control", b"no-store")
+_REQUEST_ID = re.compile(rb"[\w.-]{8,64}")
+
+log = structlog.get_logger(__name__)
+_levels = logging.getLogger(__name__)
+
+
+class Reply:
+    """Stands in for ASGI's `send`, and adds the headers that a response has not set itself."""
+
+    def __init__(self, send: Send, defaults: list[tuple[bytes, bytes]]) -> None:
+        self._send = send
+        self._defaults = defaults
+        self.status: int | None = None
+
+    async def __call__(self, message: Message) -> None:
+        if message["type"] == "http.response.start":
+            self.status = message["status"]
+            own = list(message.get("headers", ()))
+            names = {name.lower() for name, _ in own}
+            message["headers"] = own + [pair for pair in self._defaults if pair[0] not in names]
+        await self._send(message)
+
+
+class Edge:
+    def __init__(
+        self, app: ASGIApp, *, settings: Settings, limits: Limits, routes: Sequence[Route]
+    ) -> None:
+        self._app = app
+        self._limits = limits
+        self._origins = origins.Origins(settings)
+        # FastAPI notes in the scope which of its own routes matched, but not which plain one.
+        self._patterns: dict[object, str] = {
+            route.endpoint: route.path for route in reversed(routes)
+        }
+        over_tls = (settings.public_base_url or "").startswith("https:")
+        self._headers = _SECURITY_HEADERS + [_HSTS] * over_tls
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        started = time.perf_counter()
+        request, headers = Request(scope), dict(scope["headers"])
+        request_id = _request_id(headers)
+        structlog.contextvars.bind_contextvars(request_id=request_id)
+        reply = Reply(send, self._default_headers(scope["path"], request_id))
+        try:
+            with ExitStack() as request.state.on_leaving:
+                await self._admit(request, headers, receive, reply)
+        except ClientDisconnect:
+            reply.status = CLIENT_LEFT
+        except Exception as error:
+            await _fail(request, error, reply, request_id)
+        route = (
+            scope["route"].path
+            if "route" in scope
+            else self._patterns.get(scope.get("endpoint"), "none")
+        )
+        _record(request, route, reply.status or CLIENT_LEFT, time.perf_counter() - started)
+        return None
+
+    def _default_headers(self, path: str, request_id: str) -> list[tuple[bytes, bytes]]:
+        headers = [*self._headers, (b"x-request-id", request_id.encode())]
+        if not path.startswith("/static/"):
+            headers.append(_NO_STORE)
+        return headers + origins.CORS_HEADERS if origins.is_shared(path) else headers
+
+    async def _admit(
+        self, request: Request, headers: dict[bytes, bytes], receive: Receive, send: Send
+    ) -> None:
+        scope, path = request.scope, request.scope["path"]
+        if path in PROBES:
+            return await self._app(scope, receive, send)
+        origin = headers[b"origin"].decode("latin-1") if b"origin" in headers else None
+        self._origins.check(
+            path=path, host=headers.get(b"host", b"").decode("latin-1"), origin=origin
+        )
+        if origin and scope["method"] == "OPTIONS" and origins.is_shared(path):
+            wanted = request.headers.get("access-control-request-headers", "")
+            return await origins.preflight(wanted)(scope, receive, send)
+        body = LimitedBody(request, receive, headers)
+        # These routes check the bearer before all else, so a made-up one keeps no seat for long.
+        bearer = path.startswith(("/mcp", "/api/")) and headers.get(b"authorization")
+        self._limits.callers.take(
+            request, bearer or network_of(request), 1 + body.declared // BYTES_PER_SEAT
+        )
+        return await self._app(scope, body, send)
+
+
+def _request_id(headers: dict[bytes, bytes]) -> str:
+    """A proxy's own id is kept, so that its log and ours can be joined."""
+    given = headers.get(b"x-request-id", b"")
+    return given.decode() if _REQUEST_ID.fullmatch(given) else secrets.token_hex(8)
+
+
+async def _fail(request: Request, error: Exception, reply: Reply, request_id: str) -> None:
+    if isinstance(error, responses.Refused):
+        response = await responses.refusal(request, error)
+    else:
+        log.error("request failed", exc_info=error)
+        response = JSONResponse({"error": f"internal error (request id {request_id})"}, 500)
+    # Once an answer has begun, leaving it unfinished is the only way to tell the client.
+    if reply.status is None:
+        await response(request.scope, request.receive, reply)
+
+
+def _record(request: Request, route: str, status: int, seconds: float) -> None:
+    """Names the route's pattern only: paths and queries hold users' text, codes and tokens."""
+    method = request.method if request.method in HTTPMethod.__members__ else "other"
+    metrics.REQUESTS.labels(method, route, status).observe(seconds)
+    # A flood must not fill the disk, so the refusals that it earns are only counted.
+    level = logging.DEBUG if status < 400 or status in (429, 503) else logging.INFO
+    if _levels.isEnabledFor(level):
+        log.log(
+            level,
+            "request",
+            method=method,
+            route=route,
+            status=status,
+            ms=round(seconds * 1000, 1),
+            client=client_address(request),
+        )

@@ -1,0 +1,165 @@
+"""Cuts a result down to what an agent's context will take, and says how to get the rest."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from pydantic import BaseModel
+from pydantic_core import to_json
+
+from memhold.curation.merging import Merged
+from memhold.curation.refine.refining import Refined
+from memhold.derived.summaries import Summary
+from memhold.documents.history import DocumentVersion
+from memhold.documents.reading import AnnotatedDocument, length
+from memhold.ranking.hits import Hit
+from memhold.search.chatgpt import Fetched
+from memhold.search.searching import Found
+from memhold.storage.results import Document
+from memhold.text.terms import query_terms
+from memhold.transfer.importing.operations import Imported
+
+T = TypeVar("T")
+M = TypeVar("M", bound=BaseModel)
+
+_SHORTEST_WINDOW = 200
+
+
+def shorten(args: Any, result: Any, budget: int) -> tuple[Any, str]:
+    """The result within `budget` characters, and a line about the cut. Some kinds stay whole."""
+    cut = next((cut for kind, cut in _CUTS.items() if isinstance(result, kind)), None)
+    return cut(args, result, budget) if cut else (result, "")
+
+
+def _list(args: Any, items: list[Any], budget: int) -> tuple[list[Any], str]:
+    if isinstance(items[0], DocumentVersion) and args.version is not None:
+        return _version(args, items[0], budget)
+    kept = _fitting(items, budget)
+    if hasattr(args, "offset"):
+        rest = f"Call again with offset={args.offset + len(kept)} for the rest."
+    else:
+        rest = "Narrow the request for the rest."
+    return kept, f"Cut to the first {len(kept)} of {len(items)} entries. {rest}"
+
+
+def _version(args: Any, whole: DocumentVersion, budget: int) -> tuple[list[DocumentVersion], str]:
+    kept = _start(whole.content or "", lambda text: [_truncated(whole, text)], budget)
+    note = f"The content was cut. Call again with offset={args.offset + len(kept)} for the rest."
+    return [_truncated(whole, kept)], note
+
+
+def _read(args: Any, document: Document, budget: int) -> tuple[Document, str]:
+    """Exact markdown is never cut: an agent might edit the part and store it over the whole."""
+    if not document.sections:
+        return document, ""
+    room = budget - _size(_with(document, sections=[]))
+    kept = _fitting(document.sections, room)
+    if _size(kept) > room and (whole := kept[0].content):
+        kept = [_truncated(kept[0], _start(whole, lambda text: [_truncated(kept[0], text)], room))]
+    offset = args.offset + sum(map(length, kept))
+    note = f"Cut after section {kept[-1].ordinal}. Call again with offset={offset} for the rest."
+    return _with(document, sections=kept), note
+
+
+def _written(_: Any, document: Document, budget: int) -> tuple[Document, str]:
+    """Keeps whole sections only. The write is done, so the rest is for a read to fetch."""
+    room = budget - _size(_with(document, sections=[]))
+    kept = _fitting(document.sections or [], room, at_least=0)
+    note = f"Done. Only {len(kept)} sections are shown; get_document_by_id reads them all."
+    return _with(document, sections=kept), note
+
+
+def _merged(args: Any, merged: Merged, budget: int) -> tuple[Merged, str]:
+    winner, note = _written(args, merged.winner, budget - len('{"winner":}'))
+    return Merged(winner=winner), note
+
+
+def _found(args: Any, found: Found, budget: int) -> tuple[Found, str]:
+    """Cuts long hits to the part that matches, and drops the last ones only if it must."""
+    terms, room = query_terms(args.query), budget - _size(_with(found, results=[]))
+    hits, chars = [_window(hit, terms, room) for hit in found.results], room
+    while _size(hits) > room and chars != _SHORTEST_WINDOW:
+        longest = max(len(hit.content or "") for hit in hits)
+        chars = max(_SHORTEST_WINDOW, min(chars, longest) * 2 // 3)
+        hits = [_window(hit, terms, chars) for hit in found.results]
+    kept = _fitting(hits, room)
+    note = (
+        f"Cut to fit: {len(kept)} of {len(found.results)} hits, and those marked truncated show "
+        "only the matching part. Read a whole note with get_document_by_id."
+    )
+    return _with(found, results=kept), note
+
+
+def _window(hit: Hit, terms: Sequence[str], chars: int) -> Hit:
+    return _truncated(hit, hit.window(terms, chars)[0]) if len(hit.content or "") > chars else hit
+
+
+def _fetched(_: Any, note: Fetched, budget: int) -> tuple[Fetched, str]:
+    marked = _with(note, metadata=note.metadata | {"truncated": True})
+    kept = _start(note.text[:budget], lambda text: _with(marked, text=text), budget)
+    return _with(
+        marked, text=kept
+    ), "Cut to fit. get_document_by_id reads the whole note, in parts."
+
+
+def _summary(_: Any, summary: Summary, budget: int) -> tuple[Summary, str]:
+    kept = _fitting(summary.quotes, budget - _size(_with(summary, quotes=[])))
+    note = f"Cut to {len(kept)} of {len(summary.quotes)} quotes. Set date_to for older ones."
+    return _with(summary, quotes=kept), note
+
+
+def _refined(args: Any, refined: Refined, budget: int) -> tuple[Refined, str]:
+    kept = _fitting(refined.actions, budget - _size(_with(refined, actions=[])))
+    rest = (
+        "Lower budget to see all that a call does." if args.dry_run else "The rest were taken too."
+    )
+    note = f"Cut to the first {len(kept)} of {len(refined.actions)} actions. {rest}"
+    return _with(refined, actions=kept), note
+
+
+def _imported(_: Any, result: Imported, budget: int) -> tuple[Imported, str]:
+    errors, notices = _fitting(result.errors, budget // 2), _fitting(result.notices, budget // 3)
+    note = f"Not all problems fit. GET /api/import/{result.import_id} has them all."
+    return _with(result, errors=errors, notices=notices), note
+
+
+# A subclass comes before its base.
+_CUTS: dict[type, Callable[[Any, Any, int], tuple[Any, str]]] = {
+    list: _list,
+    AnnotatedDocument: _read,
+    Document: _written,
+    Merged: _merged,
+    Found: _found,
+    Fetched: _fetched,
+    Summary: _summary,
+    Refined: _refined,
+    Imported: _imported,
+}
+
+
+def _size(value: Any) -> int:
+    """Characters that the value takes in a reply."""
+    return len(to_json(value).decode())
+
+
+def _fitting(items: Sequence[T], budget: int, *, at_least: int = 1) -> list[T]:
+    """The longest start of the list that fits."""
+    for count, item in enumerate(items):
+        if (budget := budget - _size(item) - 1) < 0 and count >= at_least:
+            return list(items[:count])
+    return list(items)
+
+
+def _start(text: str, reply: Callable[[str], Any], budget: int) -> str:
+    """A start of the text with which the reply fits, and at least one character."""
+    # A character can take several in JSON, so a cut by the whole excess could leave nothing.
+    while (excess := _size(reply(text)) - budget) > 0 and len(text) > 1:
+        text = text[: max(len(text) - excess, len(text) // 2)]
+    return text
+
+
+def _with(result: M, **changes: Any) -> M:
+    return result.model_copy(update=changes)
+
+
+def _truncated(result: M, content: str) -> M:
+    return _with(result, content=content, truncated=True)

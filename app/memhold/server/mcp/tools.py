@@ -1,0 +1,86 @@
+"""Operations as MCP tools."""
+
+from collections.abc import Collection, Mapping
+from functools import cache
+from typing import Any
+from uuid import uuid4
+
+import structlog
+from mcp import types
+
+from memhold.authz.readable import readable_set
+from memhold.authz.subject import Subject
+from memhold.catalog import TOOLS
+from memhold.core.operation import Effect, Operation
+from memhold.core.services import Services
+from memhold.errors import MemholdError, NotFound
+from memhold.server.mcp.schema import input_schema
+from memhold.server.mcp.shortening import shorten
+
+# Clients refuse replies of about 25,000 tokens.
+REPLY_CHARS = 48_000
+
+log = structlog.get_logger(__name__)
+
+
+@cache
+def describe(operation: Operation[Any, Any]) -> types.Tool:
+    return types.Tool(
+        name=operation.name,
+        description=operation.description,
+        input_schema=input_schema(operation.arguments),
+        annotations=types.ToolAnnotations(
+            read_only_hint=operation.effect is Effect.READ,
+            destructive_hint=operation.effect is Effect.DESTROY,
+        ),
+    )
+
+
+def schema_of(name: str) -> Mapping[str, Any] | None:
+    return describe(TOOLS[name]).input_schema if name in TOOLS else None
+
+
+async def offered(
+    services: Services, subject: Subject, toolsets: Collection[str] | None
+) -> list[types.Tool]:
+    """A courtesy to the agent's context. A tool is checked when called, listed or not."""
+    async with services.db.connection() as conn:
+        readable = await readable_set(conn, subject)
+    return [
+        describe(operation)
+        for operation in TOOLS.values()
+        if (toolsets is None or operation.toolset in toolsets)
+        and operation.offered(subject, readable)
+    ]
+
+
+async def call(
+    services: Services, subject: Subject, name: str, arguments: Mapping[str, Any]
+) -> dict[str, Any]:
+    """A `CallToolResult`, as it is sent."""
+    try:
+        if name not in TOOLS:
+            raise NotFound(f"no tool is named {name[:100]!r}. tools/list shows them.")
+        return _reply(*await _run(TOOLS[name], services, subject, arguments))
+    except MemholdError as error:
+        return _reply(str(error), failed=True)
+    except Exception:
+        request_id = structlog.contextvars.get_contextvars().get("request_id") or uuid4().hex
+        log.exception("tool failed", tool=name, request_id=request_id)
+        return _reply(f"{name}: internal error (request id {request_id})", failed=True)
+
+
+async def _run(
+    operation: Operation[Any, Any], services: Services, subject: Subject, given: Mapping[str, Any]
+) -> tuple[str, str]:
+    result = await operation.run(services, subject, given)
+    text, note = operation.adapter.dump_json(result).decode(), ""
+    if len(text) > REPLY_CHARS:
+        result, note = shorten(operation.arguments.parse(given), result, REPLY_CHARS)
+        text = operation.adapter.dump_json(result).decode()
+    return text, note
+
+
+def _reply(*blocks: str, failed: bool = False) -> dict[str, Any]:
+    content = [{"type": "text", "text": text} for text in blocks if text]
+    return {"content": content, "isError": failed}

@@ -1,0 +1,1 @@
+"""Runs the app under uvicorn, from a cold start to a clean stop."""

@@ -1,0 +1,143 @@
+"""One serving process: the first, which also prepares and supervises, or a further worker."""
+
+import asyncio
+import errno
+import signal
+import socket
+import sys
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import structlog
+import uvicorn
+from starlette.types import ASGIApp
+
+from memhold import logs
+from memhold.accounts.onboarding.boot import prepare
+from memhold.core.services import Services, open_services
+from memhold.errors import SetupError
+from memhold.server.app import create_app
+from memhold.server.process import workers
+from memhold.server.process.greeting import greeting
+from memhold.server.process.protocol import BoundedHttp
+from memhold.settings.boot import Settings, from_environment
+from memhold.settings.live import initial_settings
+from memhold.version import VERSION
+
+GRACEFUL_SECONDS = 20
+BACKLOG = 2048
+
+log = structlog.get_logger(__name__)
+
+
+class Server(uvicorn.Server):
+    def __init__(self, app: ASGIApp) -> None:
+        super().__init__(
+            uvicorn.Config(
+                app,
+                log_config=None,
+                access_log=False,
+                proxy_headers=False,
+                server_header=False,
+                lifespan="on",
+                http=BoundedHttp,
+                ws="none",
+                backlog=BACKLOG,
+                timeout_keep_alive=75,
+                timeout_graceful_shutdown=GRACEFUL_SECONDS,
+            )
+        )
+        self.stopping = asyncio.Event()
+
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """Uvicorn would raise the signal again on leaving, before our database is closed."""
+        yield
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self.stopping.set()
+        await super().shutdown(sockets)
+
+
+def serve(worker_count: int = 1) -> None:
+    """Raises KeyboardInterrupt if it is told to stop before it serves."""
+    settings = _settings()
+
+    async def first(listener: socket.socket) -> None:
+        async with open_services(settings) as services:
+            server = await _server(services)
+            link = await prepare(services)
+            with _explained(settings):
+                listener.listen(BACKLOG)
+            _on_stop_signal(server.handle_exit)
+            if settings.log_format == "json":
+                log.info("ready", url=settings.display_url, version=VERSION)
+            else:
+                print(greeting(settings, bootstrap_link=link), file=sys.stderr)
+            async with workers.running(worker_count - 1, listener, until=server.stopping):
+                await server.serve([listener])
+
+    with socket.socket(socket.AF_INET6 if ":" in settings.host else socket.AF_INET) as listener:
+        # Taken first, so that a clash shows before the slow steps. Callers are refused till later.
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        # Without uvloop nothing else sets this, and each reply would wait 40 ms for an ACK.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        with _explained(settings):
+            listener.bind((settings.host, settings.port))
+        _run(first(listener))
+
+
+def serve_as_worker(listener: socket.socket) -> None:
+    async def further() -> None:
+        workers.stop_with_parent()
+        async with open_services(settings) as services:
+            server = await _server(services)
+            _on_stop_signal(server.handle_exit)
+            await server.serve([listener])
+
+    settings = _settings()
+    _run(further())
+
+
+def _settings() -> Settings:
+    settings = from_environment(Settings)
+    logs.configure(level=initial_settings().log_level, as_json=settings.log_format == "json")
+    return settings
+
+
+async def _server(services: Services) -> Server:
+    logs.set_level(services.live.current.log_level)
+    await services.models.active()
+    return Server(create_app(services))
+
+
+def _run(main: Coroutine[Any, Any, None]) -> None:
+    """Until a server takes the signals over, they cancel `main`, which lets go of what it holds."""
+    runner = asyncio.Runner(loop_factory=uvicorn.Config("", log_config=None).get_loop_factory())
+    loop = runner.get_loop()
+    task = loop.create_task(main)
+    _on_stop_signal(lambda *_: loop.call_soon_threadsafe(task.cancel))
+    try:
+        loop.run_until_complete(task)
+    except asyncio.CancelledError:
+        # Closing the runner would wait for threads, and one may be downloading the model.
+        raise KeyboardInterrupt from None
+    runner.close()
+
+
+def _on_stop_signal(handler: Callable[..., object]) -> None:
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, handler)
+
+
+@contextmanager
+def _explained(settings: Settings) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        cause = "the port is taken" if error.errno == errno.EADDRINUSE else error.strerror
+        raise SetupError(
+            f"Cannot listen on {settings.server_addr}: {cause}. "
+            "Choose another address with --addr or SERVER_ADDR."
+        ) from None

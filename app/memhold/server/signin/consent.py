@@ -1,0 +1,82 @@
+"""The page on which a person lets a client in. The request travels in its address."""
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import RedirectResponse
+
+from memhold.accounts.oauth import authorization, redirects, sessions
+from memhold.accounts.oauth.authorization import Authorization
+from memhold.accounts.oauth.errors import OAuthError
+from memhold.errors import Forbidden
+from memhold.server.http.context import services_of
+from memhold.server.http.pages import render
+from memhold.server.signin.cookies import check_csrf, csrf_token, login_url, signed_in, to_login
+from memhold.server.signin.handling import PageRoute, issuer_of, sentence, single_values
+
+# No form-action: Chromium holds every redirect after the post to it, the client's own included.
+_POLICY = "default-src 'self'; img-src 'self' data:; base-uri 'none'; frame-ancestors 'none'"
+
+router = APIRouter(route_class=PageRoute)
+
+
+@router.get("/oauth/authorize")
+async def ask(request: Request) -> Response:
+    asked = await _read(request)
+    try:
+        asked.check()
+    except OAuthError as error:
+        return _refuse(request, asked, error)
+    if (person := await signed_in(request)) is None:
+        return to_login(request)
+    page = render(
+        request,
+        "signin/consent.html",
+        client=asked.client,
+        destination=redirects.destination(asked.redirect_uri),
+        on_device=redirects.stays_on_device(asked.redirect_uri),
+        offer_admin=asked.asks_to_administer and person.may_administer,
+        person=person,
+        account=await sessions.describe(services_of(request), person),
+        action=f"/oauth/consent?{request.url.query}",
+        switch_url=login_url(request),
+        csrf_token=csrf_token(request),
+    )
+    page.headers["Content-Security-Policy"] = _POLICY
+    return page
+
+
+@router.post("/oauth/consent")
+async def decide(request: Request) -> Response:
+    await check_csrf(request)
+    if (person := await signed_in(request)) is None:
+        raise Forbidden("you have been signed out. Start again from your client.")
+    asked, form = await _read(request), await request.form()
+    asked.check()
+    if form.get("decision") == "allow":
+        code = await authorization.approve(
+            services_of(request), asked, person, administer="admin" in form
+        )
+        answer = {"code": code}
+    else:
+        answer = OAuthError("access_denied", "the person declined.").parameters()
+    return RedirectResponse(asked.answer(answer), status_code=303)
+
+
+async def _read(request: Request) -> Authorization:
+    return await authorization.read(
+        services_of(request), single_values(request.query_params), base_url=issuer_of(request)
+    )
+
+
+def _refuse(request: Request, asked: Authorization, error: OAuthError) -> Response:
+    """Anyone can register an address, so we send a browser off its device only on a click."""
+    answer = asked.answer(error.parameters())
+    if redirects.stays_on_device(asked.redirect_uri):
+        return RedirectResponse(answer, status_code=303)
+    return render(
+        request,
+        "signin/problem.html",
+        400,
+        problem=f"The client's request is faulty. {sentence(error)}",
+        back_url=answer,
+        back_to=redirects.destination(asked.redirect_uri),
+    )

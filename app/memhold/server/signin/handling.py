@@ -1,0 +1,114 @@
+"""What the sign-in routes share: limits for strangers, no caching, and the form of a refusal."""
+
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any
+
+from fastapi.routing import APIRoute
+from starlette.datastructures import ImmutableMultiDict
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+
+from memhold.accounts.oauth.errors import OAuthError
+from memhold.errors import InvalidInput, MemholdError, NotFound
+from memhold.server.http.bearer import base_url_of
+from memhold.server.http.limits import limit_address
+from memhold.server.http.pages import render
+from memhold.server.http.responses import as_json, status_of
+
+MAX_BODY_BYTES = 32_768
+
+Handler = Callable[[Request], Coroutine[Any, Any, Response]]
+
+
+class PageRoute(APIRoute):
+    """For browsers, which are shown a refusal as a page."""
+
+    def get_route_handler(self) -> Handler:
+        return _guarded(super().get_route_handler(), _refuse_browser)
+
+
+class ProtocolRoute(APIRoute):
+    """For OAuth clients, which read a refusal as RFC 6749 spells it."""
+
+    def get_route_handler(self) -> Handler:
+        return _guarded(super().get_route_handler(), _refuse_client)
+
+
+def issuer_of(request: Request) -> str:
+    if base_url := base_url_of(request):
+        return base_url
+    raise NotFound("OAuth is off on this server. Set PUBLIC_BASE_URL there, or use an API key.")
+
+
+def origin_of(request: Request) -> str:
+    """The address to give to clients, whether or not OAuth is on."""
+    return base_url_of(request) or str(request.base_url).rstrip("/")
+
+
+def wants_html(request: Request) -> bool:
+    return "text/html" in request.headers.get("accept", "")
+
+
+def single_values(given: ImmutableMultiDict[str, Any]) -> dict[str, str]:
+    values: dict[str, str] = {}
+    for name, value in given.multi_items():
+        if not isinstance(value, str) or values.setdefault(name, value) != value:
+            raise InvalidInput(f"give {name[:100]} once, as text.")
+    return values
+
+
+async def json_object(request: Request) -> dict[str, Any]:
+    try:
+        if isinstance(body := await request.json(), dict):
+            return body
+    except (ValueError, RecursionError):
+        pass
+    raise InvalidInput("send a JSON object as the body.")
+
+
+def sentence(error: MemholdError) -> str:
+    return error.message[:1].upper() + error.message[1:]
+
+
+def _guarded(
+    handler: Handler, refuse: Callable[[Request, MemholdError], Awaitable[Response]]
+) -> Handler:
+    async def guarded(request: Request) -> Response:
+        await limit_address(request)
+        try:
+            response = await handler(_with_small_body(request))
+        except MemholdError as error:
+            response = await refuse(request, error)
+        response.headers["Cache-Control"] = "no-store"
+        return response
+
+    return guarded
+
+
+def _with_small_body(request: Request) -> Request:
+    received = 0
+
+    async def receive() -> Any:
+        nonlocal received
+        message = await request.receive()
+        received += len(message.get("body", b""))
+        if received > MAX_BODY_BYTES:
+            raise InvalidInput(f"the body is over {MAX_BODY_BYTES} bytes. Send less.")
+        return message
+
+    return Request(request.scope, receive)
+
+
+async def _refuse_browser(request: Request, error: MemholdError) -> Response:
+    if not wants_html(request):
+        return await as_json(request, error)
+    return render(request, "signin/problem.html", status_of(error), problem=sentence(error))
+
+
+async def _refuse_client(request: Request, error: MemholdError) -> Response:
+    if not isinstance(error, InvalidInput):
+        return await as_json(request, error)
+    body = OAuthError.of(error).parameters()
+    if body["error"] == "invalid_client":
+        return JSONResponse(body, 401, {"WWW-Authenticate": 'Basic realm="OAuth"'})
+    return JSONResponse(body, 400)

@@ -1,0 +1,122 @@
+"""Signing in, at the identity provider or with an API key, and signing out."""
+
+import re
+import secrets
+from datetime import timedelta
+
+from fastapi import APIRouter, Depends, Request, Response
+from fastapi.responses import RedirectResponse
+
+from memhold.accounts.oauth import sessions, upstream
+from memhold.accounts.onboarding import signup
+from memhold.authz.identity.settings import Provider, SignInSettings
+from memhold.core.tx import system_transaction
+from memhold.errors import Forbidden, NotFound
+from memhold.server.http.context import services_of
+from memhold.server.http.pages import render
+from memhold.server.signin.cookies import (
+    BROWSER_COOKIE,
+    SESSION_COOKIE,
+    check_csrf,
+    csrf_token_for,
+    read_cookie,
+    require_bootstrap,
+    set_cookie,
+    signed_in,
+)
+from memhold.server.signin.handling import PageRoute, sentence, single_values
+from memhold.settings.boot import from_environment
+
+_OUR_PAGE = re.compile(r"/(ui|oauth/authorize)([/?][!-~]{0,16000})?")
+
+
+router = APIRouter(route_class=PageRoute, dependencies=[Depends(require_bootstrap)])
+
+
+@router.get("/ui/login")
+async def show_login(request: Request) -> Response:
+    return _login_page(request, _destination(request.query_params.get("next")))
+
+
+@router.post("/ui/login")
+async def log_in_with_key(request: Request) -> Response:
+    form = single_values(await request.form())
+    destination = _destination(form.get("next"))
+    try:
+        await check_csrf(request, cookie=BROWSER_COOKIE)
+        secret = await sessions.open_with_key(services_of(request), form.get("key", ""))
+    except Forbidden as error:
+        return _login_page(request, destination, problem=sentence(error))
+    return await _enter(request, secret, destination)
+
+
+@router.get("/ui/login/provider")
+async def leave_for_provider(request: Request) -> Response:
+    browser, destination = _browser(request), _destination(request.query_params.get("next"))
+    url = await upstream.begin(
+        services_of(request), _provider(), browser=browser, return_to=destination
+    )
+    return _remembering(request, RedirectResponse(url, status_code=303), browser)
+
+
+@router.get(upstream.CALLBACK)
+async def return_from_provider(request: Request) -> Response:
+    services, provider = services_of(request), _provider()
+    claims, destination = await upstream.finish(
+        services, provider, browser=_browser(request), answer=single_values(request.query_params)
+    )
+    person = signup.Person.from_claims(claims, groups_claim=provider.groups_claim)
+    async with system_transaction(services) as tx:
+        secret = await sessions.open_for_user(tx, await signup.admit(tx, person))
+    return await _enter(request, secret, destination)
+
+
+@router.post("/ui/logout")
+async def log_out(request: Request) -> Response:
+    response = RedirectResponse("/ui/login", status_code=303)
+    if session := await signed_in(request):
+        await check_csrf(request)
+        await sessions.close(services_of(request), session)
+        set_cookie(request, response, SESSION_COOKIE, "", lifetime=timedelta(0))
+    return response
+
+
+def _login_page(request: Request, destination: str, problem: str | None = None) -> Response:
+    browser = _browser(request)
+    page = render(
+        request,
+        "signin/login.html",
+        403 if problem else 200,
+        provider=from_environment(SignInSettings).provider(),
+        destination=destination,
+        csrf_token=csrf_token_for(browser),
+        problem=problem,
+    )
+    return _remembering(request, page, browser)
+
+
+async def _enter(request: Request, secret: str, destination: str) -> Response:
+    if previous := await signed_in(request):
+        await sessions.close(services_of(request), previous)
+    response = RedirectResponse(destination, status_code=303)
+    set_cookie(request, response, SESSION_COOKIE, secret, lifetime=sessions.LIFETIME)
+    return response
+
+
+def _destination(wanted: str | None) -> str:
+    return wanted if wanted and _OUR_PAGE.fullmatch(wanted) else "/ui"
+
+
+def _browser(request: Request) -> str:
+    return read_cookie(request, BROWSER_COOKIE) or secrets.token_urlsafe(32)
+
+
+def _remembering(request: Request, response: Response, browser: str) -> Response:
+    set_cookie(request, response, BROWSER_COOKIE, browser, lifetime=timedelta(days=1))
+    return response
+
+
+def _provider() -> Provider:
+    if provider := from_environment(SignInSettings).provider():
+        return provider
+    raise NotFound("this server has no identity provider. Sign in with an API key.")

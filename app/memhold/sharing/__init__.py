@@ -1,1 +1,0 @@
-"""People, groups, grants and the audit log."""

@@ -1,0 +1,1 @@
+"""The Document type, its queries and its one writer. No operations."""

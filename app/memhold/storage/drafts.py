@@ -1,0 +1,137 @@
+"""The slow half of a write, done before its transaction: splitting, analysing and embedding."""
+
+import asyncio
+import hashlib
+from collections.abc import AsyncIterator, Container, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field, replace
+from typing import Annotated
+
+from pydantic import AfterValidator
+
+from memhold.errors import InvalidInput
+from memhold.index import keywords, vectors
+from memhold.index.models import Model
+from memhold.index.spaces import Space
+from memhold.storage.attributes import MAX_TITLE
+from memhold.text import terms
+from memhold.text.sections import split
+
+MAX_CONTENT_BYTES = 10 * 2**20
+MAX_SECTIONS = 20_000
+FREQUENT_WORDS = 7
+# A write waits for this many of the model's windows; a longer text is left to the job.
+INLINE_WINDOWS = 64
+WINDOW_CHARS = 1000
+
+
+def _acceptable(content: str) -> str:
+    if not content or content.isspace():
+        raise ValueError("must not be blank")
+    if len(content) > MAX_CONTENT_BYTES or len(content.encode()) > MAX_CONTENT_BYTES:
+        raise ValueError("the limit is 10 MiB; split the text into several documents")
+    return content
+
+
+Content = Annotated[str, AfterValidator(_acceptable)]
+
+
+@dataclass(frozen=True)
+class DraftSection:
+    heading: str | None
+    content: str
+    digest: bytes
+    terms: keywords.Terms
+
+
+@dataclass(frozen=True, kw_only=True)
+class Draft:
+    content: str
+    title: str | None
+    sections: list[DraftSection]
+    frequent_words: list[str]
+    # Vectors by section digest. New sections without any are embedded by a job.
+    space: Space | None = None
+    embedded: Mapping[bytes, vectors.Embedded] = field(default_factory=dict)
+    # This draft with its vectors, while they are being made.
+    under_way: "asyncio.Task[Draft] | None" = None
+
+    async def finished(self) -> "Draft":
+        return await self.under_way if self.under_way else self
+
+    def titled(self, title: str | None, *, slug: str = "") -> "Draft":
+        """For a note whose title is not its text's own. A slug that stands in for one is none."""
+        return replace(self, title=title) if title and title != slug else self
+
+    @property
+    def columns(self) -> dict[str, object]:
+        """What a document's row holds of its text."""
+        return {
+            "content": self.content,
+            "frequent_words": self.frequent_words,
+            "section_count": len(self.sections),
+        }
+
+    @property
+    def windows(self) -> int:
+        return _windows(self.sections)
+
+
+async def prepare(content: str) -> Draft:
+    if len(content) > vectors.THREAD_WORTHY:
+        return await asyncio.to_thread(_prepare, content)
+    return _prepare(content)
+
+
+async def embed(draft: Draft, model: Model, *, known: Container[bytes] = ()) -> Draft:
+    """Adds vectors for the sections whose digest is not `known`, unless they are too many."""
+    new = list({s.digest: s for s in draft.sections if s.digest not in known}.values())
+    if not new or not model.space.has_vectors or _windows(new) > INLINE_WINDOWS:
+        return draft
+    texts = [(vectors.label(draft.title, s.heading), s.content) for s in new]
+    made = await vectors.embed(model.embedder, texts)
+    embedded = {section.digest: item for section, item in zip(new, made, strict=True)}
+    return replace(draft, space=model.space, embedded=embedded)
+
+
+@asynccontextmanager
+async def embedding(draft: Draft, model: Model) -> AsyncIterator[Draft]:
+    """`embed`, beside a write that goes ahead. It waits only when it comes to the vectors."""
+    task = asyncio.create_task(embed(draft, model))
+    try:
+        await asyncio.sleep(0)  # lets it start
+        yield replace(draft, under_way=task)
+    finally:
+        task.cancel()
+
+
+def _prepare(content: str) -> Draft:
+    try:
+        outline = split(_acceptable(content))
+    except ValueError as error:
+        raise InvalidInput(f"content: {error}") from None
+    if len(outline.sections) > MAX_SECTIONS:
+        raise InvalidInput(
+            f"content has over {MAX_SECTIONS:,} sections; split it into several documents"
+        )
+    for line in (outline.title, *(section.heading for section in outline.sections)):
+        if line and len(line) > MAX_TITLE:
+            raise InvalidInput(
+                f"content has a title or heading of over {MAX_TITLE} characters, starting "
+                f"{line[:40]!r}; shorten it, or move the rest to the line below"
+            )
+    return Draft(
+        content=content,
+        title=outline.title,
+        sections=[_section(section.heading, section.content) for section in outline.sections],
+        frequent_words=terms.keywords(content, FREQUENT_WORDS),
+    )
+
+
+def _section(heading: str | None, content: str) -> DraftSection:
+    digest = hashlib.blake2b(f"{heading or ''}\0{content}".encode(), digest_size=16).digest()
+    return DraftSection(heading, content, digest, keywords.analyse(heading, content))
+
+
+def _windows(sections: list[DraftSection]) -> int:
+    return sum(1 + len(section.content) // WINDOW_CHARS for section in sections)

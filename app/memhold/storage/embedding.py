@@ -1,0 +1,53 @@
+"""The job that embeds the sections which a write left pending."""
+
+from uuid import UUID
+
+from pydantic import BaseModel
+
+from memhold.core.jobs.job import Job
+from memhold.core.services import Services
+from memhold.core.tx import Tx, system_transaction
+from memhold.index import spaces, vectors
+from memhold.index.models import Model
+
+LOT = 64
+# Then the job goes to the back of the queue, so that one tenant cannot hold up the others.
+LOTS_PER_TURN = 8
+
+
+class OfTenant(BaseModel):
+    tenant_id: UUID
+
+
+async def embed_lot(services: Services, model: Model, tenant_id: UUID) -> int:
+    """Embeds some of a tenant's pending sections, and says how many it took on."""
+    async with system_transaction(services) as tx:
+        sections = await vectors.next_pending(tx.conn, model.space, tenant_id, limit=LOT)
+    if sections:
+        texts = [(vectors.label(s["title"], s["heading"]), s["content"]) for s in sections]
+        embedded = await vectors.embed(model.embedder, texts, bulk=True)
+        async with system_transaction(services) as tx:
+            await vectors.complete(tx.conn, model.space, tenant_id, sections, embedded)
+    return len(sections)
+
+
+async def queue_embedding(tx: Tx, tenant_id: UUID) -> None:
+    if (key := f"embed:{tenant_id}") not in tx.queued:
+        tx.queued.add(key)
+        await EMBED_PENDING.enqueue(tx.conn, OfTenant(tenant_id=tenant_id))
+
+
+async def _embed_pending(services: Services, payload: OfTenant) -> None:
+    await services.models.active()
+    # Read anew, because this process may not have noticed a switch of models yet.
+    async with services.db.connection() as conn:
+        (space,) = await spaces.in_state(conn, "active")
+    model = await services.models.of(space)
+    for _ in range(LOTS_PER_TURN):
+        if not await embed_lot(services, model, payload.tenant_id):
+            return
+    async with services.db.connection() as conn:
+        await EMBED_PENDING.enqueue(conn, payload)
+
+
+EMBED_PENDING = Job(name="embed_pending", payload=OfTenant, handler=_embed_pending)

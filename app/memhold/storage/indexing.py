@@ -1,0 +1,155 @@
+"""Keeps a document's section rows, and their entries in the index, in step with its text."""
+
+from collections import defaultdict, deque
+from collections.abc import Collection, Mapping, Sequence
+from datetime import datetime
+from typing import NamedTuple
+from uuid import UUID, uuid4
+
+from memhold.core.tx import Tx
+from memhold.db.sql import Row
+from memhold.index import keywords, spaces, vectors
+from memhold.index.spaces import Space
+from memhold.storage.drafts import Draft, DraftSection
+from memhold.storage.embedding import queue_embedding
+
+
+class Unembedded(NamedTuple):
+    """Sections that are written, and still lack their vectors in the spaces `in_use`."""
+
+    place: keywords.Place
+    in_use: list[Space]
+    digests: dict[UUID, bytes]
+
+
+async def stored_sections(tx: Tx, document: Row) -> list[Row]:
+    return await tx.conn.fetch(
+        """SELECT id, ordinal, digest FROM sections
+           WHERE (tenant_id, document_id) = ($1, $2) ORDER BY ordinal""",
+        document["tenant_id"],
+        document["id"],
+    )
+
+
+async def write_sections(
+    tx: Tx,
+    document: Row,
+    draft: Draft,
+    *,
+    before: Row | None,
+    edited: tuple[int, UUID] | None = None,
+) -> Unembedded:
+    """Makes the rows and the keywords match the draft. `write_vectors` follows.
+
+    `before` is the document's row before the change. Unchanged sections keep their ids; so does
+    the `edited` one, given as its new ordinal and its id.
+    """
+    old = await stored_sections(tx, document) if before else []
+    ids = _assign_ids(draft.sections, old, edited)
+    new = dict(zip(ids, draft.sections, strict=True))
+    same = {row["id"] for row in old if row["id"] in new and new[row["id"]].digest == row["digest"]}
+
+    indexed = {row["id"] for row in old} if before and before["state"] == "live" else set()
+    to_index = new if document["state"] == "live" else {}
+    vectors_kept = same & indexed & set(to_index)
+    # The title's terms are part of every section's.
+    terms_kept = vectors_kept if before and before["title"] == document["title"] else set()
+
+    await _write_rows(tx, document, new, same=same, old=old)
+    await keywords.update(
+        tx.conn,
+        _place(document),
+        title=document["title"],
+        added={key: s.terms for key, s in to_index.items() if key not in terms_kept},
+        removed=indexed - terms_kept,
+        documents=bool(to_index) - bool(indexed),
+    )
+    in_use = await spaces.in_use(tx.conn)
+    await vectors.remove(tx.conn, in_use, document["tenant_id"], indexed - vectors_kept)
+    if gone := [row["id"] for row in old if row["id"] not in new]:
+        await tx.conn.execute(
+            "DELETE FROM sections WHERE tenant_id = $1 AND id = ANY ($2)",
+            document["tenant_id"],
+            gone,
+        )
+    added = {key: s.digest for key, s in to_index.items() if key not in vectors_kept}
+    return Unembedded(_place(document), in_use, added)
+
+
+async def write_vectors(tx: Tx, sections: Unembedded, draft: Draft) -> bool:
+    """Says whether any are left to the job."""
+    draft = await draft.finished()
+    added = {key: draft.embedded.get(digest) for key, digest in sections.digests.items()}
+    pending = await vectors.add(tx.conn, sections.in_use, sections.place, draft.space, added)
+    if pending:
+        await queue_embedding(tx, sections.place.tenant_id)
+    return pending
+
+
+async def unindex(tx: Tx, document: Row) -> None:
+    """Takes a live document out of the index. Its section rows stay, for a later restore."""
+    ids = [row["id"] for row in await stored_sections(tx, document)]
+    await keywords.update(tx.conn, _place(document), title="", added={}, removed=ids, documents=-1)
+    await vectors.remove(tx.conn, await spaces.in_use(tx.conn), document["tenant_id"], ids)
+
+
+def _place(document: Row) -> keywords.Place:
+    return keywords.Place(document["tenant_id"], document["id"], document["category"])
+
+
+def _assign_ids(
+    sections: Sequence[DraftSection], old: Sequence[Row], edited: tuple[int, UUID] | None
+) -> list[UUID]:
+    edited_ordinal, edited_id = edited or (None, None)
+    free: defaultdict[bytes, deque[UUID]] = defaultdict(deque)
+    for row in old:
+        if row["id"] != edited_id:
+            free[row["digest"]].append(row["id"])
+
+    def choose(ordinal: int, digest: bytes) -> UUID:
+        if edited_id and ordinal == edited_ordinal:
+            return edited_id
+        return free[digest].popleft() if free[digest] else uuid4()
+
+    return [choose(ordinal, section.digest) for ordinal, section in enumerate(sections)]
+
+
+async def _write_rows(
+    tx: Tx,
+    document: Row,
+    new: Mapping[UUID, DraftSection],
+    *,
+    same: Collection[UUID],
+    old: Sequence[Row],
+) -> None:
+    tenant_id = document["tenant_id"]
+    written_at: datetime = document["updated_at"]
+    ordinals = {section_id: ordinal for ordinal, section_id in enumerate(new)}
+    if moved := [row for row in old if row["id"] in same and ordinals[row["id"]] != row["ordinal"]]:
+        await tx.conn.executemany(
+            "UPDATE sections SET ordinal = $3 WHERE (tenant_id, id) = ($1, $2)",
+            [(tenant_id, row["id"], ordinals[row["id"]]) for row in moved],
+        )
+    # New words count as verified; a new heading over old words does not.
+    await tx.conn.executemany(
+        """INSERT INTO sections AS s (tenant_id, id, document_id, ordinal, heading, content, digest,
+                                      created_at, updated_at)
+           VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $8)
+           ON CONFLICT (tenant_id, id) DO UPDATE
+           SET ordinal = $4, heading = $5, content = $6, digest = $7, updated_at = $8,
+               verified_at = CASE WHEN s.content = $6 THEN s.verified_at ELSE $8 END""",
+        [
+            (
+                tenant_id,
+                key,
+                document["id"],
+                ordinals[key],
+                s.heading,
+                s.content,
+                s.digest,
+                written_at,
+            )
+            for key, s in new.items()
+            if key not in same
+        ],
+    )

@@ -1,0 +1,27 @@
+"""What an overview may repeat of a note, as SQL on a `documents` row named `d`."""
+
+from memhold.core.tx import Tx
+from memhold.db.sql import Params
+from memhold.storage import staleness
+
+OPENING_CHARS = 150
+
+# A sensitive note is found by whoever searches for it, but never put before them unasked.
+QUOTABLE = "(d.sensitivity = '{}' OR d.consent)"
+
+
+def keywords(tx: Tx, bind: Params) -> str:
+    """The writer's, or else the most frequent words, unless those could be of withheld text."""
+    withheld = staleness.any_withheld(bind, tx.live)
+    return f"""CASE WHEN d.keywords <> '{{}}' THEN d.keywords
+        WHEN EXISTS (SELECT FROM tenants t WHERE t.id = d.tenant_id AND {withheld}) THEN '{{}}'
+        ELSE d.frequent_words END"""
+
+
+def opening(tx: Tx, bind: Params) -> str:
+    """The start of the first section that is not withheld; NULL if all of them are."""
+    return f"""(SELECT left(s.content, {OPENING_CHARS})
+        FROM sections s JOIN tenants t ON t.id = s.tenant_id
+        WHERE (s.tenant_id, s.document_id) = (d.tenant_id, d.id)
+          AND NOT {staleness.withheld(bind, tx.live)}
+        ORDER BY s.ordinal LIMIT 1)"""

@@ -1,0 +1,48 @@
+"""The access rule for operations on one document."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any
+
+from memhold.authz import tuples
+from memhold.authz.readable import Readable
+from memhold.core.tx import Target, Tx
+from memhold.db.sql import Row
+from memhold.errors import Forbidden
+from memhold.storage import queries
+
+# Finds the document that the arguments name, among those readable, or raises NotFound.
+Locate = Callable[[Tx, Any], Awaitable[Row]]
+
+
+async def by_document_id(tx: Tx, args: Any) -> Row:
+    return await queries.by_id(tx, args.document_id)
+
+
+async def by_section_id(tx: Tx, args: Any) -> Row:
+    return await queries.by_section(tx, args.section_id)
+
+
+@dataclass(frozen=True)
+class OnDocument:
+    """A relation on the document or, with `of_tenant`, on the tenant that holds it."""
+
+    relation: str
+    locate: Locate = by_document_id
+    of_tenant: bool = False
+
+    async def admit(self, tx: Tx, args: Any) -> Target:
+        row = await self.locate(tx, args)
+        target = tuples.tenant(row["tenant_id"]) if self.of_tenant else tuples.document(row["id"])
+        if not await tx.can(self.relation, target):
+            where = "the document's tenant" if self.of_tenant else "the document"
+            raise Forbidden(
+                f"this needs the {self.relation} relation on {where}. Ask someone who manages it."
+            )
+        return Target(row["tenant_id"], row["id"])
+
+    def offered(self, readable: Readable) -> bool:
+        if self.of_tenant:
+            return bool(readable.holding(self.relation))
+        singly = any(self.relation in shared.relations for shared in readable.shared.values())
+        return singly or bool(readable.holding("member" if self.relation == "editor" else "viewer"))

@@ -1,0 +1,71 @@
+"""Arguments that pick a set of notes. They are ANDed, and apply before ranking and limits."""
+
+import re
+from functools import partial
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints
+
+from memhold.core.schemas import Name, NotBlank, TenantArguments, Time
+from memhold.core.tx import Tx
+from memhold.db.sql import Params
+from memhold.index.corpus import Corpus
+from memhold.storage.attributes import Labels, Role
+from memhold.storage.filters import parser, sql
+from memhold.storage.paths import Category, Segment
+
+MAX_QUERY = 10_000
+
+QueryText = Annotated[str, StringConstraints(max_length=MAX_QUERY), NotBlank]
+
+_EQUAL = ("category", "subcategory", "memory_type", "owner", "project", "role", "session_id")
+
+
+def _whole_day(value: Any) -> Any:
+    is_day = isinstance(value, str) and re.fullmatch(r"\d{4}-\d\d-\d\d", value)
+    return f"{value}T23:59:59.999999Z" if is_day else value
+
+
+def _well_formed(text: str) -> str:
+    parser.parse(text)
+    return text
+
+
+class Selectors(TenantArguments):
+    category: Category | None = None
+    subcategory: Segment | None = None
+    memory_type: Name | None = None
+    tags: Labels | None = Field(None, description="All must match")
+    owner: Name | None = None
+    project: Name | None = None
+    role: Role | None = None
+    session_id: Name | None = None
+    date_from: Time | None = None
+    date_to: Annotated[Time, BeforeValidator(_whole_day)] | None = None
+    filter: Annotated[str, AfterValidator(_well_formed)] | None = Field(
+        None, description="Like @metadata.importance > 0.5"
+    )
+
+    @property
+    def selecting(self) -> list[str]:
+        """The names of the selectors that were given."""
+        return [name for name in Selectors.model_fields if getattr(self, name)]
+
+    def corpus(self, tx: Tx) -> Corpus:
+        return Corpus(tx.readable, partial(self._conditions, tx))
+
+    def in_target(self, tx: Tx) -> Corpus:
+        """The part of `corpus` in the one tenant that the call was admitted to."""
+        return self.corpus(tx).within(tx.tenant_id)
+
+    def _conditions(self, tx: Tx, bind: Params) -> list[str]:
+        found = [f"d.{name} = {bind(value)}" for name in _EQUAL if (value := getattr(self, name))]
+        if self.tags:
+            found.append(f"d.tags @> {bind(self.tags, 'text[]')}")
+        if self.date_from:
+            found.append(f"d.occurred_at >= {bind(self.date_from)}")
+        if self.date_to:
+            found.append(f"d.occurred_at <= {bind(self.date_to)}")
+        if self.filter:
+            found.append(sql.condition(tx, bind, parser.parse(self.filter)))
+        return found

@@ -1,0 +1,1 @@
+"""How the memory is used: counts, the hot cache, statistics and mined patterns."""

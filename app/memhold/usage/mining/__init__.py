@@ -1,0 +1,1 @@
+"""Finding reusable lines in an agent's logged output."""
