@@ -18,7 +18,7 @@ from memhold.core.tx import system_transaction
 from memhold.embeddings.base import Vectors
 from memhold.index import nearest, packed, postings
 from memhold.index.packed import Rows
-from memhold.index.statistics import K1, B
+from memhold.index.postings import K1, B
 from memhold.ranking.candidates import CANDIDATES
 from memhold.storage.drafts import Draft
 from memhold.text.terms import terms

@@ -1,22 +1,17 @@
 """Every operation and every job. Surfaces are made from these lists, or tested against them."""
 
-import memhold.accounts.keys.operations
-import memhold.accounts.keys.self_service
-import memhold.accounts.tenants.operations
-import memhold.accounts.tenants.self_service
-import memhold.transfer.importing.job
-import memhold.transfer.importing.operations
 from memhold.accounts import explain, grants, groups, instance, users
+from memhold.accounts.keys import operations as keys
 from memhold.accounts.oauth import connections, upkeep
-from memhold.core.jobs import housekeeping
+from memhold.accounts.tenants import operations as tenants
+from memhold.core.jobs import runner
 from memhold.core.jobs.job import Job
 from memhold.core.operation import Operation
-from memhold.curation import cleanup, lint, merging, queue, sweeps, verifying
+from memhold.curation import lint, merging, queue, scan, sweeps, verifying
 from memhold.curation.refine import refining
-from memhold.derived import annotating, extracting, summaries
+from memhold.derived import annotations, extracting, summaries
 from memhold.derived import linking as automatic_links
 from memhold.documents import (
-    browsing,
     deleting,
     editing,
     forgetting,
@@ -26,7 +21,6 @@ from memhold.documents import (
     mining,
     reading,
     restoring,
-    rewriting,
     storing,
     updating,
 )
@@ -34,6 +28,8 @@ from memhold.ranking import reindexing
 from memhold.search import chatgpt, related, searching
 from memhold.storage import embedding
 from memhold.transfer import exporting
+from memhold.transfer.importing import job as import_job
+from memhold.transfer.importing import operations as importing
 from memhold.transfer.sync import feed
 from memhold.usage import hot, outcomes, pruning, stats
 from memhold.usage.mining import logs
@@ -41,15 +37,13 @@ from memhold.usage.mining import logs
 # In the order in which agents see the tools. A test fails if a module is missing.
 _MODULES = (
     *(searching, storing, reading, listing, related, updating, chatgpt),
-    *(browsing, rewriting, editing, deleting, forgetting, history, restoring, linking),
-    *(verifying, lint, queue, merging, refining, cleanup, sweeps),
+    *(editing, deleting, forgetting, history, restoring, linking),
+    *(verifying, lint, queue, merging, refining, scan, sweeps),
     *(outcomes, stats, hot, logs, mining, pruning),
-    *(summaries, annotating, extracting, automatic_links),
-    *(memhold.transfer.importing.operations, memhold.transfer.importing.job, exporting, feed),
-    *(grants, explain, users, groups, memhold.accounts.tenants.self_service),
-    *(memhold.accounts.tenants.operations, memhold.accounts.keys.operations),
-    *(memhold.accounts.keys.self_service, connections, upkeep, instance),
-    *(embedding, reindexing, housekeeping),
+    *(summaries, annotations, extracting, automatic_links),
+    *(importing, import_job, exporting, feed),
+    *(grants, explain, users, groups, tenants, keys, connections, upkeep, instance),
+    *(embedding, reindexing, runner),
 )
 _DEFINED = [value for module in _MODULES for value in vars(module).values()]
 

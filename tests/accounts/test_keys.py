@@ -2,10 +2,12 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from memhold.accounts.keys.operations import create_api_key, purge_api_key, revoke_api_key
-from memhold.accounts.keys.self_service import (
+from memhold.accounts.keys.operations import (
+    create_api_key,
     create_my_key,
     list_my_keys,
+    purge_api_key,
+    revoke_api_key,
     revoke_my_key,
     rotate_my_key,
 )

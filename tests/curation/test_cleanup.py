@@ -7,9 +7,8 @@ import numpy as np
 import pytest
 
 from memhold.core.jobs.runner import enqueue_if_due
-from memhold.curation.cleanup import CLEAN_UP
 from memhold.curation.neighbours import Key, Neighbours
-from memhold.curation.scan import scan_tenant
+from memhold.curation.scan import CLEAN_UP, scan_tenant
 from memhold.curation.sweeps import sweep_documents, sweep_records
 from tests.support.curation import age, merge, scan, section_ids
 from tests.support.instance import ToolError, eventually

@@ -1,6 +1,6 @@
 import pytest
 
-from memhold.llm.settings import LlmSettings
+from memhold.llm import LlmSettings
 from tests.llm.ollama import ollama_url, real_llm_settings
 from tests.llm.stand_in import stand_in
 from tests.support import postgres

@@ -5,14 +5,14 @@ from uuid import UUID
 import pytest
 
 from memhold.authz.readable import SharedDocument
-from memhold.index import packed, postings, statistics
+from memhold.index import packed, postings
 from memhold.index.corpus import Corpus
 from memhold.ranking.reindexing import renew_terms
 from memhold.text import terms
 
 
 async def best(conn, corpus, wanted, limit=10):
-    counted = await statistics.gather(conn, corpus, wanted)
+    counted = await postings.gather(conn, corpus, wanted)
     found = await postings.read(conn, corpus, counted)
     found = await postings.complete(conn, corpus, found, also=found.best(1)[0]["section_id"])
     rows, scores = found.best(limit)
@@ -40,7 +40,7 @@ async def test_scores_are_bm25(instance, team, reading):
 
 async def test_rare_terms_are_counted_and_common_ones_estimated(instance, crowd, reading):
     async with reading(instance, crowd) as (conn, corpus):
-        counted = await statistics.gather(conn, corpus, ["rare", "absent", "half", "common"])
+        counted = await postings.gather(conn, corpus, ["rare", "absent", "half", "common"])
     assert counted.holders[:2].tolist() == [10, 0]
     assert counted.holders[2:].tolist() == pytest.approx([1500, 3001], rel=0.15)
 
@@ -61,12 +61,12 @@ async def test_past_the_budget_a_narrow_filter_still_finds_a_common_word(crowd, 
 async def test_a_shared_document_scores_as_if_it_stood_alone(instance, team, reading):
     shared = await team.store("# T\n## Red fox\nred hen\n## B\nblue fox")
     async with reading(instance, team) as (conn, corpus):
-        alone = await postings.read(conn, corpus, await statistics.gather(conn, corpus, ["red"]))
+        alone = await postings.read(conn, corpus, await postings.gather(conn, corpus, ["red"]))
     await team.store("red red red")
     grant = {UUID(shared["id"]): SharedDocument(UUID(team.tenant_id), frozenset(["viewer"]))}
     async with reading(instance, team) as (conn, corpus):
         guest = Corpus(replace(corpus.readable, tenants={}, shared=grant))
-        seen = await postings.read(conn, guest, await statistics.gather(conn, guest, ["red"]))
+        seen = await postings.read(conn, guest, await postings.gather(conn, guest, ["red"]))
     assert seen.rows.tobytes() == alone.rows.tobytes()
     assert seen.scores.tolist() == alone.scores.tolist()
 

@@ -18,7 +18,7 @@ import httpx
 import pytest
 from huggingface_hub import snapshot_download
 
-from memhold.llm.settings import LlmSettings
+from memhold.llm import LlmSettings
 
 CHAT_MODEL = "smollm2"
 EMBEDDING_MODEL = "all-minilm"

@@ -6,8 +6,7 @@ from pydantic import BaseModel, SecretStr, ValidationError
 
 from memhold.endpoints import Endpoint
 from memhold.errors import SetupError, Unavailable
-from memhold.llm.client import MAX_REPLY_BYTES, open_llm
-from memhold.llm.settings import LlmSettings
+from memhold.llm import MAX_REPLY_BYTES, LlmSettings, open_llm
 from tests.llm.stand_in import Reply, completion, stand_in
 
 

@@ -10,8 +10,8 @@ from memhold.catalog import TOOLS
 from memhold.cli.main import app
 from memhold.core.operation import Effect
 from memhold.embeddings.settings import EmbeddingSettings
-from memhold.llm.settings import LlmSettings
-from memhold.server.mcp.schema import input_schema
+from memhold.llm import LlmSettings
+from memhold.server.mcp.tools import input_schema
 from memhold.settings.boot import Settings
 from memhold.settings.live import VARIABLES, LiveSettings
 from memhold.storage.selectors import Selectors

@@ -15,7 +15,7 @@ from memhold.catalog import TOOLS
 from memhold.cli.main import app
 from memhold.server.api import openapi
 from memhold.server.api.routes import ENDPOINTS
-from memhold.server.mcp.schema import input_schema
+from memhold.server.mcp.tools import input_schema
 from memhold.settings.live import VARIABLES, LiveSettings
 from tests.promises.reference import BOOT_SETTINGS
 

@@ -1,6 +1,6 @@
 import pytest
 
-from memhold.ranking import neighbourhood
+from memhold.ranking import candidates
 from tests.support.instance import ToolError
 
 CROWD = "".join(f"## Note\nacme item{n}\n" for n in range(40))
@@ -65,12 +65,12 @@ async def test_a_write_whose_model_fails_midway_leaves_nothing(team, embedder, m
 async def test_a_note_overwritten_during_a_writer_s_search_is_passed_over(team, monkeypatch):
     for slug in "abc":
         await team.store(f"the deploy window {slug}", f"notes/{slug}")
-    around = neighbourhood.around
+    around = candidates.around
 
     async def overtaken(*arguments):
         await team.store("lunch", "notes/a")
         return await around(*arguments)
 
-    monkeypatch.setattr(neighbourhood, "around", overtaken)
+    monkeypatch.setattr(candidates, "around", overtaken)
     preview = await team.call("forget", query="deploy window")
     assert sorted(note["path"] for note in preview["notes"]) == ["notes/b", "notes/c"]

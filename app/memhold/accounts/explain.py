@@ -8,8 +8,7 @@ from uuid import UUID
 from pydantic import Field
 
 from memhold.accounts import users
-from memhold.accounts.grants import ListDocumentGrants
-from memhold.accounts.rules import ManagesDocument
+from memhold.accounts.grants import ListDocumentGrants, ManagesDocument
 from memhold.authz import tuples
 from memhold.authz.check import Chain, TooDeep, explain, holders
 from memhold.authz.subject import Subject

@@ -1,21 +1,51 @@
 """Giving a person or a group access to a tenant, or to one document."""
 
 from collections.abc import Sequence
-from typing import Literal, Self
+from dataclasses import dataclass
+from typing import Any, Literal, Self
 from uuid import UUID
 
 from pydantic import Field, model_validator
 
 from memhold.accounts import groups, users
-from memhold.accounts.rules import ManagesDocument
 from memhold.authz import tuples
+from memhold.authz.readable import Readable, readable_set
 from memhold.authz.tuples import Ref, Tuple
 from memhold.core.operation import Effect, operation
 from memhold.core.rules import OnTenant
 from memhold.core.schemas import Arguments, Email, Limit, Maybe, Offset, Result
-from memhold.core.tx import Tx
+from memhold.core.tx import Target, Tx
+from memhold.db.sql import Row
 from memhold.errors import Forbidden, InvalidInput
 from memhold.storage import queries
+from memhold.storage.results import State
+from memhold.storage.rules import OnDocument
+
+
+@dataclass(frozen=True)
+class ManagesDocument:
+    """A manager of its tenant. For a system admin, naming the document names that tenant."""
+
+    states: tuple[State, ...] = queries.LIVE
+
+    async def admit(self, tx: Tx, args: Any) -> Target:
+        if tx.readable.system_admin and (
+            parent := await tx.conn.fetchval(
+                """SELECT subject_id FROM tuples
+                   WHERE (object_type, object_id, relation) = ('document', $1, 'tenant')""",
+                str(args.document_id),
+            )
+        ):
+            tx.readable = await readable_set(tx.conn, tx.subject, UUID(parent))
+            await tx.apply_scope()
+        return await OnDocument("manager", self._locate, of_tenant=True).admit(tx, args)
+
+    def offered(self, readable: Readable) -> bool:
+        return bool(readable.holding("manager"))
+
+    async def _locate(self, tx: Tx, args: Any) -> Row:
+        return await queries.by_id(tx, args.document_id, states=self.states)
+
 
 # An archived note keeps its grants, and they hold again when it comes back.
 _WHILE_GRANTED = ManagesDocument(("live", "archived"))

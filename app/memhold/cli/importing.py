@@ -16,7 +16,7 @@ from memhold.errors import InvalidInput
 from memhold.storage.embedding import EMBED_PENDING
 from memhold.transfer.importing.job import OfImport, step
 from memhold.transfer.importing.operations import get_import, import_path
-from memhold.transfer.importing.schemas import ImportJob
+from memhold.transfer.importing.queue import ImportJob
 
 
 async def run_import(

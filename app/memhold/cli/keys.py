@@ -8,7 +8,7 @@ from memhold.cli.options import AsJson, Tenant
 from memhold.cli.output import table
 
 if TYPE_CHECKING:
-    from memhold.accounts.keys.schemas import NewKey
+    from memhold.accounts.keys.service import NewKey
 
 app = typer.Typer(help="Issue and manage API keys.", no_args_is_help=True)
 

@@ -13,8 +13,7 @@ from memhold.db.embedded import embedded_database
 from memhold.embeddings.settings import EmbeddingSettings
 from memhold.errors import MemholdError
 from memhold.index.models import Models
-from memhold.llm.client import LlmClient, open_llm
-from memhold.llm.settings import LlmSettings
+from memhold.llm import LlmClient, LlmSettings, open_llm
 from memhold.settings.boot import Settings, from_environment
 from memhold.settings.live import Live, initial_settings
 

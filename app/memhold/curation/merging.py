@@ -14,9 +14,8 @@ from memhold.db.sql import Row
 from memhold.errors import InvalidInput
 from memhold.storage import drafts, links, queries, writer
 from memhold.storage.drafts import MAX_SECTIONS, Draft
-from memhold.storage.results import Document
+from memhold.storage.results import Document, show
 from memhold.storage.rules import OnDocument
-from memhold.storage.showing import show
 from memhold.text import front_matter
 from memhold.text.sections import replace_title
 

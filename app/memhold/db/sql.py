@@ -39,3 +39,17 @@ async def fetch_one(conn: Connection, statement: str, *values: Any) -> Row:
     """For a statement that always yields exactly one row."""
     (row,) = await conn.fetch(statement, *values)
     return row
+
+
+def unseen(bind: Params, value: object, cast: str) -> str:
+    """Binds a value that the planner cannot look at, so that a cached plan serves every call."""
+    return f"(SELECT {bind(value, cast)})::{cast}"
+
+
+def by_key(table: str, tenant_id: str, row_id: str) -> str:
+    """A FROM item: the row with that primary key, looked up anew for each outer row.
+
+    Left to join freely, a planner that takes the tenant to be tiny reads all of it each time.
+    """
+    key = f"({tenant_id}, {row_id})"
+    return f"LATERAL (SELECT * FROM {table} WHERE (tenant_id, id) = {key} OFFSET 0)"

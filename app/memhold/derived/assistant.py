@@ -14,7 +14,7 @@ from memhold.core.services import Services
 from memhold.core.tx import Tx, system_transaction
 from memhold.derived.passages import Passage
 from memhold.errors import Unavailable
-from memhold.llm.client import LlmClient, Reply
+from memhold.llm import LlmClient, Reply
 from memhold.text.terms import terms
 
 PROMPT_CHARS = 12_000

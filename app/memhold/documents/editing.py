@@ -1,7 +1,8 @@
-"""Changing part of a document."""
+"""Changing a note's text or title."""
 
 import asyncio
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Annotated, Self
 from uuid import UUID
 
@@ -12,12 +13,11 @@ from memhold.core.schemas import TenantArguments, Version
 from memhold.core.tx import Tx
 from memhold.db.sql import Row
 from memhold.errors import Conflict, InvalidInput, NotFound
-from memhold.storage import drafts, queries, writer
+from memhold.storage import drafts, indexing, queries, writer
 from memhold.storage.attributes import MAX_TITLE, Title
 from memhold.storage.drafts import Content, Draft
-from memhold.storage.results import Document, Section
+from memhold.storage.results import Document, DocumentInfo, Section, show, show_section
 from memhold.storage.rules import OnDocument, by_section_id
-from memhold.storage.showing import show, show_section
 from memhold.text.sections import replace_section
 
 # An edit is made on a copy, outside the lock. If others keep changing the document, it is redone.
@@ -109,3 +109,27 @@ async def _edit(markdown: str, sections: Sequence[Row], args: UpdateSection) -> 
     if later and later != [section.digest for section in draft.sections[-len(later) :]]:
         raise InvalidInput("content would swallow the sections after it; close its code fence")
     return draft, max(0, min(ordinal, len(draft.sections) - len(later) - 1))
+
+
+class RewriteDocument(TenantArguments):
+    document_id: UUID
+    content: Content
+    expected_version: Version | None = None
+
+
+@staged_operation(access=OnDocument("editor"), effect=Effect.WRITE, toolset=None)
+async def rewrite_document(call: Call, args: RewriteDocument) -> DocumentInfo:
+    """Replace a note's text, unless it has changed since the version that was read."""
+    async with call.transaction() as tx:
+        seen = await queries.locked(tx)
+        writer.require_version(seen, args.expected_version)
+        known = {section["digest"] for section in await indexing.stored_sections(tx, seen)}
+    draft = await drafts.prepare(args.content)
+    titled = draft.titled(draft.title or seen["title"], slug=seen["slug"])
+    embedded = await drafts.embed(titled, await call.services.models.active(), known=known)
+    draft = replace(embedded, title=draft.title)  # or it would undo a rename made meanwhile
+    async with call.transaction() as tx:
+        document = await queries.locked(tx)
+        writer.require_version(document, args.expected_version)
+        saved = await writer.revise(tx, document, draft, {}, change="overwrite")
+    return DocumentInfo(**saved.document)

@@ -13,7 +13,7 @@ from memhold.core.schemas import Limit, Maybe, Offset, Result
 from memhold.core.tx import Tx
 from memhold.db.sql import Params, Row
 from memhold.storage import priority, queries, staleness
-from memhold.storage.joins import document_at
+from memhold.storage.queries import document_at
 from memhold.storage.results import DocumentInfo, IfSet, Label, State
 from memhold.storage.selectors import Selectors
 from memhold.usage import briefing

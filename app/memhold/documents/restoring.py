@@ -12,8 +12,7 @@ from memhold.documents.history import TENANT_MEMBER, stored_version
 from memhold.errors import Conflict, InvalidInput
 from memhold.storage import drafts, indexing, queries, writer
 from memhold.storage.paths import Path
-from memhold.storage.results import Document
-from memhold.storage.showing import show
+from memhold.storage.results import Document, show
 
 
 class RestoreDocument(TenantArguments):

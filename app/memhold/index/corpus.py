@@ -5,8 +5,7 @@ from dataclasses import dataclass, field, replace
 from uuid import UUID
 
 from memhold.authz.readable import Readable
-from memhold.db.sql import Params
-from memhold.index.planning import unseen
+from memhold.db.sql import Params, unseen
 
 # Conditions on a `documents` row named `d`.
 Narrowing = Callable[[Params], list[str]]

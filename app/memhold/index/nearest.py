@@ -4,12 +4,11 @@ from dataclasses import replace
 from typing import NamedTuple
 from uuid import UUID
 
-from memhold.db.sql import Connection, Params
+from memhold.db.sql import Connection, Params, unseen
 from memhold.embeddings.base import Vectors
 from memhold.index import graphs, packed
 from memhold.index.corpus import Corpus
 from memhold.index.packed import Rows
-from memhold.index.planning import unseen
 from memhold.index.spaces import Space
 
 # Filters, or a section of many pieces, may leave a shortlist with fewer sections than were asked

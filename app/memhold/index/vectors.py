@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from itertools import accumulate
 from uuid import UUID
 
-from memhold.db.sql import Connection, Row
+from memhold.db.sql import Connection, Row, by_key
 from memhold.embeddings.base import Embedder, Piece, Vectors
 from memhold.index import spaces
 from memhold.index.keywords import Place
-from memhold.index.planning import by_key
 from memhold.index.spaces import Space
 
 # Below this many characters, a hop to a thread costs more than the work.

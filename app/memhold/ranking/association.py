@@ -13,17 +13,71 @@ from uuid import UUID
 
 import numpy as np
 
-from memhold.core.schemas import Result
+from memhold.core.schemas import Maybe, Result
 from memhold.core.tx import Tx
 from memhold.db.sql import Params, Row
-from memhold.index import nearest, statistics
+from memhold.index import nearest, postings
 from memhold.index.corpus import Corpus
 from memhold.index.models import Model
-from memhold.ranking import grouping, ranking, walking
+from memhold.ranking import grouping, ranking
 from memhold.ranking.query import Query, of_terms
-from memhold.ranking.walking import Neighbour
-from memhold.storage import queries, staleness
+from memhold.storage import previews, queries, staleness
+from memhold.storage.links import EdgeType
+from memhold.storage.results import IfSet, Label
 from memhold.text.terms import MAX_QUERY_TERMS, terms
+
+_NOTE = f"""{queries.LABEL}, d.id AS document_id, d.path, d.category, d.subcategory, d.slug,
+    d.title AS doc_title, d.derived_by"""
+
+
+class Neighbour(Label):
+    document_id: UUID
+    path: str
+    category: str
+    subcategory: Maybe[str] = None
+    slug: str
+    doc_title: str
+    derived_by: Maybe[str] = None
+
+
+class Linked(Neighbour):
+    edge_id: UUID
+    edge_type: EdgeType
+    direction: Literal["outgoing", "incoming"]
+    strength: float
+    label: Maybe[str] = None
+    automatic: IfSet[bool] = False
+
+
+async def linked(tx: Tx, tenant_id: UUID, document_id: UUID, *, limit: int) -> list[Linked]:
+    """The live notes one link away: deliberate links first, then the strongest."""
+    bind = Params()
+    own = bind(document_id, "uuid")
+    rows = await tx.conn.fetch(
+        f"""SELECT {_NOTE}, e.id AS edge_id, e.edge_type, e.strength, e.label, e.automatic,
+                   CASE e.source_id WHEN {own} THEN 'outgoing' ELSE 'incoming' END AS direction
+            FROM {queries.DOCUMENTS} JOIN edges e ON e.tenant_id = d.tenant_id
+             AND d.id = CASE e.source_id WHEN {own} THEN e.target_id ELSE e.source_id END
+            WHERE e.tenant_id = {bind(tenant_id)} AND (e.source_id = {own} OR e.target_id = {own})
+              AND {Corpus(tx.readable).documents(bind)}
+            ORDER BY e.automatic, e.strength DESC, d.path, e.edge_type LIMIT {bind(limit)}""",
+        *bind,
+    )
+    return [Linked(**row) for row in rows]
+
+
+async def describe(tx: Tx, ids: Sequence[UUID]) -> list[Row]:
+    """Rows for `Neighbour`, with `role` and `keywords`, in the order given."""
+    bind = Params()
+    wanted = bind(ids, "uuid[]")
+    return await tx.conn.fetch(
+        f"""SELECT {_NOTE}, d.role, {previews.keywords(tx, bind)} AS keywords
+            FROM {queries.DOCUMENTS}
+            WHERE {Corpus(tx.readable).documents(bind)} AND d.id = ANY ({wanted})
+            ORDER BY array_position({wanted}, d.id)""",
+        *bind,
+    )
+
 
 STARTS, STEPS, WALKERS = 3, 3, 3
 THEME_TERMS = 10
@@ -78,12 +132,12 @@ class Walk:
         return [row["id"] for row in rows]
 
     async def associate(self, start_ids: Sequence[UUID], *, limit: int) -> list[Associated]:
-        starts = await walking.describe(self.tx, start_ids)
+        starts = await describe(self.tx, start_ids)
         self.paths = {note["document_id"]: [] for note in starts}
         theme = await self._theme(start_ids)
         met, walkers = list[Row](), starts
         for _ in range(STEPS):
-            found = await walking.describe(self.tx, await self._step(walkers, theme))
+            found = await describe(self.tx, await self._step(walkers, theme))
             met += found
             walkers = [found[at] for at in self.random.permutation(len(found))[:WALKERS]]
         roles = {note["role"] for note in starts}
@@ -103,7 +157,7 @@ class Walk:
         counts = dict(
             Counter(t for row in rows for t in terms(row[0])).most_common(MAX_QUERY_TERMS)
         )
-        known = await statistics.gather(self.tx.conn, self.corpus, list(counts))
+        known = await postings.gather(self.tx.conn, self.corpus, list(counts))
         # A term that only one section holds leads nowhere, however telling it is.
         worth = dict(
             zip(counts, known.idf * list(counts.values()) * (known.holders > 1), strict=True)
@@ -135,9 +189,7 @@ class Walk:
             yield origin, "meaning", self._new((hit.document_id for hit in near), VECTOR_JUMPS)
 
     async def _along_links(self, note: Row) -> list[UUID]:
-        links = await walking.linked(
-            self.tx, note["tenant_id"], note["document_id"], limit=LINKS_SEEN
-        )
+        links = await linked(self.tx, note["tenant_id"], note["document_id"], limit=LINKS_SEEN)
         strong = 0.7 - 0.4 * self.temperature
         followed = (
             link.document_id

@@ -6,15 +6,13 @@ from datetime import UTC, datetime, time
 
 import numpy as np
 
-from memhold.db.sql import Connection, Params
+from memhold.db.sql import Connection, Params, by_key
 from memhold.index import graphs, nearest, packed, postings
 from memhold.index.corpus import Corpus
 from memhold.index.packed import Ids, Keys, Rows
-from memhold.index.postings import Postings
-from memhold.index.statistics import Floats
-from memhold.ranking import neighbourhood
+from memhold.index.postings import Floats, Postings
 from memhold.ranking.query import Query
-from memhold.ranking.scoring import Field
+from memhold.ranking.scoring import REACH, SECTION, Field
 from memhold.text.dates import Period
 
 # From each arm; then, of both together, those that are scored with their neighbours.
@@ -59,7 +57,7 @@ async def find(
         chosen = np.concatenate([chosen, np.arange(len(keys), sum(map(len, proposals)))])
     sections, documents = (_column(proposals, name) for name in ("section_id", "document_id"))
     return Contenders(
-        field=await neighbourhood.around(conn, corpus, sections[chosen], documents[chosen]),
+        field=await around(conn, corpus, sections[chosen], documents[chosen]),
         postings=found,
         by_words=keys[: len(worded)],
         by_meaning=keys[len(worded) :],
@@ -105,3 +103,33 @@ async def _from_then(conn: Connection, query: Query) -> list[Rows]:
     )
     worded, _ = (await postings.read(conn, then, query.statistics)).best(FROM_THEN)
     return [worded, await _closest(conn, then, query, limit=FROM_THEN)]
+
+
+_AROUND = f"""
+SELECT {SECTION.aggregate} FROM (
+    SELECT tenant_id, document_id, centre, section_count,
+           (occurred_at AT TIME ZONE 'UTC')::date - date '0001-01-01' + 1 AS day,
+           dense_rank() OVER (ORDER BY occurred_at DESC, path, document_id) AS precedence
+    FROM unnest((SELECT $1::uuid[]), (SELECT $2::uuid[])) contender (centre, document_id),
+         LATERAL (SELECT * FROM documents WHERE id = document_id
+                  AND tenant_id = ANY ((SELECT $3::uuid[])::uuid[]) OFFSET 0) d
+    WHERE state = 'live'
+) d, LATERAL (
+    SELECT centre AS section_id, 0 AS ordinal WHERE section_count = 1
+    UNION ALL
+    SELECT near.* FROM {by_key("sections", "d.tenant_id", "centre")} s, LATERAL (
+        SELECT id, ordinal FROM sections
+        WHERE (tenant_id, document_id) = (d.tenant_id, d.document_id)
+          AND ordinal BETWEEN s.ordinal - {REACH} AND s.ordinal + {REACH} OFFSET 0) near
+    WHERE section_count > 1
+) around"""
+
+
+async def around(conn: Connection, corpus: Corpus, sections: Ids, documents: Ids) -> Field:
+    """In the order that breaks ties: the newer document, then by path, then the earlier section."""
+    found = await conn.fetchval(
+        _AROUND, packed.to_text(sections), packed.to_text(documents), corpus.all_tenants
+    )
+    overlapping = SECTION.read(found)
+    places = overlapping["precedence"].astype(np.uint64) << 32 | overlapping["ordinal"].astype("u8")
+    return Field(overlapping.take(packed.grouped(places)[0]))

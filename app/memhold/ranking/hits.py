@@ -1,4 +1,4 @@
-"""Turns ranked sections into hits."""
+"""Turns ranked sections into hits, and reranks them on request."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -8,7 +8,10 @@ from pydantic import Field
 
 from memhold.core.schemas import Maybe, Result
 from memhold.core.tx import Tx
-from memhold.index.planning import by_key
+from memhold.db.sql import by_key
+from memhold.embeddings.rerank import Reranker
+from memhold.index.vectors import label
+from memhold.ranking.query import Query
 from memhold.ranking.ranking import Ranked, Relevance
 from memhold.settings.live import DocType
 from memhold.storage import queries, staleness
@@ -78,3 +81,27 @@ async def load(tx: Tx, ranked: Sequence[Ranked], *, force: bool = False) -> list
         for item in ranked
         if (row := by_id.get(item.section_id))
     ]
+
+
+# How many hits to rank before reranking, if fewer were asked for. Each costs a run of the model.
+DEPTH = 20
+# The rest stays with the first ranking, which also knows dates and neighbouring sections.
+RERANKER_SHARE = 0.5
+_PASSAGE_CHARS = 1000
+
+
+async def rerank(reranker: Reranker, query: Query, hits: Sequence[Hit]) -> list[Hit]:
+    """The hits with new scores, best first. Call it outside any transaction."""
+    opinions = await reranker.score(query.text, [_passage(hit, query) for hit in hits[:DEPTH]])
+    opinions += [0.0] * (len(hits) - len(opinions))
+    rescored = [
+        hit.model_copy(
+            update={"score": round(RERANKER_SHARE * opinion + (1 - RERANKER_SHARE) * hit.score, 4)}
+        )
+        for hit, opinion in zip(hits, opinions, strict=True)
+    ]
+    return sorted(rescored, key=lambda hit: -hit.score)
+
+
+def _passage(hit: Hit, query: Query) -> str:
+    return f"{label(hit.doc_title, hit.heading)}: {hit.window(query.terms, _PASSAGE_CHARS)[0]}"

@@ -18,8 +18,7 @@ from memhold.errors import Unavailable
 from memhold.index import postings
 from memhold.index.corpus import Corpus
 from memhold.index.models import Model
-from memhold.index.postings import Postings
-from memhold.index.statistics import Statistics, gather
+from memhold.index.postings import Postings, Statistics, gather
 from memhold.text.dates import Period, periods
 from memhold.text.terms import identifiers, query_terms, without
 

@@ -9,12 +9,11 @@ from uuid import UUID
 import numpy as np
 
 from memhold.core.tx import Tx
-from memhold.db.sql import Connection, Params, Row
+from memhold.db.sql import Connection, Params, Row, by_key
 from memhold.index import packed
 from memhold.index.models import Model
 from memhold.index.packed import Keys, Rows
-from memhold.index.planning import by_key
-from memhold.index.statistics import Floats
+from memhold.index.postings import Floats
 from memhold.ranking import candidates, scoring
 from memhold.ranking.query import Query
 

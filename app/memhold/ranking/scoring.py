@@ -14,8 +14,7 @@ from numpy.typing import NDArray
 
 from memhold.index import packed
 from memhold.index.packed import Keys, Places, Rows
-from memhold.index.postings import Postings
-from memhold.index.statistics import Floats, Statistics, saturated
+from memhold.index.postings import Floats, Postings, Statistics, saturated
 from memhold.ranking.query import Query
 
 # Sections on either side that count as a section's context.

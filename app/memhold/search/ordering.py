@@ -8,8 +8,8 @@ from memhold.db.sql import Params
 from memhold.index.corpus import Corpus
 from memhold.ranking.hits import Explanation, Hit
 from memhold.ranking.ranking import Ranked
-from memhold.storage.joins import document_at
 from memhold.storage.priority import priority
+from memhold.storage.queries import document_at
 
 # How many hits priority chooses among, if fewer were asked for.
 PRIORITY_DEPTH = 30

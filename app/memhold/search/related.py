@@ -12,11 +12,10 @@ from memhold.core.rules import AnyReader
 from memhold.core.schemas import Limit, TenantArguments
 from memhold.index.corpus import Corpus
 from memhold.index.models import Model
-from memhold.ranking import walking
-from memhold.ranking.association import Associated, Walk
+from memhold.ranking import association
+from memhold.ranking.association import Associated, Linked, Walk
 from memhold.ranking.query import understanding
 from memhold.ranking.similar import Related, similar_to
-from memhold.ranking.walking import Linked
 from memhold.storage import queries
 from memhold.storage.selectors import QueryText
 
@@ -47,7 +46,7 @@ async def get_related(call: Call, args: GetRelated) -> Sequence[Related | Linked
     async with call.transaction() as tx:
         note = await queries.by_id(tx, args.document_id)
         if args.mode == "links":
-            return await walking.linked(tx, note["tenant_id"], note["id"], limit=args.limit)
+            return await association.linked(tx, note["tenant_id"], note["id"], limit=args.limit)
         return await similar_to(tx, model, note, Corpus(tx.readable), limit=args.limit)
 
 

@@ -15,7 +15,7 @@ from memhold.derived import answers
 from memhold.derived.answers import Answer
 from memhold.derived.assistant import Guidance
 from memhold.errors import Unavailable
-from memhold.ranking import hits, ranking, reranking
+from memhold.ranking import hits, ranking
 from memhold.ranking.hits import Hit
 from memhold.ranking.query import Query, understanding
 from memhold.ranking.ranking import Ranked
@@ -54,7 +54,7 @@ class SearchMemory(staleness.ForceRead, Selectors, Question):
     def depth(self) -> int:
         """How many hits to rank, so that the later steps have some to choose from."""
         by_priority = self.rank == "priority"
-        return max(self.limit, reranking.DEPTH * self.rerank, ordering.PRIORITY_DEPTH * by_priority)
+        return max(self.limit, hits.DEPTH * self.rerank, ordering.PRIORITY_DEPTH * by_priority)
 
 
 class Found(Result):
@@ -109,7 +109,7 @@ async def _search(call: Call, args: SearchMemory, phrasings: Sequence[str]) -> t
 
     warnings = []
     try:
-        results = await reranking.rerank(call.services.models.reranker, queries[0], results)
+        results = await hits.rerank(call.services.models.reranker, queries[0], results)
     except Unavailable as error:
         warnings.append(f"rerank was skipped: {error.message}")
     async with call.transaction() as tx:

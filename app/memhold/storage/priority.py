@@ -5,7 +5,7 @@ from typing import NamedTuple
 from memhold.core.tx import Tx
 from memhold.db.sql import Params
 from memhold.index.corpus import Corpus
-from memhold.storage.joins import document_at
+from memhold.storage.queries import document_at
 
 HALF_LIFE_DAYS = 30
 PINNED_FLOOR = 0.4

@@ -106,3 +106,9 @@ async def _first(
     if row is None:
         raise NotFound(missing)
     return row
+
+
+def document_at(tenant_id: str, document_id: str) -> str:
+    """A FROM item named `d`: the document with this key, whether it may be read or not."""
+    return f"""LATERAL (SELECT * FROM documents
+        WHERE (tenant_id, id) = ({tenant_id}, {document_id}) OFFSET 0) d"""

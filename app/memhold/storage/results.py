@@ -7,7 +7,10 @@ from uuid import UUID
 from pydantic import Field
 
 from memhold.core.schemas import Maybe, Result
+from memhold.core.tx import Tx
+from memhold.db.sql import Row
 from memhold.settings.live import DocType
+from memhold.storage import queries, staleness
 
 T = TypeVar("T")
 
@@ -81,3 +84,15 @@ class Document(DocumentInfo):
 
     sections: Maybe[list[Section]] = None
     content: Maybe[str] = None
+
+
+def show_section(tx: Tx, section: Row, document: Row, *, force: bool = False) -> Section:
+    return Section(**{**section, **staleness.shown(section, document, tx.live, force=force)})
+
+
+async def show(tx: Tx, document: Row, *, markdown: bool = False, force: bool = False) -> Document:
+    rows = await queries.sections_of(tx, document)
+    sections = [show_section(tx, row, document, force=force) for row in rows]
+    if markdown and all(section.content is not None for section in sections):
+        return Document(**document, content=await queries.content_of(tx, document))
+    return Document(**document, sections=sections)

@@ -16,7 +16,7 @@ from memhold.authz import tuples
 from memhold.core.tx import Tx
 from memhold.db.sql import Params, Row, fetch_one
 from memhold.errors import Conflict, Forbidden, InvalidInput
-from memhold.storage import backlog, expiry, indexing, queries
+from memhold.storage import backlog, indexing, queries
 from memhold.storage.drafts import Draft
 from memhold.storage.paths import Path
 
@@ -134,7 +134,7 @@ async def revise(
     elif change not in _ALWAYS_A_VERSION and all(document.get(k) == v for k, v in values.items()):
         return Saved(document, "unchanged")
     values["section_count"] = len(draft.sections)  # a newer release may split a text otherwise
-    await expiry.require_allowed(tx, document, values.get("expires_at"))
+    await require_allowed(tx, document, values.get("expires_at"))
     revised = await _update(tx, document, values)
     written = await indexing.write_sections(tx, revised, draft, before=document, edited=edited)
     pending = await indexing.write_vectors(tx, written, draft)
@@ -267,3 +267,27 @@ def _require_original(document: Row) -> None:
 def _require_consistent(columns: Columns) -> None:
     if columns.get("pinned") and columns.get("expires_at"):
         raise InvalidInput("a note cannot be pinned and also expire; leave out pinned or ttl_days")
+
+
+async def require_allowed(tx: Tx, document: Row, expires_at: datetime | None) -> None:
+    """An earlier end takes a manager, unless every version of the note is the caller's own."""
+    if expires_at is None or (document["expires_at"] and document["expires_at"] <= expires_at):
+        return
+    if not (await _is_sole_author(tx, document) or await _manages(tx, document)):
+        raise Forbidden(
+            "expiry would erase what others wrote in this note, so a new or shorter ttl_days "
+            "needs the manager relation on the tenant. Leave it out, or delete the note."
+        )
+
+
+async def _is_sole_author(tx: Tx, document: Row) -> bool:
+    author: str | None = await tx.conn.fetchval(
+        "SELECT sole_author FROM documents WHERE (tenant_id, id) = ($1, $2)",
+        *(document["tenant_id"], document["id"]),
+    )
+    return author == tx.subject.id
+
+
+async def _manages(tx: Tx, document: Row) -> bool:
+    """Not from the readable set, which lacks a system admin's tenants unless they are named."""
+    return await tx.can("manager", tuples.tenant(document["tenant_id"]))

@@ -16,7 +16,7 @@ from memhold.core.tx import Tx
 from memhold.db.sql import Params, Row
 from memhold.index.corpus import Corpus
 from memhold.storage import previews, priority
-from memhold.storage.joins import document_at
+from memhold.storage.queries import document_at
 from memhold.storage.selectors import Selectors
 from memhold.usage.mining import candidates
 

@@ -13,7 +13,7 @@ from memhold.core.tx import Tx
 from memhold.db.sql import Params, fetch_one
 from memhold.index.corpus import Corpus
 from memhold.storage import previews
-from memhold.storage.joins import document_at
+from memhold.storage.queries import document_at
 from memhold.storage.results import IfSet
 from memhold.storage.selectors import Selectors
 from memhold.usage import counts, hot

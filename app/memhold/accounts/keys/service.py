@@ -5,14 +5,40 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from uuid import UUID, uuid4
 
-from memhold.accounts.keys.schemas import Key, NewKey
 from memhold.authz import tuples
 from memhold.authz.check import check
 from memhold.authz.identity.credentials import hash_secret
 from memhold.authz.subject import Subject
+from memhold.core.schemas import Maybe, Result
 from memhold.core.tx import Tx
 from memhold.db.sql import Params, Row, fetch_one
 from memhold.errors import Conflict, InvalidInput, NotFound
+
+
+class Key(Result):
+    id: UUID
+    tenant_id: UUID
+    label: str
+    prefix: str
+    subject_id: str
+    read_only: bool
+    categories: Maybe[list[str]] = None
+    created_at: datetime
+    expires_at: Maybe[datetime] = None
+    revoked_at: Maybe[datetime] = None
+    last_used_at: Maybe[datetime] = None
+
+
+class NewKey(Result):
+    """The only time that the secret is shown."""
+
+    id: UUID
+    tenant_id: UUID
+    label: str
+    prefix: str
+    key: str
+    expires_at: datetime | None
+
 
 KEY_PREFIX = "mmcp_"
 SERVICE_PREFIX = "service-"

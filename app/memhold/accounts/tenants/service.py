@@ -2,17 +2,67 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from datetime import datetime
+from itertools import count
+from typing import Annotated, Any, Literal
 from uuid import UUID
 
 import asyncpg
+from pydantic import Field
 
-from memhold.accounts.tenants.schemas import Tenant, TenantType
+from memhold.accounts.keys import service as keys
+from memhold.accounts.tenants import service as tenants
 from memhold.authz import tuples
+from memhold.core.schemas import Arguments, Maybe, Result
 from memhold.core.tx import INSTANCE, Tx
 from memhold.db.sql import Params, Row, fetch_one
 from memhold.errors import Conflict
 from memhold.index import keywords
+from memhold.settings.live import SelfServicePolicy, StalenessMode
+
+TenantType = Literal["personal", "shared"]
+
+_INHERITING = (("duplicate_threshold", 0), ("self_service_policy", "inherit"))
+
+
+class Tenant(Result):
+    id: UUID
+    name: str
+    email: Maybe[str] = None
+    type: TenantType
+    staleness_mode: StalenessMode
+    duplicate_guard: bool
+    duplicate_threshold: Maybe[float] = None
+    cleanup_scan_enabled: bool
+    guidance: Maybe[str] = None
+    llm_enabled: bool
+    self_service_policy: SelfServicePolicy | None
+    effective_self_service_policy: SelfServicePolicy
+    created_at: datetime
+    updated_at: datetime
+
+
+class TenantSettings(Arguments):
+    """None leaves a setting as it is."""
+
+    clearable = frozenset({"guidance"})
+
+    staleness_mode: StalenessMode | None = None
+    duplicate_guard: bool | None = None
+    duplicate_threshold: Annotated[float, Field(ge=0, le=1)] | None = Field(
+        None, description="0 follows the server's"
+    )
+    cleanup_scan_enabled: bool | None = None
+    guidance: Annotated[str, Field(max_length=4000)] | None = Field(
+        None, description="Tells agents what belongs in this memory"
+    )
+    llm_enabled: bool | None = Field(None, description="Let the server's LLM read this tenant")
+
+    @property
+    def changes(self) -> dict[str, Any]:
+        """As columns of `tenants`, where null follows the live setting."""
+        given = self.model_dump(exclude={"tenant_id"}, exclude_none=True)
+        return given | {name: None for name in given if (name, given[name]) in _INHERITING}
 
 
 def show(tx: Tx, row: Row) -> Tenant:
@@ -109,3 +159,26 @@ def _unique_name() -> Iterator[None]:
 
 def _summary(changes: Mapping[str, Any]) -> str:
     return " ".join(name if name == "guidance" else f"{name}={changes[name]}" for name in changes)
+
+
+_LONGEST_STEM = 180
+
+
+async def create_tenant(tx: Tx, *, name: str, email: str | None = None) -> Tenant:
+    """Called `name`, or else `name-2`, `name-3` and so on."""
+    stem = name[:_LONGEST_STEM]
+    await tx.conn.execute("SELECT pg_advisory_xact_lock(hashtext('memhold.personal'))")
+    rows = await tx.conn.fetch("SELECT name FROM tenants WHERE starts_with(name, $1)", stem)
+    taken = {row["name"] for row in rows}
+    names = (f"{stem}-{number}" if number > 1 else stem for number in count(1))
+    free = next(name for name in names if name not in taken)
+    return await tenants.create(tx, name=free, email=email, tenant_type="personal")
+
+
+async def new_owner(tx: Tx, tenant: Tenant) -> str:
+    """A service principal that owns the tenant."""
+    subject_id = await keys.new_service_principal(tx, tenant.id)
+    await tuples.write(
+        tx.conn, tuples.Tuple(tuples.tenant(tenant.id), "owner", tuples.user(subject_id))
+    )
+    return subject_id

@@ -13,7 +13,7 @@ from pgqueuer.domain.errors import RetryRequested
 from pgqueuer.domain.models import Job as QueuedJob
 
 from memhold import metrics
-from memhold.core.jobs.job import Job
+from memhold.core.jobs.job import Job, NoPayload
 from memhold.core.services import Services
 from memhold.errors import MemholdError, Unavailable
 
@@ -130,3 +130,14 @@ async def enqueue_if_due(services: Services, job: Job[Any], interval: timedelta)
 async def _pause(seconds: float, stopping: asyncio.Event) -> None:
     with suppress(TimeoutError):
         await asyncio.wait_for(stopping.wait(), seconds)
+
+
+async def _prune(services: Services, _: NoPayload) -> None:
+    async with services.db.connection() as conn:
+        for table in ("pgqueuer_log", "pgqueuer_statistics"):
+            await conn.execute(f"DELETE FROM {table} WHERE created < now() - interval '1 day'")
+
+
+PRUNE_JOB_LOG = Job(
+    name="prune_job_log", payload=NoPayload, handler=_prune, every=lambda _: timedelta(hours=1)
+)

@@ -3,9 +3,9 @@
 from starlette.responses import JSONResponse, Response
 
 from memhold.accounts import explain, grants
-from memhold.accounts.keys import self_service as keys
+from memhold.accounts.keys import operations as keys
 from memhold.accounts.oauth import connections
-from memhold.accounts.tenants import self_service as tenants
+from memhold.accounts.tenants import operations as tenants
 from memhold.core.schemas import Result
 from memhold.server.api.endpoint import ApiCall, delete, get, patch, post
 

@@ -6,7 +6,7 @@ from memhold.accounts import explain, groups, instance, users
 from memhold.accounts.keys import operations as keys
 from memhold.accounts.oauth.upkeep import rotate_signing_key
 from memhold.accounts.tenants import operations as tenants
-from memhold.accounts.tenants.self_service import whoami
+from memhold.accounts.tenants.operations import whoami
 from memhold.errors import Forbidden
 from memhold.server.api.endpoint import ApiCall, delete, get, patch, post
 

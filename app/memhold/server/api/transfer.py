@@ -8,8 +8,7 @@ from starlette.responses import Response
 
 from memhold.errors import InvalidInput
 from memhold.server.api.endpoint import ApiCall, Endpoint, get, post
-from memhold.server.http.downloads import MEDIA_TYPES, attachment
-from memhold.server.http.responses import Refused
+from memhold.server.http.responses import MEDIA_TYPES, Refused, attachment
 from memhold.transfer.download import ExportFormat, download
 from memhold.transfer.exporting import ExportMemory, export_memory, export_page
 from memhold.transfer.importing.operations import (

@@ -13,7 +13,7 @@ from starlette.datastructures import FormData
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
-from memhold.accounts.tenants.self_service import (
+from memhold.accounts.tenants.operations import (
     STRONGEST_FIRST,
     HeldTenant,
     Whoami,

@@ -1,11 +1,14 @@
-"""Our errors, as HTTP answers."""
+"""Our errors and exports, as HTTP responses."""
+
+from collections.abc import AsyncIterator
 
 from pydantic_core import to_jsonable_python
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
+from starlette.responses import JSONResponse, Response, StreamingResponse
 
 from memhold.errors import Conflict, Forbidden, InvalidInput, MemholdError, NotFound
+from memhold.transfer.download import ExportFormat
 
 _STATUS = {InvalidInput: 400, Forbidden: 403, NotFound: 404, Conflict: 409}
 
@@ -38,3 +41,12 @@ async def refusal(request: Request, error: HTTPException) -> Response:
     elif error.status_code == 404 and request.scope["path"].startswith("/api"):
         message = "not found: no such route. /api/openapi.json lists them."
     return JSONResponse({"error": message}, error.status_code, error.headers)
+
+
+MEDIA_TYPES = {"jsonl": "application/x-ndjson", "markdown": "application/zip"}
+_SUFFIXES = {"jsonl": ".jsonl", "markdown": ".zip"}
+
+
+def attachment(chunks: AsyncIterator[bytes], kind: ExportFormat, *, stem: str) -> Response:
+    headers = {"Content-Disposition": f'attachment; filename="{stem}{_SUFFIXES[kind]}"'}
+    return StreamingResponse(chunks, media_type=MEDIA_TYPES[kind], headers=headers)

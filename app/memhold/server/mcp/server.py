@@ -13,9 +13,39 @@ from memhold.accounts.guidance import INSTRUCTIONS, USAGE_PROMPT, get_guidance
 from memhold.authz.subject import Subject
 from memhold.core.operation import Toolset
 from memhold.core.services import Services
+from memhold.documents.listing import IndexText, generate_index
 from memhold.errors import InvalidInput, MemholdError, NotFound
-from memhold.server.mcp import resources, tools
+from memhold.server.mcp import tools
 from memhold.version import VERSION
+
+_MARKDOWN = "text/markdown"
+_DEPTHS = {"memory://hot-cache": "hot", "memory://index": "memory_md"}
+
+RESOURCES = [
+    types.Resource(
+        uri="memory://hot-cache",
+        name="hot-cache",
+        title="Hot cache",
+        description="The notes that are pinned, and those that you use most.",
+        mime_type=_MARKDOWN,
+    ),
+    types.Resource(
+        uri="memory://index",
+        name="index",
+        title="Memory index",
+        description="Recent notes, preferences and keywords, as for a MEMORY.md file.",
+        mime_type=_MARKDOWN,
+    ),
+]
+
+
+async def read(services: Services, subject: Subject, uri: str) -> list[types.TextResourceContents]:
+    if uri not in _DEPTHS:
+        raise NotFound(f"no such resource. There are {' and '.join(_DEPTHS)}.")
+    index = await generate_index.run(services, subject, {"depth": _DEPTHS[uri]})
+    assert isinstance(index, IndexText)
+    return [types.TextResourceContents(uri=uri, mime_type=_MARKDOWN, text=index.text)]
+
 
 USAGE = types.Prompt(
     name="use_memory",
@@ -103,7 +133,7 @@ class _Handlers:
         )
 
     async def list_resources(self, context: Context, _: object) -> types.ListResourcesResult:
-        return types.ListResourcesResult(resources=resources.RESOURCES)
+        return types.ListResourcesResult(resources=RESOURCES)
 
     async def list_resource_templates(
         self, context: Context, _: object
@@ -116,7 +146,7 @@ class _Handlers:
     ) -> types.ReadResourceResult:
         caller = await self.identify(context)
         try:
-            contents = await resources.read(self.services, caller.subject, params.uri)
+            contents = await read(self.services, caller.subject, params.uri)
         except NotFound as error:
             raise MCPError(types.INVALID_PARAMS, str(error), {"uri": params.uri}) from None
         return types.ReadResourceResult(contents=[*contents])

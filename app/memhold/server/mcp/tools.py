@@ -7,6 +7,7 @@ from uuid import uuid4
 
 import structlog
 from mcp import types
+from pydantic import BaseModel
 
 from memhold.authz.readable import readable_set
 from memhold.authz.subject import Subject
@@ -14,7 +15,6 @@ from memhold.catalog import TOOLS
 from memhold.core.operation import Effect, Operation
 from memhold.core.services import Services
 from memhold.errors import MemholdError, NotFound
-from memhold.server.mcp.schema import input_schema
 from memhold.server.mcp.shortening import shorten
 
 # Clients refuse replies of about 25,000 tokens.
@@ -84,3 +84,37 @@ async def _run(
 def _reply(*blocks: str, failed: bool = False) -> dict[str, Any]:
     content = [{"type": "text", "text": text} for text in blocks if text]
     return {"content": content, "isError": failed}
+
+
+# Limits are left out: they would cost every agent context, and an error states them.
+_KEPT = ("type", "enum", "description", "default")
+
+
+def input_schema(model: type[BaseModel]) -> dict[str, Any]:
+    schema = model.model_json_schema()
+    schema.pop("description", None)
+    flat = _flatten(schema, schema.get("$defs", {}))
+    return {"properties": {}, **flat, "additionalProperties": False}
+
+
+def _flatten(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:
+    if "anyOf" in schema:
+        own = {key: value for key, value in schema.items() if key != "anyOf"}
+        (only,) = (option for option in schema["anyOf"] if option.get("type") != "null")
+        return _flatten(only | own, definitions)
+    if "$ref" in schema:
+        own = {key: value for key, value in schema.items() if key != "$ref"}
+        return _flatten(definitions[schema["$ref"].rpartition("/")[2]] | own, definitions)
+
+    flat = {key: schema[key] for key in _KEPT if schema.get(key)}
+    if "const" in schema:
+        flat["enum"] = [schema["const"]]
+    if "items" in schema:
+        flat["items"] = _flatten(schema["items"], definitions)
+    if "properties" in schema:
+        flat["properties"] = {
+            name: _flatten(child, definitions) for name, child in schema["properties"].items()
+        }
+    if schema.get("required"):
+        flat["required"] = schema["required"]
+    return flat

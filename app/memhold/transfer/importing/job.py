@@ -22,8 +22,7 @@ from memhold.errors import Conflict, Forbidden, InvalidInput, MemholdError, NotF
 from memhold.transfer import statistics
 from memhold.transfer.importing import links, notes, queue
 from memhold.transfer.importing.notes import Outcome
-from memhold.transfer.importing.queue import Queued, Tally
-from memhold.transfer.importing.schemas import ImportOptions
+from memhold.transfer.importing.queue import ImportOptions, Queued, Tally
 from memhold.transfer.reading import items, sources
 from memhold.transfer.records import Note, failed, skipped, warning
 

@@ -9,10 +9,10 @@ from memhold.core.tx import Tx
 from memhold.db.sql import Row
 from memhold.derived import annotations
 from memhold.errors import Unavailable
-from memhold.storage import drafts, expiry, queries, writer
+from memhold.storage import drafts, queries, writer
 from memhold.storage.paths import Path
 from memhold.transfer.columns import columns_of
-from memhold.transfer.importing.schemas import ImportOptions
+from memhold.transfer.importing.queue import ImportOptions
 from memhold.transfer.records import Note, Usage
 from memhold.usage import counts, hot
 
@@ -50,7 +50,7 @@ async def store(tx: Tx, note: Note, options: ImportOptions) -> Outcome:
         return Outcome("failed", reason=reason)
     draft = await drafts.prepare(note.content)
     if options.dry_run:
-        await expiry.require_allowed(tx, current, expires_at)
+        await writer.require_allowed(tx, current, expires_at)
     else:
         columns.pop("created_at", None)
         saved = await writer.revise(tx, current, draft, columns, change="overwrite")

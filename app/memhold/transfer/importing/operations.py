@@ -24,7 +24,7 @@ from memhold.transfer.importing.job import (
     OfImport,
     advance_import,
 )
-from memhold.transfer.importing.schemas import ImportJob, ImportOptions
+from memhold.transfer.importing.queue import ImportJob, ImportOptions
 from memhold.transfer.reading import items, sources
 from memhold.transfer.reading.screening import printable
 from memhold.transfer.records import Problem

@@ -8,8 +8,8 @@ from memhold.curation.lint import lint_memory
 from memhold.curation.merging import merge_documents
 from memhold.curation.queue import get_cleanup_queue, mark_cleanup_done
 from memhold.curation.verifying import list_stale_sections
-from memhold.documents.browsing import inspect_document
 from memhold.documents.mining import mine_patterns
+from memhold.documents.reading import inspect_document
 from memhold.errors import Conflict, InvalidInput
 from memhold.server.console.dispatch import Views, Visiting
 from memhold.server.console.request import PAGE_SIZE

@@ -9,9 +9,9 @@ from starlette.responses import Response
 
 from memhold.accounts.grants import list_document_grants
 from memhold.curation.verifying import mark_verified
-from memhold.documents.browsing import Inspected, find_document, inspect_document
 from memhold.documents.deleting import delete_document
 from memhold.documents.linking import link_documents, list_edges, unlink_documents
+from memhold.documents.reading import Inspected, find_document, inspect_document
 from memhold.documents.updating import update_memory
 from memhold.errors import InvalidInput
 from memhold.search.related import get_related

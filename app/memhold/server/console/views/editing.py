@@ -7,8 +7,8 @@ from uuid import UUID
 from starlette.responses import Response
 
 from memhold.curation.guard import SimilarExists
-from memhold.documents.browsing import Inspected, inspect_document
-from memhold.documents.rewriting import rewrite_document
+from memhold.documents.editing import rewrite_document
+from memhold.documents.reading import Inspected, inspect_document
 from memhold.documents.storing import store_memory
 from memhold.errors import Conflict, Forbidden, MemholdError, NotFound
 from memhold.server.console import diff, markup

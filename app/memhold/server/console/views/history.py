@@ -5,8 +5,8 @@ from uuid import UUID
 
 from starlette.responses import Response
 
-from memhold.documents.browsing import inspect_document
 from memhold.documents.history import DocumentVersion, get_document_history
+from memhold.documents.reading import inspect_document
 from memhold.documents.restoring import restore_document
 from memhold.errors import NotFound
 from memhold.server.console import diff

@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 from starlette.responses import Response
 
 from memhold.accounts.grants import list_tenant_grants
-from memhold.accounts.keys import operations, self_service
-from memhold.accounts.keys.schemas import Key, NewKey
+from memhold.accounts.keys import operations
+from memhold.accounts.keys.service import Key, NewKey
 from memhold.accounts.oauth.connections import list_connections, revoke_connection
 from memhold.accounts.onboarding.clients import Connection, settings_for_all
 from memhold.errors import Forbidden
@@ -21,7 +21,7 @@ views = Views()
 @views.get("/keys")
 async def my_keys(visit: Visiting) -> Response:
     try:
-        page, refusal = await visit.page(self_service.list_my_keys), None
+        page, refusal = await visit.page(operations.list_my_keys), None
     except Forbidden as error:
         page, refusal = Page[Key]([], None, None), sentence(error)
     return visit.show("keys/mine", page=page, refusal=refusal, now=datetime.now(UTC))
@@ -30,17 +30,17 @@ async def my_keys(visit: Visiting) -> Response:
 @views.post("/keys")
 async def create_mine(visit: Visiting) -> Response:
     categories = visit.listed("categories") or None
-    return _show_once(visit, await visit.submit(self_service.create_my_key, categories=categories))
+    return _show_once(visit, await visit.submit(operations.create_my_key, categories=categories))
 
 
 @views.post("/keys/{key_id}/rotate")
 async def rotate_mine(visit: Visiting) -> Response:
-    return _show_once(visit, await visit.submit(self_service.rotate_my_key))
+    return _show_once(visit, await visit.submit(operations.rotate_my_key))
 
 
 @views.post("/keys/{key_id}/revoke")
 async def revoke_mine(visit: Visiting) -> Response:
-    await visit.submit(self_service.revoke_my_key)
+    await visit.submit(operations.revoke_my_key)
     return visit.done("Key revoked.")
 
 

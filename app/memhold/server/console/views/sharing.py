@@ -6,7 +6,7 @@ from starlette.responses import Response
 
 from memhold.accounts import grants, groups, users
 from memhold.accounts.explain import list_document_readers
-from memhold.documents.browsing import inspect_document
+from memhold.documents.reading import inspect_document
 from memhold.server.console.dispatch import Views, Visiting
 from memhold.server.console.request import Visit
 

@@ -3,11 +3,13 @@
 from starlette.responses import Response
 
 from memhold.accounts.explain import get_audit_log
-from memhold.accounts.tenants.operations import create_tenant, delete_tenant, update_tenant
-from memhold.accounts.tenants.self_service import (
+from memhold.accounts.tenants.operations import (
+    create_tenant,
+    delete_tenant,
     get_tenant_settings,
     list_managed_tenants,
     update_my_tenant_settings,
+    update_tenant,
 )
 from memhold.authz.model import COMMON_POOL
 from memhold.errors import InvalidInput

@@ -9,7 +9,7 @@ from starlette.responses import Response
 from memhold.errors import InvalidInput
 from memhold.server.console.dispatch import Views, Visiting
 from memhold.server.http.context import services_of
-from memhold.server.http.downloads import attachment
+from memhold.server.http.responses import attachment
 from memhold.transfer.download import ExportFormat, download
 from memhold.transfer.exporting import ExportMemory
 from memhold.transfer.importing.operations import get_import, list_imports, start_import

@@ -1,1 +1,0 @@
-"""The optional language model, behind any OpenAI-compatible endpoint."""
