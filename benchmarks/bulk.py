@@ -18,7 +18,7 @@ from memhold.core.services import Services, open_services
 from memhold.core.tx import Tx, system_transaction
 from memhold.embeddings.base import Piece
 from memhold.index.vectors import Embedded, label
-from memhold.ranking.query import Query, understanding
+from memhold.ranking.query import Query, prepare_query
 from memhold.ranking.reindexing import align_graphs
 from memhold.search.searching import SearchMemory, search_memory
 from memhold.settings.boot import Settings
@@ -41,7 +41,7 @@ async def asking(services: Services, tenant_id: UUID, text: str) -> AsyncIterato
     """The start of a search in this process, for looking at what /mcp does not show."""
     args = SearchMemory.parse({"query": text, "tenant_id": tenant_id})
     call = Call(services=services, subject=OPERATOR, operation=search_memory, args=args)
-    async with understanding(call, [text], args.corpus) as (tx, (query,)):
+    async with prepare_query(call, [text], args.corpus) as (tx, (query,)):
         yield tx, query
 
 

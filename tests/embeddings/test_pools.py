@@ -4,12 +4,12 @@ import threading
 import pytest
 
 from memhold.embeddings import pools as lanes_module
-from memhold.embeddings.pools import Lanes
+from memhold.embeddings.pools import InferencePools
 
 
 @pytest.fixture
 def lanes():
-    return Lanes()
+    return InferencePools()
 
 
 @pytest.fixture

@@ -17,7 +17,7 @@ from memhold.storage import drafts, queries, writer
 from memhold.storage.paths import Path
 from memhold.transfer.sync import feed
 from memhold.transfer.sync.changes import Change
-from memhold.transfer.sync.client import Client
+from memhold.transfer.sync.client import Syncer
 from tests.support import postgres
 from tests.support.instance import running
 from tests.transfer.helpers import exported, link, managed_tenant, texts
@@ -79,7 +79,7 @@ async def new_pair(instance, laptop_instance):
         async def make(server, laptop=None):
             laptop = laptop or await managed_tenant(laptop_instance)
             line = await stack.enter_async_context(Line(instance.url, server.key))
-            client = Client(laptop_instance.services, UUID(laptop.tenant_id))
+            client = Syncer(laptop_instance.services, UUID(laptop.tenant_id))
             return Pair(server, laptop, client, line)
 
         yield make
@@ -162,7 +162,7 @@ async def test_a_note_that_is_too_large_to_send_holds_up_no_other(new_instance, 
     team, laptop = await server.tenant(), await laptop_instance.tenant()
     await laptop.store("word " * 30_000, "n/large")
     await laptop.store("Small", "n/small")
-    client = Client(laptop_instance.services, UUID(laptop.tenant_id))
+    client = Syncer(laptop_instance.services, UUID(laptop.tenant_id))
     async with Remote(server.url, team.key) as remote:
         (problem,) = (await client.sync(remote)).problems
     assert problem.startswith("n/large: it is larger")

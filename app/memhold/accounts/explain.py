@@ -15,9 +15,9 @@ from memhold.authz.subject import Subject
 from memhold.authz.tuples import Ref, Tuple
 from memhold.core.operation import Effect, operation
 from memhold.core.rules import OnTenant, SystemAdmin, tenant_exists
-from memhold.core.schemas import Arguments, Email, Limit, Maybe, Offset, Result
 from memhold.core.tx import INSTANCE, Tx
 from memhold.errors import InvalidInput, NotFound
+from memhold.schemas import Arguments, Email, Limit, Maybe, Offset, Result
 
 _STRONGEST_FIRST = ("editor", "viewer")
 READERS_PER_PAGE = 200
@@ -43,16 +43,16 @@ class Reader(Result):
     via: list[str]
 
 
-class Page(Arguments):
+class Paging(Arguments):
     limit: Limit = 50
     offset: Offset = 0
 
 
-class GetAuditLog(Page):
+class GetAuditLog(Paging):
     tenant_id: UUID
 
 
-class GetInstanceAuditLog(Page):
+class GetInstanceAuditLog(Paging):
     deleted_tenant_id: UUID | None = Field(None, description="Read that tenant's log instead")
 
 
@@ -122,7 +122,7 @@ async def _require_deleted(tx: Tx, tenant_id: UUID) -> None:
         raise NotFound("no tenant had that id. Leave it out, and look for delete_tenant entries.")
 
 
-async def _entries(tx: Tx, tenant_id: UUID, page: Page) -> list[AuditEntry]:
+async def _entries(tx: Tx, tenant_id: UUID, page: Paging) -> list[AuditEntry]:
     rows = await tx.conn.fetch(
         "SELECT * FROM audit_log WHERE tenant_id = $1 ORDER BY at DESC, id DESC LIMIT $2 OFFSET $3",
         tenant_id,

@@ -13,10 +13,10 @@ from memhold.authz.readable import Readable, readable_set
 from memhold.authz.tuples import Ref, Tuple
 from memhold.core.operation import Effect, operation
 from memhold.core.rules import OnTenant
-from memhold.core.schemas import Arguments, Email, Limit, Maybe, Offset, Result
 from memhold.core.tx import Target, Tx
 from memhold.db.sql import Row
 from memhold.errors import Forbidden, InvalidInput
+from memhold.schemas import Arguments, Email, Limit, Maybe, Offset, Result
 from memhold.storage import queries
 from memhold.storage.results import State
 from memhold.storage.rules import OnDocument

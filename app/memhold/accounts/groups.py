@@ -11,9 +11,9 @@ from memhold.authz import tuples
 from memhold.authz.tuples import Ref, Tuple
 from memhold.core.operation import Effect, operation
 from memhold.core.rules import SystemAdmin
-from memhold.core.schemas import Arguments, Limit, Offset, Result, Status
 from memhold.core.tx import INSTANCE, Tx
 from memhold.errors import NotFound
+from memhold.schemas import Arguments, Limit, Offset, Result, Status
 
 NESTED = "group:"
 FROM_PROVIDER = "idp:"

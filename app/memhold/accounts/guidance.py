@@ -2,8 +2,8 @@
 
 from memhold.core.operation import Effect, operation
 from memhold.core.rules import AnyReader
-from memhold.core.schemas import Arguments
 from memhold.core.tx import Tx
+from memhold.schemas import Arguments
 
 # Clients put this in every conversation, so it stays short.
 INSTRUCTIONS = """\

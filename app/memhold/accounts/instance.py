@@ -7,8 +7,8 @@ from pydantic_core import to_json
 
 from memhold.core.operation import Call, Effect, operation, staged_operation
 from memhold.core.rules import SystemAdmin
-from memhold.core.schemas import Arguments
 from memhold.core.tx import INSTANCE, Tx
+from memhold.schemas import Arguments
 from memhold.settings.live import LiveSettings
 
 

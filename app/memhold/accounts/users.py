@@ -9,10 +9,10 @@ from memhold.accounts import admins
 from memhold.authz import tuples
 from memhold.core.operation import Effect, operation
 from memhold.core.rules import SystemAdmin
-from memhold.core.schemas import Arguments, Email, Limit, Offset, Result, Status
 from memhold.core.tx import Tx
 from memhold.db.sql import Row
 from memhold.errors import Conflict, NotFound
+from memhold.schemas import Arguments, Email, Limit, Offset, Result, Status
 
 Role = Literal["member", "admin", "owner"]
 

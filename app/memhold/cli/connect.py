@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl
 import typer
 
 from memhold.accounts.onboarding import clients
-from memhold.accounts.onboarding.clients import Client
+from memhold.accounts.onboarding.clients import McpClient
 from memhold.cli.options import Token, Url, required_token, required_url
 from memhold.errors import InvalidInput
 
@@ -45,7 +45,7 @@ def setup(
     url: Url = None,
     token: Token = None,
     name: Annotated[str, typer.Option(help="What the client calls the server.")] = "memory",
-    client: Annotated[Client | None, typer.Option(help="Whose format to print.")] = None,
+    client: Annotated[McpClient | None, typer.Option(help="Whose format to print.")] = None,
     use_oauth: Annotated[bool, typer.Option("--oauth", help="Sign in, in place of a key.")] = False,
     local: Annotated[bool, typer.Option("--local", help="Use no server.")] = False,
     hooks: Annotated[bool, typer.Option("--hooks", help="Print Claude Code's hooks.")] = False,
@@ -63,15 +63,15 @@ def setup(
         local_variables=tuple(_local_variables().items()),
     )
     if hooks:
-        if client not in (None, Client.CLAUDE_CODE) or not connection.token:
+        if client not in (None, McpClient.CLAUDE_CODE) or not connection.token:
             raise InvalidInput("hooks are for --client claude-code, with --url and --token.")
         print(clients.claude_code_hooks(connection))
         print("Merge this into ~/.claude/settings.json.", file=sys.stderr)
         return
-    print(clients.settings_for(client or Client.CLAUDE_CODE, connection))
+    print(clients.settings_for(client or McpClient.CLAUDE_CODE, connection))
     if client:
         print(f"Add this to {clients.PLACES[client][1]}.", file=sys.stderr)
-    if client is Client.CLAUDE_CODE and connection.token:
+    if client is McpClient.CLAUDE_CODE and connection.token:
         print(
             "To load the hot cache into each session and log its work, run again with --hooks.",
             file=sys.stderr,

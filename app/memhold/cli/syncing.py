@@ -10,7 +10,7 @@ from memhold.cli.output import plain
 
 if TYPE_CHECKING:
     from memhold.remote import Remote
-    from memhold.transfer.sync.client import Client, Report
+    from memhold.transfer.sync.client import Report, Syncer
 
 T = TypeVar("T")
 
@@ -41,7 +41,7 @@ def sync(
 
     remote = Remote(required_url(url), required_token(token))
 
-    async def work(client: "Client") -> None:
+    async def work(client: "Syncer") -> None:
         await client.services.models.active()
         async with remote, running_jobs(client.services, [EMBED_PENDING]):
             if watch:
@@ -77,21 +77,21 @@ def forget(context: typer.Context, tenant: LocalTenant = None) -> None:
     print("forgotten")
 
 
-def _with_client(tenant: str | None, work: Callable[["Client"], Awaitable[T]]) -> T:
+def _with_client(tenant: str | None, work: Callable[["Syncer"], Awaitable[T]]) -> T:
     from memhold.accounts.onboarding.local import local_subject
     from memhold.cli.local import find_tenant, with_services
     from memhold.core.services import Services
-    from memhold.transfer.sync.client import Client
+    from memhold.transfer.sync.client import Syncer
 
     async def opened(services: Services) -> T:
         if tenant is None:
-            return await work(Client(services, (await local_subject(services)).home))
-        return await work(Client(services, await find_tenant(services, tenant)))
+            return await work(Syncer(services, (await local_subject(services)).home))
+        return await work(Syncer(services, await find_tenant(services, tenant)))
 
     return with_services(opened)
 
 
-async def _watch(client: "Client", remote: "Remote", interval: float) -> None:
+async def _watch(client: "Syncer", remote: "Remote", interval: float) -> None:
     import asyncio
     import sys
 
@@ -112,7 +112,7 @@ async def _watch(client: "Client", remote: "Remote", interval: float) -> None:
         await asyncio.sleep(interval)
 
 
-async def _with_progress(client: "Client", remote: "Remote") -> "Report":
+async def _with_progress(client: "Syncer", remote: "Remote") -> "Report":
     """A terminal shows the counts as they grow, since a first sync can take minutes."""
     from rich.console import Console
     from rich.live import Live

@@ -16,10 +16,10 @@ from memhold import metrics
 from memhold.authz.readable import Readable
 from memhold.authz.subject import Subject
 from memhold.core.rules import Rule
-from memhold.core.schemas import Arguments
 from memhold.core.services import Services
 from memhold.core.tx import Tx, begin
 from memhold.errors import Forbidden, Unavailable
+from memhold.schemas import Arguments
 
 A = TypeVar("A", bound=Arguments)
 R = TypeVar("R")

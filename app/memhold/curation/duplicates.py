@@ -7,7 +7,7 @@ from uuid import UUID
 
 import numpy as np
 
-from memhold.core.jobs.throttle import Pace
+from memhold.core.jobs.throttle import Throttle
 from memhold.curation import similarity
 from memhold.curation.neighbours import Close, Key, Neighbours
 from memhold.curation.similarity import Passage
@@ -61,7 +61,7 @@ async def confirm(
     close: Sequence[Close],
     *,
     threshold: float,
-    pace: Pace | None = None,
+    pace: Throttle | None = None,
 ) -> Pairs:
     """The similarity of each pair of documents that has two sections at the threshold."""
     distinct = list({frozenset(pair[1:]): pair for pair in close}.values())

@@ -8,7 +8,6 @@ from uuid import UUID
 
 from pydantic import Field, model_validator
 
-from memhold.core.schemas import Arguments, Maybe, Reason, Result
 from memhold.core.tx import Tx
 from memhold.curation import similarity
 from memhold.curation.corrections import changed_values
@@ -17,6 +16,7 @@ from memhold.db.sql import Params, Row
 from memhold.index import nearest, vectors
 from memhold.index.corpus import Corpus
 from memhold.index.models import Model
+from memhold.schemas import Arguments, Maybe, Reason, Result
 from memhold.storage import indexing, queries, writer
 from memhold.storage.drafts import Draft, DraftSection
 from memhold.storage.paths import Path

@@ -12,7 +12,6 @@ from memhold.authz.model import COMMON_POOL
 from memhold.authz.readable import readable_set
 from memhold.core.operation import Call, Effect, staged_operation
 from memhold.core.rules import OnTenant
-from memhold.core.schemas import Arguments, Maybe, Offset, Result, TenantArguments
 from memhold.core.tx import Tx
 from memhold.curation import duplicates
 from memhold.curation.neighbours import Close
@@ -20,6 +19,7 @@ from memhold.curation.similarity import COMPARED
 from memhold.db.sql import Params, Row
 from memhold.index.corpus import Corpus
 from memhold.index.models import Model
+from memhold.schemas import Arguments, Maybe, Offset, Result, TenantArguments
 
 Check = Literal["near_duplicate", "unhelpful", "stale", "sparse", "empty_category"]
 

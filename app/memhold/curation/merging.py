@@ -7,14 +7,14 @@ from uuid import UUID
 from pydantic import Field, model_validator
 
 from memhold.core.operation import Call, Effect, staged_operation
-from memhold.core.schemas import Result, TenantArguments
 from memhold.core.tx import Tx
 from memhold.curation import queue
 from memhold.db.sql import Row
 from memhold.errors import InvalidInput
+from memhold.schemas import Result, TenantArguments
 from memhold.storage import drafts, links, queries, writer
 from memhold.storage.drafts import MAX_SECTIONS, Draft
-from memhold.storage.results import Document, show
+from memhold.storage.results import DocumentView, show
 from memhold.storage.rules import OnDocument
 from memhold.text import front_matter
 from memhold.text.sections import replace_title
@@ -37,7 +37,7 @@ class MergeDocuments(TenantArguments):
 
 
 class Merged(Result):
-    winner: Document
+    winner: DocumentView
 
 
 async def _winner(tx: Tx, args: MergeDocuments) -> Row:

@@ -9,10 +9,10 @@ from pydantic import Field, model_validator
 
 from memhold.core.operation import Effect, operation
 from memhold.core.rules import OnTenant
-from memhold.core.schemas import Limit, Maybe, Offset, Reason, Result, Status, TenantArguments
 from memhold.core.tx import Tx
 from memhold.db.sql import Params
 from memhold.errors import InvalidInput, NotFound
+from memhold.schemas import Limit, Maybe, Offset, Reason, Result, Status, TenantArguments
 from memhold.storage import queries
 from memhold.storage.links import readable_end
 

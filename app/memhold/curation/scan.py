@@ -10,8 +10,7 @@ import structlog
 
 from memhold import heap
 from memhold.core.jobs.job import Job, NoPayload
-from memhold.core.jobs.throttle import Pace
-from memhold.core.schemas import Result
+from memhold.core.jobs.throttle import Throttle
 from memhold.core.services import Services
 from memhold.core.tx import Tx, system_transaction
 from memhold.curation import duplicates, queue
@@ -20,6 +19,7 @@ from memhold.curation.neighbours import PAGE, Close
 from memhold.curation.similarity import COMPARED
 from memhold.db.sql import Row
 from memhold.index.models import Model
+from memhold.schemas import Result
 from memhold.settings.live import LiveSettings
 
 THRESHOLD = 0.85
@@ -39,7 +39,7 @@ async def scan_tenant(services: Services, tenant_id: UUID) -> tuple[int, int]:
     async with system_transaction(services, tenant_id) as tx:
         changed = await _changed(tx, model)
     found: Pairs = {}
-    inserted, pace = 0, Pace()
+    inserted, pace = 0, Throttle()
     for lot in _lots(changed, _LOT_COMPONENTS // model.space.identity.dimension):
         await pace.keep()
         # Apart, since its cursor holds back vacuuming for as long as its transaction lasts.
@@ -84,7 +84,7 @@ def _lots(documents: Sequence[Row], sections: int) -> Iterator[list[Row]]:
         yield lot
 
 
-async def _close(tx: Tx, model: Model, changed: Sequence[UUID], pace: Pace) -> list[Close]:
+async def _close(tx: Tx, model: Model, changed: Sequence[UUID], pace: Throttle) -> list[Close]:
     listed = "SELECT $1::uuid AS tenant_id, unnest($2::uuid[]) AS id"
     sections = duplicates.sections_of_documents(model.space, listed)
     keys, vectors = await asyncio.to_thread(
@@ -152,7 +152,7 @@ class Summary(Result):
 async def _clean_up(services: Services, _: NoPayload) -> None:
     async with services.db.connection() as conn:
         tenants = await conn.fetch("SELECT id FROM tenants WHERE cleanup_scan_enabled ORDER BY id")
-    summary, pace = Summary(), Pace()
+    summary, pace = Summary(), Throttle()
     for (tenant_id,) in tenants:
         await pace.keep()
         try:
@@ -165,7 +165,7 @@ async def _clean_up(services: Services, _: NoPayload) -> None:
             summary.pairs_found += found
             summary.pairs_inserted += inserted
             summary.pairs_skipped += found - inserted
-    heap.give_back()
+    heap.malloc_trim()
     log.info("cleanup finished", **summary.model_dump())
     if url := services.live.current.cleanup_webhook_url:
         await _notify(url, summary)

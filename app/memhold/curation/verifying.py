@@ -6,11 +6,11 @@ from uuid import UUID
 
 from memhold.core.operation import Effect, operation
 from memhold.core.rules import AnyReader
-from memhold.core.schemas import Limit, Maybe, Offset, Status, TenantArguments
 from memhold.core.tx import Tx
 from memhold.db.sql import Params
 from memhold.errors import NotFound
 from memhold.index.corpus import Corpus
+from memhold.schemas import Limit, Maybe, Offset, Status, TenantArguments
 from memhold.storage import queries, staleness
 from memhold.storage.results import Label
 from memhold.storage.rules import OnDocument, by_section_id

@@ -41,7 +41,7 @@ async def fetch_one(conn: Connection, statement: str, *values: Any) -> Row:
     return row
 
 
-def unseen(bind: Params, value: object, cast: str) -> str:
+def opaque_param(bind: Params, value: object, cast: str) -> str:
     """Binds a value that the planner cannot look at, so that a cached plan serves every call."""
     return f"(SELECT {bind(value, cast)})::{cast}"
 

@@ -8,7 +8,6 @@ import structlog
 from pydantic import BaseModel, Field
 
 from memhold.core.operation import Call, Effect, staged_operation
-from memhold.core.schemas import Maybe, Result
 from memhold.core.tx import Tx
 from memhold.db.sql import Params, Row
 from memhold.derived import annotations, passages, writing
@@ -23,6 +22,7 @@ from memhold.derived.assistant import (
 )
 from memhold.derived.worker import OfNote, working_through
 from memhold.errors import Unavailable
+from memhold.schemas import Maybe, Result
 from memhold.storage import previews, queries, staleness
 from memhold.storage.results import IfSet
 from memhold.storage.rules import OnDocument

@@ -6,13 +6,13 @@ from dataclasses import replace
 from pydantic import BaseModel
 
 from memhold.core.operation import Call
-from memhold.core.schemas import Maybe, Result
 from memhold.derived import passages
 from memhold.derived.assistant import Line, Prose, asking_for, assistant_for, prose_or_warning
 from memhold.derived.passages import PASSAGE_CHARS, Passage, Quote
 from memhold.errors import Unavailable
 from memhold.ranking.hits import Hit
 from memhold.ranking.query import Query
+from memhold.schemas import Maybe, Result
 from memhold.text.terms import terms
 
 QUOTES = 5

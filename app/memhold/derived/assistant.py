@@ -9,12 +9,12 @@ from uuid import UUID
 from pydantic import AfterValidator, BaseModel, Field, StringConstraints
 from typing_extensions import TypeAliasType
 
-from memhold.core.schemas import Result
 from memhold.core.services import Services
 from memhold.core.tx import Tx, system_transaction
 from memhold.derived.passages import Passage
 from memhold.errors import Unavailable
 from memhold.llm import LlmClient, Reply
+from memhold.schemas import Result
 from memhold.text.terms import terms
 
 PROMPT_CHARS = 12_000

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import structlog
 from pydantic import BaseModel
 
+from memhold.attributes import MemoryType
 from memhold.core.operation import Call, Effect, staged_operation
 from memhold.derived import passages, writing
 from memhold.derived.assistant import (
@@ -26,7 +27,6 @@ from memhold.derived.passages import Passage
 from memhold.derived.worker import OfNote, working_through
 from memhold.errors import Unavailable
 from memhold.storage import drafts, parts
-from memhold.storage.attributes import MemoryType
 from memhold.storage.rules import OnDocument
 
 MAX_FACTS = 50

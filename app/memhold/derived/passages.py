@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from uuid import UUID
 
-from memhold.core.schemas import Result
 from memhold.core.tx import Tx
 from memhold.db.sql import Params
 from memhold.index.corpus import Corpus
+from memhold.schemas import Result
 from memhold.storage import previews, queries, staleness
 
 PASSAGE_CHARS = 2000

@@ -6,12 +6,12 @@ from pydantic import Field
 
 from memhold.core.operation import Call, Effect, staged_operation
 from memhold.core.rules import AnyReader
-from memhold.core.schemas import Limit, Maybe, Result
 from memhold.core.tx import Tx
 from memhold.db.sql import Params, Row, fetch_one
 from memhold.derived import passages
 from memhold.derived.assistant import Guidance, Prose, assistant_for, prose_or_warning
 from memhold.derived.passages import Quote
+from memhold.schemas import Limit, Maybe, Result
 from memhold.storage import previews
 from memhold.storage.results import IfSet
 from memhold.storage.selectors import Selectors

@@ -13,12 +13,12 @@ from memhold.authz.subject import OPERATOR, Subject
 from memhold.core.jobs.job import Job, NoPayload
 from memhold.core.jobs.throttle import stand_aside
 from memhold.core.operation import Operation
-from memhold.core.schemas import TenantArguments
 from memhold.core.services import Services
 from memhold.core.tx import system_transaction
 from memhold.db.sql import Row
 from memhold.derived.assistant import Guidance
 from memhold.errors import Forbidden, MemholdError, NotFound, Unavailable
+from memhold.schemas import TenantArguments
 from memhold.storage.backlog import Task
 
 # Picks up notes that were waiting for their vectors, or were written just as a job ended.

@@ -7,10 +7,10 @@ from pydantic import Field, model_validator
 
 from memhold.authz import tuples
 from memhold.core.operation import Effect, operation
-from memhold.core.schemas import Status, TenantArguments, Version
 from memhold.core.tx import Tx
 from memhold.db.sql import Row
 from memhold.errors import Forbidden
+from memhold.schemas import Status, TenantArguments, Version
 from memhold.storage import queries, writer
 from memhold.storage.paths import Category, Path, Segment
 from memhold.storage.results import State

@@ -8,15 +8,15 @@ from uuid import UUID
 
 from pydantic import Field, StringConstraints, model_validator
 
+from memhold.attributes import MAX_TITLE, Title
 from memhold.core.operation import Call, Effect, operation, staged_operation
-from memhold.core.schemas import TenantArguments, Version
 from memhold.core.tx import Tx
 from memhold.db.sql import Row
 from memhold.errors import Conflict, InvalidInput, NotFound
+from memhold.schemas import TenantArguments, Version
 from memhold.storage import drafts, indexing, queries, writer
-from memhold.storage.attributes import MAX_TITLE, Title
 from memhold.storage.drafts import Content, Draft
-from memhold.storage.results import Document, DocumentInfo, Section, show, show_section
+from memhold.storage.results import DocumentInfo, DocumentView, SectionView, show, show_section
 from memhold.storage.rules import OnDocument, by_section_id
 from memhold.text.sections import replace_section
 
@@ -50,7 +50,7 @@ class UpdateTitle(TenantArguments):
 @staged_operation(
     access=OnDocument("editor", by_section_id), effect=Effect.WRITE, toolset="everyday"
 )
-async def update_section(call: Call, args: UpdateSection) -> Section:
+async def update_section(call: Call, args: UpdateSection) -> SectionView:
     """Replace one section's text or heading, and leave the rest of the note as it is."""
     model = await call.services.models.active()
     for _ in range(_ATTEMPTS):
@@ -85,7 +85,7 @@ async def update_section(call: Call, args: UpdateSection) -> Section:
 
 
 @operation(access=OnDocument("editor"), effect=Effect.WRITE, toolset=None)
-async def update_title(tx: Tx, args: UpdateTitle) -> Document:
+async def update_title(tx: Tx, args: UpdateTitle) -> DocumentView:
     """Change the title that lists and searches show. The text stays as it is."""
     document = await queries.locked(tx)
     writer.require_version(document, args.expected_version)

@@ -7,11 +7,11 @@ from pydantic import Field, model_validator
 
 from memhold.core.operation import Call, Effect, staged_operation
 from memhold.core.rules import OnTenant
-from memhold.core.schemas import MAX_LIMIT, Limit, Maybe, Result
 from memhold.core.tx import Tx
 from memhold.db.sql import Params, Row
 from memhold.ranking import ranking
-from memhold.ranking.query import Query, understanding
+from memhold.ranking.query import Query, prepare_query
+from memhold.schemas import MAX_LIMIT, Limit, Maybe, Result
 from memhold.storage import queries, writer
 from memhold.storage.selectors import QueryText, Selectors
 
@@ -50,7 +50,7 @@ async def forget(call: Call, args: Forget) -> Forgotten:
     """Delete notes in two steps: preview by query or selectors, then call again with their ids
     and dry_run=false. Pinned and system notes are skipped. restore_document undoes it."""
     if args.query and not args.ids:
-        async with understanding(call, [args.query], args.in_target) as (tx, (query,)):
+        async with prepare_query(call, [args.query], args.in_target) as (tx, (query,)):
             return await _forget(tx, args, await _matching(tx, args, query))
     async with call.transaction() as tx:
         reasons = dict.fromkeys(args.ids, "named in ids") if args.ids else await _selected(tx, args)

@@ -8,10 +8,10 @@ from uuid import UUID
 from pydantic import Field
 
 from memhold.core.operation import Effect, operation
-from memhold.core.schemas import Limit, Offset, TenantArguments, Version
 from memhold.core.tx import Tx
 from memhold.db.sql import Row
 from memhold.errors import NotFound
+from memhold.schemas import Limit, Offset, TenantArguments, Version
 from memhold.storage import queries, staleness
 from memhold.storage.results import SectionText
 from memhold.storage.rules import OnDocument

@@ -8,13 +8,13 @@ from pydantic import Field
 from memhold.authz import tuples
 from memhold.core.operation import Effect, operation
 from memhold.core.rules import AnyReader
-from memhold.core.schemas import Limit, Offset, Status, TenantArguments
 from memhold.core.tx import Tx
 from memhold.db.sql import Params, Row
 from memhold.errors import Forbidden, InvalidInput, NotFound
 from memhold.index.corpus import Corpus
+from memhold.schemas import Limit, Offset, Status, TenantArguments
 from memhold.storage import links, queries
-from memhold.storage.links import LINKABLE, Edge, EdgeType, Linked
+from memhold.storage.links import LINKABLE, Linked, LinkType, LinkView
 from memhold.storage.results import IfSet
 from memhold.storage.rules import OnDocument
 
@@ -22,7 +22,7 @@ from memhold.storage.rules import OnDocument
 class LinkDocuments(TenantArguments):
     source_id: UUID
     target_id: UUID
-    edge_type: EdgeType
+    edge_type: LinkType
     strength: float = Field(1, ge=0, le=1)
 
 
@@ -64,10 +64,10 @@ async def link_documents(tx: Tx, args: LinkDocuments) -> Linked:
 
 
 @operation(access=AnyReader(), effect=Effect.READ, toolset="curation")
-async def list_edges(tx: Tx, args: ListEdges) -> Sequence[Edge]:
+async def list_edges(tx: Tx, args: ListEdges) -> Sequence[LinkView]:
     """List a note's links, in both directions. Works for an archived note too."""
     document = await queries.by_id(tx, args.document_id, states=LINKABLE)
-    return await links.edges_of(tx, document, limit=args.limit, offset=args.offset)
+    return await links.of_document(tx, document, limit=args.limit, offset=args.offset)
 
 
 @operation(access=OnDocument("editor", _source_of_edge), effect=Effect.DESTROY, toolset="curation")

@@ -9,9 +9,9 @@ from pydantic import AfterValidator, Field
 
 from memhold.core.operation import Effect, operation
 from memhold.core.rules import AnyReader
-from memhold.core.schemas import Limit, Maybe, Offset, Result
 from memhold.core.tx import Tx
 from memhold.db.sql import Params, Row
+from memhold.schemas import Limit, Maybe, Offset, Result
 from memhold.storage import priority, queries, staleness
 from memhold.storage.queries import document_at
 from memhold.storage.results import DocumentInfo, IfSet, Label, State

@@ -6,9 +6,9 @@ from uuid import UUID
 from pydantic import Field, model_validator
 
 from memhold.core.operation import Call, Effect, staged_operation
-from memhold.core.schemas import MAX_LIMIT, Arguments, Limit, Maybe, Offset, Result
 from memhold.documents.storing import store_memory
 from memhold.errors import Conflict
+from memhold.schemas import MAX_LIMIT, Arguments, Limit, Maybe, Offset, Result
 from memhold.storage import queries
 from memhold.storage.paths import Path
 from memhold.storage.results import IfSet

@@ -8,14 +8,14 @@ from pydantic import Field
 from memhold.authz import tuples
 from memhold.core.operation import Effect, operation
 from memhold.core.rules import AnyReader
-from memhold.core.schemas import Maybe, Offset, TenantArguments
 from memhold.core.tx import Tx
 from memhold.db.sql import Row
 from memhold.derived import annotations
 from memhold.derived.annotations import Annotation
+from memhold.schemas import Maybe, Offset, TenantArguments
 from memhold.storage import queries, staleness
 from memhold.storage.paths import Category, Path, Segment
-from memhold.storage.results import Document, DocumentInfo, Section, State, show
+from memhold.storage.results import DocumentInfo, DocumentView, SectionView, State, show
 from memhold.usage import counts
 
 
@@ -36,7 +36,7 @@ class GetDocumentById(HowToRead):
     document_id: UUID
 
 
-class AnnotatedDocument(Document):
+class AnnotatedDocument(DocumentView):
     annotation: Maybe[Annotation] = None
 
 
@@ -64,7 +64,7 @@ async def _read(tx: Tx, row: Row, args: HowToRead) -> AnnotatedDocument:
     return AnnotatedDocument(**dict(document), annotation=await annotations.of(tx, row))
 
 
-def _skip(sections: list[Section], characters: int) -> list[Section]:
+def _skip(sections: list[SectionView], characters: int) -> list[SectionView]:
     for number, section in enumerate(sections):
         if characters < length(section):
             if characters and section.content:
@@ -74,7 +74,7 @@ def _skip(sections: list[Section], characters: int) -> list[Section]:
     return []
 
 
-def length(section: Section) -> int:
+def length(section: SectionView) -> int:
     """What it adds to `offset`."""
     return len(section.content or "") or 1
 

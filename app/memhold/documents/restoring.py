@@ -5,14 +5,14 @@ from uuid import UUID
 from pydantic import Field
 
 from memhold.core.operation import Call, Effect, staged_operation
-from memhold.core.schemas import TenantArguments, Version
 from memhold.core.tx import Tx
 from memhold.db.sql import Row
 from memhold.documents.history import TENANT_MEMBER, stored_version
 from memhold.errors import Conflict, InvalidInput
+from memhold.schemas import TenantArguments, Version
 from memhold.storage import drafts, indexing, queries, writer
 from memhold.storage.paths import Path
-from memhold.storage.results import Document, show
+from memhold.storage.results import DocumentView, show
 
 
 class RestoreDocument(TenantArguments):
@@ -22,7 +22,7 @@ class RestoreDocument(TenantArguments):
 
 
 @staged_operation(access=TENANT_MEMBER, effect=Effect.WRITE, toolset="curation")
-async def restore_document(call: Call, args: RestoreDocument) -> Document:
+async def restore_document(call: Call, args: RestoreDocument) -> DocumentView:
     """Undo the last edit of a note, go back to any version, or bring back a deleted or archived
     note. The result is a new version, so it can be undone too."""
     model = await call.services.models.active()

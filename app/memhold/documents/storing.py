@@ -11,16 +11,16 @@ from uuid import UUID
 
 from pydantic import Field, model_validator
 
+from memhold.attributes import Attributes
 from memhold.core.operation import Call, Effect, staged_operation
 from memhold.core.rules import OnTenant
-from memhold.core.schemas import Maybe, Result, TenantArguments, Version
 from memhold.core.tx import Tx
 from memhold.curation import guard
 from memhold.derived.assistant import Guidance, assistant_for
 from memhold.errors import InvalidInput
 from memhold.index.models import Model
+from memhold.schemas import Maybe, Result, TenantArguments, Version
 from memhold.storage import backlog, drafts, indexing, parts, writer
-from memhold.storage.attributes import Attributes
 from memhold.storage.conversations import current_session
 from memhold.storage.drafts import Content, Draft
 from memhold.storage.paths import Category, Path, Segment

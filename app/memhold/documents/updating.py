@@ -6,12 +6,12 @@ from uuid import UUID
 
 from pydantic import AfterValidator, Field, model_validator
 
+from memhold.attributes import UNSET, Attributes
 from memhold.authz.readable import Readable
 from memhold.core.operation import Effect, operation
-from memhold.core.schemas import Maybe, TenantArguments, Version
 from memhold.core.tx import Target, Tx
+from memhold.schemas import Maybe, TenantArguments, Version
 from memhold.storage import drafts, queries, writer
-from memhold.storage.attributes import UNSET, Attributes
 from memhold.storage.results import DocumentInfo
 from memhold.storage.rules import OnDocument
 from memhold.usage import hot

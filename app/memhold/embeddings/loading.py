@@ -62,7 +62,7 @@ def load_network(folder: Path, weights: Path, *, key: str, window: int) -> Netwo
     """`key` tells these weights from all others, and names the graph that is built from them."""
     graph = _built_graph(folder, key) if weights.suffix == ".safetensors" else weights
     network = Network(tokenizer=folder / hub.TOKENIZER, graph=graph, window=window)
-    heap.give_back()
+    heap.malloc_trim()
     return network
 
 

@@ -12,7 +12,7 @@ from memhold.embeddings.cache import kept_calibration, measure_calibration
 from memhold.embeddings.calibration import Calibration
 from memhold.embeddings.loading import Loaded, explained, load_embedding_model
 from memhold.embeddings.pieces import Cutter
-from memhold.embeddings.pools import Lanes
+from memhold.embeddings.pools import InferencePools
 
 REMEDY = (
     "Set LOCAL_EMBEDDING_MODEL to a folder that holds the model's files, "
@@ -28,7 +28,7 @@ class LocalEmbedder:
         self._network, self._usage = loaded.network, loaded.usage
         overhead = _MARKER_TOKENS + self._network.count(self._usage.passage_prefix)
         self._cutter = Cutter(self._network.count, self._usage.window - overhead)
-        self._lanes = Lanes()
+        self._lanes = InferencePools()
         self.calibration = Calibration()
         self.identity = Identity("local", model, len(self._vector("a first run", query=True)))
 

@@ -48,7 +48,7 @@ class Network:
         if not self._graph.exists() or self._graph.stat().st_size > _WORTH_A_COPY:
             return self._session
         session = _open(self._graph, threads=2)
-        heap.give_back()
+        heap.malloc_trim()
         return session
 
     def run(self, text: str, pair: str | None = None, *, two_threads: bool = False) -> Vectors:

@@ -15,7 +15,7 @@ MAX_THREADS = 4
 PATIENCE_SECONDS = 0.02
 
 
-class Lanes:
+class InferencePools:
     """Three thread pools: one for queries, one for what a caller waits for, one for bulk work.
 
     The threads end when the last reference to this goes, so no call under way is cut off.

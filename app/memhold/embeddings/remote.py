@@ -13,7 +13,7 @@ from memhold.embeddings.base import FUSION_WEIGHT, Identity, Piece, Vectors
 from memhold.embeddings.cache import kept_calibration, measure_calibration
 from memhold.embeddings.pieces import Cutter
 from memhold.embeddings.profiles import E5, usage_by_name
-from memhold.embeddings.requester import Patience, Requester
+from memhold.embeddings.requester import Requester, RetryPolicy
 from memhold.embeddings.service import Failure, Service
 from memhold.errors import SetupError, Unavailable
 
@@ -74,7 +74,7 @@ class RemoteEmbedder:
             await asyncio.wait([self._calibrating])
         await self._requests.service.close()
 
-    async def _embed(self, texts: Sequence[str], *, query: bool, patience: Patience) -> Vectors:
+    async def _embed(self, texts: Sequence[str], *, query: bool, patience: RetryPolicy) -> Vectors:
         try:
             vectors = await self._vectors(texts, query=query, patience=patience)
         except Failure as failure:
@@ -86,7 +86,9 @@ class RemoteEmbedder:
             self._calibrating = asyncio.create_task(self.ensure_calibration())
         return vectors
 
-    async def _vectors(self, texts: Sequence[str], *, query: bool, patience: Patience) -> Vectors:
+    async def _vectors(
+        self, texts: Sequence[str], *, query: bool, patience: RetryPolicy
+    ) -> Vectors:
         prefix = self._usage.query_prefix if query else self._usage.passage_prefix
         if query:  # passages are pieces, which fit already
             texts = [self._cutter.clip(text, self._cutter.window) for text in texts]

@@ -18,7 +18,7 @@ BACKOFF_SECONDS = 0.2
 
 
 @dataclass(frozen=True)
-class Patience:
+class RetryPolicy:
     """For one request: the seconds that an attempt may take, and the longest pause before one."""
 
     attempts: int
@@ -26,9 +26,9 @@ class Patience:
     pause: float
 
 
-QUERY = Patience(attempts=2, timeout=8, pause=1)
-INTERACTIVE = Patience(attempts=3, timeout=20, pause=3)
-BULK = Patience(attempts=5, timeout=120, pause=60)
+QUERY = RetryPolicy(attempts=2, timeout=8, pause=1)
+INTERACTIVE = RetryPolicy(attempts=3, timeout=20, pause=3)
+BULK = RetryPolicy(attempts=5, timeout=120, pause=60)
 
 
 class Requester:
@@ -40,7 +40,7 @@ class Requester:
         self._asks_for_dimension = False
         self._resume_at = 0.0
 
-    async def embed(self, texts: Sequence[str], *, query: bool, patience: Patience) -> Vectors:
+    async def embed(self, texts: Sequence[str], *, query: bool, patience: RetryPolicy) -> Vectors:
         size = self.service.batch_size
         starts = range(0, len(texts), size)
         waiting = iter(starts)
@@ -60,7 +60,7 @@ class Requester:
             return np.zeros((0, self.dimension or 0), np.float32)
         return np.concatenate([batches[start] for start in starts])
 
-    async def _persist(self, texts: Sequence[str], query: bool, patience: Patience) -> Vectors:
+    async def _persist(self, texts: Sequence[str], query: bool, patience: RetryPolicy) -> Vectors:
         attempt = 0
         while True:
             attempt += 1
@@ -80,7 +80,7 @@ class Requester:
                         BACKOFF_SECONDS * 3 ** (attempt - 1) * random.uniform(0.5, 1)
                     )
 
-    async def _wait_for_turn(self, patience: Patience) -> None:
+    async def _wait_for_turn(self, patience: RetryPolicy) -> None:
         pause = self._resume_at - time.monotonic()
         if pause > patience.pause:
             raise Failure(f"is busy for another {pause:.0f} s", passing=True, retry_after=pause)

@@ -6,7 +6,7 @@ import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from memhold.embeddings.pools import Lanes
+from memhold.embeddings.pools import InferencePools
 from memhold.errors import SetupError, Unavailable
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ class Reranker:
     """Costs nothing until the first `score`, which fetches and loads the model."""
 
     def __init__(self) -> None:
-        self._lanes = Lanes()
+        self._lanes = InferencePools()
         self._loading: asyncio.Task[Network | SetupError] | None = None
         self._retry_at = math.inf
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from uuid import UUID
 
 from memhold.authz.readable import Readable
-from memhold.db.sql import Params, unseen
+from memhold.db.sql import Params, opaque_param
 
 # Conditions on a `documents` row named `d`.
 Narrowing = Callable[[Params], list[str]]
@@ -33,7 +33,7 @@ class Corpus:
         return self.readable.categories is not None or bool(self.narrowing(Params()))
 
     def tenant_array(self, bind: Params) -> str:
-        return unseen(bind, self.tenants, "uuid[]")
+        return opaque_param(bind, self.tenants, "uuid[]")
 
     def unnarrowed(self) -> "Corpus":
         return Corpus(self.readable)

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import NamedTuple
 from uuid import UUID
 
-from memhold.db.sql import Connection, Params, unseen
+from memhold.db.sql import Connection, Params, opaque_param
 from memhold.embeddings.base import Vectors
 from memhold.index import graphs, packed
 from memhold.index.corpus import Corpus
@@ -124,7 +124,7 @@ async def _scan(
     scanned = await conn.fetchval(
         f"""SELECT {PIECE.aggregate} FROM (
                 SELECT * FROM {pieces} ORDER BY cosine DESC, section_id
-                LIMIT {unseen(bind, limit, "integer")}) best""",
+                LIMIT {opaque_param(bind, limit, "integer")}) best""",
         *bind,
     )
     return PIECE.read(scanned)

@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from memhold.db.sql import Connection, Params, fetch_one, unseen
+from memhold.db.sql import Connection, Params, fetch_one, opaque_param
 from memhold.index import packed
 from memhold.index.corpus import Corpus
 from memhold.index.packed import Ids, Rows
@@ -72,7 +72,7 @@ async def gather(conn: Connection, corpus: Corpus, terms: Sequence[str]) -> Stat
                         SELECT section_id FROM postings p
                         WHERE (tenant_id, term) = (tenant, wanted) AND {corpus.admits(bind, "p")}
                         ORDER BY section_id LIMIT {COUNTED}) counted) each_tenant)
-            FROM unnest({unseen(bind, terms, "text[]")}) wanted)
+            FROM unnest({opaque_param(bind, terms, "text[]")}) wanted)
         FROM (SELECT documents, sections, length FROM term_totals
               WHERE tenant_id = ANY ({tenants}) AND coalesce(category = ANY ({categories}), true)
               UNION ALL
@@ -173,12 +173,12 @@ async def complete(conn: Connection, corpus: Corpus, found: Postings, *, also: I
 
 async def _scan(conn: Connection, corpus: Corpus, terms: Sequence[str], limits: list[int]) -> Rows:
     bind = Params()
-    wanted = unseen(bind, terms, "text[]")
+    wanted = opaque_param(bind, terms, "text[]")
     return _POSTING.read(
         await conn.fetchval(
             f"""SELECT {_POSTING.aggregate} FROM (
                     SELECT {_COLUMNS}
-                    FROM unnest({wanted}, {unseen(bind, limits, "integer[]")})
+                    FROM unnest({wanted}, {opaque_param(bind, limits, "integer[]")})
                              WITH ORDINALITY q (wanted, most, place),
                          unnest({corpus.tenant_array(bind)}) tenant,
                          LATERAL (SELECT section_id, document_id, count, length, heading_terms
@@ -196,7 +196,7 @@ async def _probe(
 ) -> Rows:
     """The sections have been through the corpus's filters already."""
     bind = Params()
-    wanted = unseen(bind, terms, "text[]")
+    wanted = opaque_param(bind, terms, "text[]")
     return _POSTING.read(
         await conn.fetchval(
             f"""SELECT {_POSTING.aggregate} FROM (
@@ -205,7 +205,7 @@ async def _probe(
                          unnest({corpus.tenant_array(bind)}) tenant,
                          LATERAL (SELECT section_id, document_id, count, length, heading_terms
                                   FROM postings WHERE (tenant_id, term) = (tenant, wanted)
-                                    AND section_id = ANY ({unseen(bind, section_ids, "uuid[]")})
+                                    AND section_id = ANY ({opaque_param(bind, section_ids, "uuid[]")})
                                   OFFSET 0) p
                     WHERE wanted IS NOT NULL
                     UNION ALL {_of_shared(corpus, bind, wanted)}) found""",

@@ -13,7 +13,6 @@ from uuid import UUID
 
 import numpy as np
 
-from memhold.core.schemas import Maybe, Result
 from memhold.core.tx import Tx
 from memhold.db.sql import Params, Row
 from memhold.index import nearest, postings
@@ -21,8 +20,9 @@ from memhold.index.corpus import Corpus
 from memhold.index.models import Model
 from memhold.ranking import grouping, ranking
 from memhold.ranking.query import Query, of_terms
+from memhold.schemas import Maybe, Result
 from memhold.storage import previews, queries, staleness
-from memhold.storage.links import EdgeType
+from memhold.storage.links import LinkType
 from memhold.storage.results import IfSet, Label
 from memhold.text.terms import MAX_QUERY_TERMS, terms
 
@@ -42,7 +42,7 @@ class Neighbour(Label):
 
 class Linked(Neighbour):
     edge_id: UUID
-    edge_type: EdgeType
+    edge_type: LinkType
     direction: Literal["outgoing", "incoming"]
     strength: float
     label: Maybe[str] = None

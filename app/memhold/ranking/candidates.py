@@ -12,7 +12,7 @@ from memhold.index.corpus import Corpus
 from memhold.index.packed import Ids, Keys, Rows
 from memhold.index.postings import Floats, Postings
 from memhold.ranking.query import Query
-from memhold.ranking.scoring import REACH, SECTION, Field
+from memhold.ranking.scoring import REACH, SECTION, CandidateSet
 from memhold.text.dates import Period
 
 # From each arm; then, of both together, those that are scored with their neighbours.
@@ -24,9 +24,9 @@ LEAST_SPREAD = 0.25
 
 
 @dataclass(frozen=True, kw_only=True)
-class Contenders:
+class Candidates:
     # With their neighbours. It is empty if nothing was found.
-    field: Field
+    field: CandidateSet
     postings: Postings
     # Each arm's own list of sections, best first.
     by_words: Keys
@@ -39,7 +39,7 @@ class Contenders:
 
 async def find(
     conn: Connection, query: Query, *, limit: int, semantic_weight: float | None
-) -> Contenders:
+) -> Candidates:
     corpus, model = query.corpus, query.model
     meant = await _closest(conn, corpus, query, limit=CANDIDATES)
     weight = model.embedder.fusion_weight if semantic_weight is None else semantic_weight
@@ -56,7 +56,7 @@ async def find(
         proposals += await _from_then(conn, query)
         chosen = np.concatenate([chosen, np.arange(len(keys), sum(map(len, proposals)))])
     sections, documents = (_column(proposals, name) for name in ("section_id", "document_id"))
-    return Contenders(
+    return Candidates(
         field=await around(conn, corpus, sections[chosen], documents[chosen]),
         postings=found,
         by_words=keys[: len(worded)],
@@ -125,11 +125,11 @@ SELECT {SECTION.aggregate} FROM (
 ) around"""
 
 
-async def around(conn: Connection, corpus: Corpus, sections: Ids, documents: Ids) -> Field:
+async def around(conn: Connection, corpus: Corpus, sections: Ids, documents: Ids) -> CandidateSet:
     """In the order that breaks ties: the newer document, then by path, then the earlier section."""
     found = await conn.fetchval(
         _AROUND, packed.to_text(sections), packed.to_text(documents), corpus.all_tenants
     )
     overlapping = SECTION.read(found)
     places = overlapping["precedence"].astype(np.uint64) << 32 | overlapping["ordinal"].astype("u8")
-    return Field(overlapping.take(packed.grouped(places)[0]))
+    return CandidateSet(overlapping.take(packed.grouped(places)[0]))

@@ -6,13 +6,13 @@ from uuid import UUID
 
 from pydantic import Field
 
-from memhold.core.schemas import Maybe, Result
 from memhold.core.tx import Tx
 from memhold.db.sql import by_key
 from memhold.embeddings.rerank import Reranker
 from memhold.index.vectors import label
 from memhold.ranking.query import Query
 from memhold.ranking.ranking import Ranked, Relevance
+from memhold.schemas import Maybe, Result
 from memhold.settings.live import DocType
 from memhold.storage import queries, staleness
 from memhold.storage.results import IfSet, Label, SectionText

@@ -62,7 +62,7 @@ async def of_terms(tx: Tx, corpus: Corpus, model: Model, terms: Sequence[str]) -
 
 
 @asynccontextmanager
-async def understanding(
+async def prepare_query(
     call: Call, texts: Sequence[str], corpus_of: Callable[[Tx], Corpus]
 ) -> AsyncIterator[tuple[Tx, list[Query]]]:
     """Opens the call's transaction, with a query for each text.
@@ -73,7 +73,7 @@ async def understanding(
     model = await call.services.models.active()
     seen = _seen_everywhere(call.subject, call.named_tenant)
     phrasings = {text: query_terms(text) for text in texts}
-    telling = [_telling_part(text, terms, seen) for text, terms in phrasings.items()]
+    telling = [without_common_terms(text, terms, seen) for text, terms in phrasings.items()]
     with ExitStack() as stack:
 
         @cache
@@ -140,9 +140,9 @@ def _learn(text: str, statistics: Statistics, seen: set[str]) -> str:
     most = max(EVERYWHERE_SHARE * statistics.sections, EVERYWHERE_SECTIONS)
     seen.difference_update(statistics.terms)
     seen.update(compress(statistics.terms, statistics.holders > most))
-    return _telling_part(text, statistics.terms, seen)
+    return without_common_terms(text, statistics.terms, seen)
 
 
-def _telling_part(text: str, terms: Sequence[str], everywhere: Set[str]) -> str:
+def without_common_terms(text: str, terms: Sequence[str], everywhere: Set[str]) -> str:
     unwanted = everywhere & set(terms)
     return without(text, unwanted) if 0 < len(unwanted) < len(terms) else text

@@ -59,7 +59,7 @@ WEIGHTS = Weights()
 
 
 @dataclass(frozen=True)
-class Field:
+class CandidateSet:
     """The sections in the running, as distinct `SECTION` rows. There is at least one."""
 
     rows: Rows
@@ -111,7 +111,7 @@ class _Arm:
 
 
 def score(
-    field: Field,
+    field: CandidateSet,
     query: Query,
     postings: Postings,
     closeness: Floats,
@@ -152,7 +152,7 @@ def score(
     return Scores(total=total.round(9) * (evidence > 0), coverage=coverage)
 
 
-def _by_words(field: Field, postings: Postings, around: Floats) -> _Arm:
+def _by_words(field: CandidateSet, postings: Postings, around: Floats) -> _Arm:
     by_term, nearby = around[REACH], around.max(axis=0)
     own = by_term.sum(axis=0)
     before = np.maximum(around[REACH - 1] - by_term, 0).sum(axis=0)
@@ -168,7 +168,7 @@ def _by_words(field: Field, postings: Postings, around: Floats) -> _Arm:
     )
 
 
-def _by_meaning(field: Field, closeness: Floats) -> _Arm:
+def _by_meaning(field: CandidateSet, closeness: Floats) -> _Arm:
     before = np.maximum(field.around(closeness)[REACH - 1] - closeness, 0)
     _, document = field.by_document
     closest = np.zeros(len(closeness))
@@ -180,7 +180,7 @@ def _by_meaning(field: Field, closeness: Floats) -> _Arm:
     )
 
 
-def _document_bm25(field: Field, postings: Postings) -> Floats:
+def _document_bm25(field: CandidateSet, postings: Postings) -> Floats:
     """For each section, its document's. A document's length is counted in sections."""
     statistics = postings.statistics
     first, document = field.by_document
@@ -205,7 +205,7 @@ def _trust(statistics: Statistics, around: Floats) -> float:
     return float(np.interp(coverage, [DOUBTFUL_COVERAGE, CONVINCING_COVERAGE], [LEAST_TRUST, 1]))
 
 
-def _nearness_in_time(field: Field, query: Query) -> Floats:
+def _nearness_in_time(field: CandidateSet, query: Query) -> Floats:
     days, day = np.unique(field.rows["day"].clip(1, date.max.toordinal()), return_inverse=True)
     written = map(date.fromordinal, days.tolist())
     return np.array([max(p.nearness(each) for p in query.periods) for each in written], float)[day]

@@ -4,12 +4,12 @@ from uuid import UUID
 
 import numpy as np
 
-from memhold.core.schemas import Maybe
 from memhold.core.tx import Tx
 from memhold.db.sql import Params, Row
 from memhold.index import nearest
 from memhold.index.corpus import Corpus
 from memhold.index.models import Model
+from memhold.schemas import Maybe
 from memhold.storage import queries
 from memhold.storage.results import Label
 

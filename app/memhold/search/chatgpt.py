@@ -5,10 +5,10 @@ from uuid import UUID
 
 from memhold.core.operation import Call, Effect, staged_operation
 from memhold.core.rules import AnyReader
-from memhold.core.schemas import Arguments, Result
 from memhold.documents.reading import GetDocumentById, get_document_by_id
+from memhold.schemas import Arguments, Result
 from memhold.search.searching import SearchMemory, search_memory
-from memhold.storage.results import Section
+from memhold.storage.results import SectionView
 from memhold.storage.selectors import QueryText
 
 # Hits are sections, several of which may be of one note.
@@ -68,7 +68,7 @@ def _url(call: Call, document_id: UUID) -> str:
     return f"{call.services.settings.display_url}/ui/documents/{document_id}"
 
 
-def _as_text(section: Section) -> str:
+def _as_text(section: SectionView) -> str:
     heading = f"## {section.heading}\n\n" if section.heading else ""
     withheld = f"[Withheld until someone verifies it. It begins: {section.preview}]"
     return heading + (withheld if section.content is None else section.content)

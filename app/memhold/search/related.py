@@ -9,13 +9,13 @@ from pydantic import Field, model_validator
 
 from memhold.core.operation import Call, Effect, staged_operation
 from memhold.core.rules import AnyReader
-from memhold.core.schemas import Limit, TenantArguments
 from memhold.index.corpus import Corpus
 from memhold.index.models import Model
 from memhold.ranking import association
 from memhold.ranking.association import Associated, Linked, Walk
-from memhold.ranking.query import understanding
+from memhold.ranking.query import prepare_query
 from memhold.ranking.similar import Related, similar_to
+from memhold.schemas import Limit, TenantArguments
 from memhold.storage import queries
 from memhold.storage.selectors import QueryText
 
@@ -52,7 +52,7 @@ async def get_related(call: Call, args: GetRelated) -> Sequence[Related | Linked
 
 async def _associate(call: Call, args: GetRelated, model: Model) -> list[Associated]:
     texts = [args.text] if args.text else []
-    async with understanding(call, texts, lambda tx: Corpus(tx.readable)) as (tx, asked):
+    async with prepare_query(call, texts, lambda tx: Corpus(tx.readable)) as (tx, asked):
         random = np.random.default_rng(args.random_seed)
         walk = Walk(tx=tx, model=model, temperature=args.temperature, random=random)
         if args.document_id:

@@ -8,7 +8,6 @@ from pydantic import Field
 
 from memhold.core.operation import Call, Effect, staged_operation
 from memhold.core.rules import AnyReader
-from memhold.core.schemas import Arguments, Limit, Maybe, Result
 from memhold.core.tx import Tx
 from memhold.db.sql import Params
 from memhold.derived import answers
@@ -17,8 +16,9 @@ from memhold.derived.assistant import Guidance
 from memhold.errors import Unavailable
 from memhold.ranking import hits, ranking
 from memhold.ranking.hits import Hit
-from memhold.ranking.query import Query, understanding
+from memhold.ranking.query import Query, prepare_query
 from memhold.ranking.ranking import Ranked
+from memhold.schemas import Arguments, Limit, Maybe, Result
 from memhold.search import ordering
 from memhold.storage import staleness
 from memhold.storage.results import IfSet
@@ -97,7 +97,7 @@ async def search_memory(call: Call, args: SearchMemory) -> Found:
 
 
 async def _search(call: Call, args: SearchMemory, phrasings: Sequence[str]) -> tuple[Query, Found]:
-    async with understanding(call, phrasings, args.corpus) as (tx, queries):
+    async with prepare_query(call, phrasings, args.corpus) as (tx, queries):
         rankings = [
             await ranking.rank(tx, query, limit=args.depth, semantic_weight=args.semantic_weight)
             for query in queries

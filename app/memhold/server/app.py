@@ -16,7 +16,7 @@ from memhold.server.api.routes import ROUTES as API_ROUTES
 from memhold.server.console.routes import router as console
 from memhold.server.http import bearer, health, responses
 from memhold.server.http.limits import Limits
-from memhold.server.http.middleware import Edge
+from memhold.server.http.middleware import RequestMiddleware
 from memhold.server.mcp.http import McpEndpoint
 from memhold.server.signin.routes import router as signin
 from memhold.version import VERSION
@@ -42,7 +42,9 @@ def create_app(services: Services) -> FastAPI:
         version=VERSION,
         lifespan=lifespan,
         routes=[*routes],
-        middleware=[Middleware(Edge, settings=services.settings, limits=limits, routes=routes)],
+        middleware=[
+            Middleware(RequestMiddleware, settings=services.settings, limits=limits, routes=routes)
+        ],
         redirect_slashes=False,
         openapi_url=None,
         exception_handlers={

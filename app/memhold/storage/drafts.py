@@ -9,11 +9,11 @@ from typing import Annotated
 
 from pydantic import AfterValidator
 
+from memhold.attributes import MAX_TITLE
 from memhold.errors import InvalidInput
 from memhold.index import keywords, vectors
 from memhold.index.models import Model
 from memhold.index.spaces import Space
-from memhold.storage.attributes import MAX_TITLE
 from memhold.text import terms
 from memhold.text.sections import split
 

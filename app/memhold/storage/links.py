@@ -5,16 +5,16 @@ from datetime import datetime
 from typing import Literal
 from uuid import UUID
 
-from memhold.core.schemas import Maybe, Result
 from memhold.core.tx import Tx
 from memhold.db.sql import Params, Row
 from memhold.errors import Conflict, InvalidInput
 from memhold.index.corpus import Corpus
+from memhold.schemas import Maybe, Result
 from memhold.storage import drafts, queries, writer
 from memhold.storage.paths import Path
 from memhold.storage.results import IfSet, State
 
-EdgeType = Literal[
+LinkType = Literal[
     "supersedes", "relates_to", "derived_from", "supports", "contradicts", "causes", "depends_on",
     "refines", "example_of",
 ]  # fmt: skip
@@ -27,15 +27,15 @@ class Linked(Result):
     id: UUID
     source_id: UUID
     target_id: UUID
-    edge_type: EdgeType
+    edge_type: LinkType
     target_archived: bool
 
 
-class Edge(Result):
+class LinkView(Result):
     id: UUID
     source_id: UUID
     target_id: UUID
-    edge_type: EdgeType
+    edge_type: LinkType
     strength: float
     label: Maybe[str] = None
     automatic: IfSet[bool] = False
@@ -52,7 +52,7 @@ async def link(
     tx: Tx,
     source_id: UUID,
     target_id: UUID,
-    edge_type: EdgeType,
+    edge_type: LinkType,
     *,
     strength: float = 1,
     label: str | None = None,
@@ -99,7 +99,7 @@ async def put(
     tx: Tx,
     source_id: UUID,
     target_id: UUID,
-    edge_type: EdgeType,
+    edge_type: LinkType,
     *,
     strength: float,
     label: str | None,
@@ -145,7 +145,7 @@ async def relate(tx: Tx, source_id: UUID, strengths: Mapping[UUID, float], *, mo
     )
 
 
-async def edges_of(tx: Tx, document: Row, *, limit: int, offset: int) -> list[Edge]:
+async def of_document(tx: Tx, document: Row, *, limit: int, offset: int) -> list[LinkView]:
     """In both directions, deliberate ones first. Those to an unreadable document are left out."""
     bind = Params()
     own = bind(document["id"])
@@ -160,7 +160,7 @@ async def edges_of(tx: Tx, document: Row, *, limit: int, offset: int) -> list[Ed
             ORDER BY e.automatic, e.created_at, e.id LIMIT {bind(limit)} OFFSET {bind(offset)}""",
         *bind,
     )
-    return [Edge(**row) for row in rows]
+    return [LinkView(**row) for row in rows]
 
 
 def readable_end(tx: Tx, bind: Params, column: str, states: tuple[State, ...] = LINKABLE) -> str:

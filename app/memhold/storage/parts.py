@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from markdown_it import MarkdownIt
 
-from memhold.storage.attributes import MAX_TITLE
+from memhold.attributes import MAX_TITLE
 from memhold.text import front_matter
 
 _BLOCKS = MarkdownIt("commonmark", {"inline_definitions": True}).enable("table").disable("inline")

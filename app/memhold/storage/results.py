@@ -6,9 +6,9 @@ from uuid import UUID
 
 from pydantic import Field
 
-from memhold.core.schemas import Maybe, Result
 from memhold.core.tx import Tx
 from memhold.db.sql import Row
+from memhold.schemas import Maybe, Result
 from memhold.settings.live import DocType
 from memhold.storage import queries, staleness
 
@@ -40,7 +40,7 @@ class SectionText(Result):
     verify_hints: Maybe[list[str]] = None
 
 
-class Section(SectionText):
+class SectionView(SectionText):
     id: UUID
     document_id: UUID
     ordinal: int
@@ -79,20 +79,22 @@ class DocumentInfo(Label):
     derived_by: Maybe[str] = None
 
 
-class Document(DocumentInfo):
+class DocumentView(DocumentInfo):
     """Has `sections`, or the exact markdown as `content`; while any of it is withheld, sections."""
 
-    sections: Maybe[list[Section]] = None
+    sections: Maybe[list[SectionView]] = None
     content: Maybe[str] = None
 
 
-def show_section(tx: Tx, section: Row, document: Row, *, force: bool = False) -> Section:
-    return Section(**{**section, **staleness.shown(section, document, tx.live, force=force)})
+def show_section(tx: Tx, section: Row, document: Row, *, force: bool = False) -> SectionView:
+    return SectionView(**{**section, **staleness.shown(section, document, tx.live, force=force)})
 
 
-async def show(tx: Tx, document: Row, *, markdown: bool = False, force: bool = False) -> Document:
+async def show(
+    tx: Tx, document: Row, *, markdown: bool = False, force: bool = False
+) -> DocumentView:
     rows = await queries.sections_of(tx, document)
     sections = [show_section(tx, row, document, force=force) for row in rows]
     if markdown and all(section.content is not None for section in sections):
-        return Document(**document, content=await queries.content_of(tx, document))
-    return Document(**document, sections=sections)
+        return DocumentView(**document, content=await queries.content_of(tx, document))
+    return DocumentView(**document, sections=sections)

@@ -6,11 +6,11 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints
 
-from memhold.core.schemas import Name, NotBlank, TenantArguments, Time
+from memhold.attributes import Labels, Role
 from memhold.core.tx import Tx
 from memhold.db.sql import Params
 from memhold.index.corpus import Corpus
-from memhold.storage.attributes import Labels, Role
+from memhold.schemas import Name, NotBlank, TenantArguments, Time
 from memhold.storage.filters import parser, sql
 from memhold.storage.paths import Category, Segment
 

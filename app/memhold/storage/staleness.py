@@ -8,9 +8,9 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from memhold.core.schemas import Arguments, Reason
 from memhold.core.tx import Tx
 from memhold.db.sql import Params, Row
+from memhold.schemas import Arguments, Reason
 from memhold.settings.live import LiveSettings
 
 PREVIEW_CHARS = 200

@@ -12,7 +12,7 @@ _LINE_ENDING = re.compile(r"\r\n?|\n")
 
 
 @dataclass(frozen=True, slots=True)
-class Section:
+class SectionSpan:
     """`content` is `markdown[start:end]`, less the title line if the first section surrounds it.
 
     `head_start` is where the heading's line starts, or `start` if there is none.
@@ -28,7 +28,7 @@ class Section:
 @dataclass(frozen=True, slots=True)
 class Outline:
     title: str | None
-    sections: list[Section]
+    sections: list[SectionSpan]
 
 
 def split(markdown: str) -> Outline:
@@ -106,7 +106,7 @@ def _bounds(markdown: str, openers: list[Heading]) -> list[int]:
     return [*(opener.start for opener in openers), len(markdown)]
 
 
-def _sections(markdown: str, title: Heading | None, openers: list[Heading]) -> list[Section]:
+def _sections(markdown: str, title: Heading | None, openers: list[Heading]) -> list[SectionSpan]:
     bounds = _bounds(markdown, openers)
     sections = [_preamble(markdown, title, bounds[0])]
     for opener, (_, end) in zip(openers, pairwise(bounds), strict=True):
@@ -114,7 +114,7 @@ def _sections(markdown: str, title: Heading | None, openers: list[Heading]) -> l
     return [section for section in sections if section.content]
 
 
-def _preamble(markdown: str, title: Heading | None, end: int) -> Section:
+def _preamble(markdown: str, title: Heading | None, end: int) -> SectionSpan:
     start = int(markdown.startswith("\ufeff"))
     if not title or title.start >= end:
         return _section(markdown, start, end)
@@ -122,15 +122,15 @@ def _preamble(markdown: str, title: Heading | None, end: int) -> Section:
     if not (above.content and below.content):
         return above if above.content else below
     content = above.content + _line_ending(markdown) * 2 + below.content
-    return Section(None, content, above.start, below.end, above.start)
+    return SectionSpan(None, content, above.start, below.end, above.start)
 
 
-def _section(markdown: str, start: int, end: int, opener: Heading | None = None) -> Section:
+def _section(markdown: str, start: int, end: int, opener: Heading | None = None) -> SectionSpan:
     text = markdown[start:end].lstrip()
     start = end - len(text)
     content = text.rstrip()
     heading, head_start = (opener.text or None, opener.start) if opener else (None, start)
-    return Section(heading, content, start, start + len(content), head_start)
+    return SectionSpan(heading, content, start, start + len(content), head_start)
 
 
 def _lead(content: str, old_lead: str) -> str:

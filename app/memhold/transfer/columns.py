@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from memhold.core.schemas import Name, Time
+from memhold.attributes import Attributes
 from memhold.db.sql import Row
+from memhold.schemas import Name, Time
 from memhold.settings.live import DocType
-from memhold.storage.attributes import Attributes
 from memhold.transfer.formats.native import UNSET, DocumentLine
 from memhold.transfer.records import Note
 

@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from memhold.authz.subject import Subject
 from memhold.core.services import Services
-from memhold.transfer.exporting import ExportMemory, Page, export_page
+from memhold.transfer.exporting import Batch, ExportMemory, export_page
 from memhold.transfer.formats.native import MANIFEST, DocumentLine, Line
 
 ExportFormat = Literal["jsonl", "markdown"]
@@ -23,7 +23,7 @@ async def download(
     """A refusal is raised here, before there is anything to send."""
     first = await export_page.run(services, subject, args)
 
-    async def pages(page: Page) -> AsyncIterator[list[Line]]:
+    async def pages(page: Batch) -> AsyncIterator[list[Line]]:
         yield page.lines
         while page.next_cursor:
             following = args.model_copy(update={"cursor": page.next_cursor})

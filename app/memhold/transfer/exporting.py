@@ -11,10 +11,10 @@ from pydantic import Field, StringConstraints, TypeAdapter
 
 from memhold.core.operation import Effect, operation
 from memhold.core.rules import OnTenant
-from memhold.core.schemas import Maybe, Result, require_storable
 from memhold.core.tx import Tx
 from memhold.db.sql import Params, Row, fetch_one
 from memhold.errors import Forbidden, InvalidInput
+from memhold.schemas import Maybe, Result, require_storable
 from memhold.storage import staleness
 from memhold.storage.selectors import Selectors
 from memhold.storage.staleness import ForceRead
@@ -40,7 +40,7 @@ class ExportMemory(ForceRead, Selectors):
 
 
 @dataclass(frozen=True)
-class Page:
+class Batch:
     lines: list[Line]
     next_cursor: str | None
 
@@ -61,7 +61,7 @@ async def export_memory(tx: Tx, args: ExportMemory) -> Exported:
 
 
 @operation(access=OnTenant("viewer"), effect=Effect.READ, toolset=None)
-async def export_page(tx: Tx, args: ExportMemory) -> Page:
+async def export_page(tx: Tx, args: ExportMemory) -> Batch:
     """A larger page, for a download."""
     return await _page(tx, args, STREAM_PAGE)
 
@@ -81,7 +81,7 @@ class _Part:
         )
 
 
-async def _page(tx: Tx, args: ExportMemory, budget: int) -> Page:
+async def _page(tx: Tx, args: ExportMemory, budget: int) -> Batch:
     first, after = _decode(args.cursor) if args.cursor else (0, None)
     lines: list[Line] = [] if args.cursor else [await _begin(tx, args)]
     wanted = (args.include_sessions, True, args.include_links)
@@ -94,13 +94,13 @@ async def _page(tx: Tx, args: ExportMemory, budget: int) -> Page:
             line = part.line(row)
             size += len(line.dump())
             if cursor and (size > budget or count == _ROWS):
-                return Page(lines, cursor)
+                return Batch(lines, cursor)
             if row.get("withheld") and not overridden:
                 await _override(tx, args)
                 overridden = True
             lines.append(line)
             cursor, count = _encode(number, list(row)[: len(part.key)]), count + 1
-    return Page(lines, None)
+    return Batch(lines, None)
 
 
 def _rows(

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal, Self
 
-from memhold.storage.links import EdgeType
+from memhold.storage.links import LinkType
 
 MAX_LINK_LABEL = 200
 
@@ -55,7 +55,7 @@ class Link:
     source: End
     target: End
     # A derivation is no edge: the source repeats the target's words, and is erased with it.
-    edge_type: EdgeType | Literal["derivation"] = "relates_to"
+    edge_type: LinkType | Literal["derivation"] = "relates_to"
     strength: float = 1
     label: str | None = None
     automatic: bool = False

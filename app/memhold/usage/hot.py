@@ -11,10 +11,10 @@ from uuid import UUID
 
 from memhold.core.operation import Effect, operation
 from memhold.core.rules import AnyReader
-from memhold.core.schemas import Maybe, Result
 from memhold.core.tx import Tx
 from memhold.db.sql import Params, Row
 from memhold.index.corpus import Corpus
+from memhold.schemas import Maybe, Result
 from memhold.storage import previews, priority
 from memhold.storage.queries import document_at
 from memhold.storage.selectors import Selectors

@@ -8,11 +8,11 @@ import asyncpg
 
 from memhold.core.operation import Effect, operation
 from memhold.core.rules import AnyReader
-from memhold.core.schemas import Status, TenantArguments
 from memhold.core.tx import Tx
 from memhold.db.sql import Params
 from memhold.errors import NotFound, Unavailable
 from memhold.index.corpus import Corpus
+from memhold.schemas import Status, TenantArguments
 from memhold.storage import queries
 
 Outcome = Literal["success", "failure"]

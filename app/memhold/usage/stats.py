@@ -8,10 +8,10 @@ from pydantic import Field
 
 from memhold.core.operation import Effect, operation
 from memhold.core.rules import AnyReader
-from memhold.core.schemas import Maybe, Result
 from memhold.core.tx import Tx
 from memhold.db.sql import Params, fetch_one
 from memhold.index.corpus import Corpus
+from memhold.schemas import Maybe, Result
 from memhold.storage import previews
 from memhold.storage.queries import document_at
 from memhold.storage.results import IfSet

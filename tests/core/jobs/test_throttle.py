@@ -18,7 +18,7 @@ async def test_work_waits_while_the_process_is_busy(monkeypatch):
 
 async def test_a_loop_stands_aside_only_after_a_stint(monkeypatch):
     monkeypatch.setattr(throttle, "stand_aside", pauses := AsyncMock())
-    loop = throttle.Pace()
+    loop = throttle.Throttle()
     for stint, expected in ((3600, 0), (-1, 1)):
         monkeypatch.setattr(throttle, "STINT_SECONDS", stint)
         await loop.keep()

@@ -15,9 +15,9 @@ from memhold.accounts.tenants.operations import require_self_service
 from memhold.authz.readable import Readable
 from memhold.core.operation import Effect, operation
 from memhold.core.rules import SystemAdmin
-from memhold.core.schemas import Arguments, Limit, Name, Offset, Status
 from memhold.core.tx import Target, Tx
 from memhold.errors import Forbidden
+from memhold.schemas import Arguments, Limit, Name, Offset, Status
 from memhold.storage.paths import Category
 
 

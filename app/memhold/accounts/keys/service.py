@@ -9,10 +9,10 @@ from memhold.authz import tuples
 from memhold.authz.check import check
 from memhold.authz.identity.credentials import hash_secret
 from memhold.authz.subject import Subject
-from memhold.core.schemas import Maybe, Result
 from memhold.core.tx import Tx
 from memhold.db.sql import Params, Row, fetch_one
 from memhold.errors import Conflict, InvalidInput, NotFound
+from memhold.schemas import Maybe, Result
 
 
 class Key(Result):

@@ -87,7 +87,7 @@ async def approve(
     code, client = secrets.token_urlsafe(32), request.client
     administer = administer and request.asks_to_administer and person.may_administer
     async with begin(services, person, tenant_id=None, writes=True) as tx:
-        grant_id = await credentials.descend(
+        grant_id = await credentials.derive(
             tx.conn,
             person,
             kind="grant",

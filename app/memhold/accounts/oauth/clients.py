@@ -18,10 +18,10 @@ from memhold.accounts.oauth.errors import OAuthError
 from memhold.accounts.oauth.fetching import Fetcher
 from memhold.authz.identity.credentials import hash_secret
 from memhold.authz.identity.settings import SignInSettings
-from memhold.core.schemas import Arguments
 from memhold.core.services import Services
 from memhold.db.sql import Row, fetch_one
 from memhold.errors import InvalidInput
+from memhold.schemas import Arguments
 from memhold.settings.boot import from_environment
 
 AuthMethod = Literal["none", "client_secret_basic", "client_secret_post"]

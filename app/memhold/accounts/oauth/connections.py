@@ -8,9 +8,9 @@ from memhold.accounts.oauth import grants
 from memhold.authz.identity import credentials, tokens
 from memhold.core.operation import Effect, operation
 from memhold.core.rules import AnyReader
-from memhold.core.schemas import Arguments, Limit, Maybe, Offset, Result, Status
 from memhold.core.tx import Tx
 from memhold.errors import Forbidden, NotFound
+from memhold.schemas import Arguments, Limit, Maybe, Offset, Result, Status
 
 _OWN = """
 FROM credentials c JOIN oauth_grants g USING (id) LEFT JOIN credentials key ON key.id = c.parent_id

@@ -25,7 +25,7 @@ async def open_with_key(services: Services, key: str) -> str:
     if holder:
         secret = secrets.token_urlsafe(32)
         async with begin(services, holder, tenant_id=None, writes=True) as tx:
-            if made := await credentials.descend(
+            if made := await credentials.derive(
                 tx.conn, holder, kind="session", label="browser", lifetime=LIFETIME, secret=secret
             ):
                 await tx.audit("sign_in", f"session:{made}", tenant_id=holder.home)

@@ -6,9 +6,9 @@ from memhold.authz.identity import signing
 from memhold.core.jobs.job import Job, NoPayload
 from memhold.core.operation import Effect, operation
 from memhold.core.rules import SystemAdmin
-from memhold.core.schemas import Arguments, Status
 from memhold.core.services import Services
 from memhold.core.tx import INSTANCE, Tx
+from memhold.schemas import Arguments, Status
 
 UNUSED_CLIENT_LIFETIME = timedelta(days=7)
 # Longer than any grant stays idle, so that no live one loses its client.

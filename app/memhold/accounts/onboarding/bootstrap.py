@@ -14,11 +14,11 @@ from memhold.authz.identity.credentials import hash_secret
 from memhold.authz.subject import OPERATOR, Subject
 from memhold.core.operation import Effect, operation
 from memhold.core.rules import SystemAdmin
-from memhold.core.schemas import Arguments, Email, Maybe, Name, Result
 from memhold.core.services import Services
 from memhold.core.tx import Tx
 from memhold.db.sql import Connection
 from memhold.errors import Conflict, Forbidden
+from memhold.schemas import Arguments, Email, Maybe, Name, Result
 
 # Each replica logs a token of its own, so one boot must not cancel the last one's.
 KEPT_TOKENS = 20

@@ -12,7 +12,7 @@ from memhold.errors import InvalidInput
 _HOOKS = {"SessionStart": "start", "Stop": "log", "SessionEnd": "index"}
 
 
-class Client(StrEnum):
+class McpClient(StrEnum):
     CLAUDE_CODE = "claude-code"
     CLAUDE_DESKTOP = "claude-desktop"
     CURSOR = "cursor"
@@ -22,14 +22,14 @@ class Client(StrEnum):
 
 # Each client's name, and where its settings go.
 PLACES = {
-    Client.CLAUDE_CODE: ("Claude Code", "~/.claude.json, or .mcp.json in one project"),
-    Client.CLAUDE_DESKTOP: (
+    McpClient.CLAUDE_CODE: ("Claude Code", "~/.claude.json, or .mcp.json in one project"),
+    McpClient.CLAUDE_DESKTOP: (
         "Claude Desktop",
         "claude_desktop_config.json (Settings > Developer > Edit Config)",
     ),
-    Client.CURSOR: ("Cursor", "~/.cursor/mcp.json"),
-    Client.VSCODE: ("VS Code", "mcp.json (the command MCP: Open User Configuration)"),
-    Client.CODEX: ("Codex", "~/.codex/config.toml"),
+    McpClient.CURSOR: ("Cursor", "~/.cursor/mcp.json"),
+    McpClient.VSCODE: ("VS Code", "mcp.json (the command MCP: Open User Configuration)"),
+    McpClient.CODEX: ("Codex", "~/.codex/config.toml"),
 }
 
 
@@ -59,17 +59,17 @@ class Connection:
         return {"MEMORY_URL": self.url, "MEMORY_TOKEN": self.token}
 
 
-def settings_for(client: Client, connection: Connection) -> str:
+def settings_for(client: McpClient, connection: Connection) -> str:
     # Claude Desktop's file can only start programs, so there `memhold stdio` relays.
-    starts_program = connection.url is None or client is Client.CLAUDE_DESKTOP
+    starts_program = connection.url is None or client is McpClient.CLAUDE_DESKTOP
     server = _program(connection) if starts_program else _address(connection)
-    if client is Client.CODEX:
+    if client is McpClient.CODEX:
         return _codex_table(connection.name, server)
-    if client in (Client.CLAUDE_CODE, Client.VSCODE) or (
-        client is Client.CURSOR and starts_program
+    if client in (McpClient.CLAUDE_CODE, McpClient.VSCODE) or (
+        client is McpClient.CURSOR and starts_program
     ):
         server = {"type": "stdio" if starts_program else "http", **server}
-    section = "servers" if client is Client.VSCODE else "mcpServers"
+    section = "servers" if client is McpClient.VSCODE else "mcpServers"
     return json.dumps({section: {connection.name: server}}, indent=2)
 
 
@@ -78,7 +78,7 @@ def settings_for_all(connection: Connection) -> list[tuple[str, str, str]]:
     return [
         (name, place, settings_for(client, connection))
         for client, (name, place) in PLACES.items()
-        if connection.token or client is not Client.CLAUDE_DESKTOP
+        if connection.token or client is not McpClient.CLAUDE_DESKTOP
     ]
 
 

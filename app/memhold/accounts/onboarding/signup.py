@@ -7,10 +7,10 @@ from pydantic import Field, StringConstraints
 
 from memhold.accounts import admins, groups, users
 from memhold.accounts.tenants import service
-from memhold.core.schemas import Arguments, Email
 from memhold.core.tx import Tx
 from memhold.db.sql import Row
 from memhold.errors import Forbidden, InvalidInput
+from memhold.schemas import Arguments, Email
 
 MAX_GROUPS = 1000
 

@@ -13,7 +13,9 @@ from memhold.authz.model import COMMON_POOL
 from memhold.authz.readable import Readable
 from memhold.core.operation import Effect, operation
 from memhold.core.rules import AnyReader, OnTenant, SystemAdmin
-from memhold.core.schemas import (
+from memhold.core.tx import Target, Tx
+from memhold.errors import Forbidden, InvalidInput
+from memhold.schemas import (
     Arguments,
     Email,
     Limit,
@@ -24,8 +26,6 @@ from memhold.core.schemas import (
     Status,
     TenantArguments,
 )
-from memhold.core.tx import Target, Tx
-from memhold.errors import Forbidden, InvalidInput
 from memhold.settings.live import SelfServicePolicy
 
 

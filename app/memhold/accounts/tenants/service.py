@@ -13,11 +13,11 @@ from pydantic import Field
 from memhold.accounts.keys import service as keys
 from memhold.accounts.tenants import service as tenants
 from memhold.authz import tuples
-from memhold.core.schemas import Arguments, Maybe, Result
 from memhold.core.tx import INSTANCE, Tx
 from memhold.db.sql import Params, Row, fetch_one
 from memhold.errors import Conflict
 from memhold.index import keywords
+from memhold.schemas import Arguments, Maybe, Result
 from memhold.settings.live import SelfServicePolicy, StalenessMode
 
 TenantType = Literal["personal", "shared"]

@@ -44,7 +44,7 @@ async def by_id(conn: Connection, credential_id: UUID) -> Subject | None:
     return await _subject(conn, "c.id = $1", credential_id)
 
 
-async def descend(
+async def derive(
     conn: Connection,
     source: Subject,
     *,

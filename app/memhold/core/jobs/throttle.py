@@ -20,7 +20,7 @@ async def stand_aside() -> None:
             return
 
 
-class Pace:
+class Throttle:
     """For a loop of short steps, which stands aside after each stint of them."""
 
     def __init__(self) -> None:

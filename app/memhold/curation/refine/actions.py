@@ -7,11 +7,11 @@ from uuid import UUID
 from pydantic import Field
 
 from memhold.core.operation import Call
-from memhold.core.schemas import Maybe, Result
 from memhold.core.tx import Tx
 from memhold.db.sql import Params, Row
 from memhold.derived.assistant import Guidance
 from memhold.index.corpus import Corpus
+from memhold.schemas import Maybe, Result
 from memhold.storage.results import IfSet
 from memhold.storage.selectors import QueryText, Selectors
 

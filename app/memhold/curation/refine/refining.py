@@ -4,13 +4,13 @@ from uuid import UUID
 
 from memhold.core.operation import Call, Effect, staged_operation
 from memhold.core.rules import OnTenant
-from memhold.core.schemas import MAX_LIMIT, Result
 from memhold.curation.refine.actions import Action, RefineMemories, Run
 from memhold.curation.refine.consolidation import consolidate
 from memhold.curation.refine.decay import cleanup, decay
 from memhold.curation.refine.reflection import reflect
 from memhold.ranking import ranking
-from memhold.ranking.query import understanding
+from memhold.ranking.query import prepare_query
+from memhold.schemas import MAX_LIMIT, Result
 from memhold.storage.results import IfSet
 
 _OPERATIONS = {
@@ -51,6 +51,6 @@ async def refine_memories(call: Call, args: RefineMemories) -> Refined:
 
 
 async def _matching(run: Run, text: str) -> list[UUID]:
-    async with understanding(run.call, [text], run.scope) as (tx, (query,)):
+    async with prepare_query(run.call, [text], run.scope) as (tx, (query,)):
         hits = await ranking.rank(tx, query, limit=MAX_LIMIT)
     return [hit.document_id for hit in hits if hit.relevance != "low"]

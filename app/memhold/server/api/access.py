@@ -6,7 +6,7 @@ from memhold.accounts import explain, grants
 from memhold.accounts.keys import operations as keys
 from memhold.accounts.oauth import connections
 from memhold.accounts.tenants import operations as tenants
-from memhold.core.schemas import Result
+from memhold.schemas import Result
 from memhold.server.api.endpoint import ApiCall, delete, get, patch, post
 
 _TENANT = "/acl/tenants/{tenant_id}"

@@ -24,7 +24,7 @@ from memhold.documents import linking as links
 from memhold.errors import Conflict, MemholdError
 from memhold.search import chatgpt, related, searching
 from memhold.server.api.endpoint import ApiCall, delete, get, patch, post
-from memhold.storage.results import Document
+from memhold.storage.results import DocumentView
 from memhold.usage import hot, outcomes, stats
 from memhold.usage.mining import logs
 
@@ -48,7 +48,7 @@ ENDPOINTS = [
     get("/index", listing.generate_index),
     get("/documents", listing.browse_documents),
     get("/paths", listing.list_documents),
-    post("/documents", storing.store_memory, status=201, handler=_store, result=Document),
+    post("/documents", storing.store_memory, status=201, handler=_store, result=DocumentView),
     get("/documents/by-path", reading.get_document),
     get("/documents/{document_id}", reading.get_document_by_id),
     patch("/documents/{document_id}", editing.update_title),

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from uuid import UUID
 
-from memhold.storage.links import Edge
+from memhold.storage.links import LinkView
 
 MAX_SPOKES = 8
 
@@ -16,14 +16,14 @@ _RADIUS_X, _RADIUS_Y = 96, 80
 class Neighbour:
     """The other end of an edge."""
 
-    edge: Edge
+    edge: LinkView
     outgoing: bool
     id: UUID
     title: str
     archived: bool
 
     @classmethod
-    def of(cls, document_id: UUID, edge: Edge) -> "Neighbour":
+    def of(cls, document_id: UUID, edge: LinkView) -> "Neighbour":
         outgoing = edge.source_id == document_id
         return cls(
             edge=edge,

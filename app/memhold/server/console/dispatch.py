@@ -12,7 +12,7 @@ from starlette.responses import Response
 
 from memhold.accounts.tenants.operations import whoami
 from memhold.errors import MemholdError, NotFound
-from memhold.server.console.request import Visit
+from memhold.server.console.request import ConsoleRequest
 from memhold.server.http.context import services_of
 from memhold.server.http.limits import limit_address
 from memhold.server.http.pages import render
@@ -47,13 +47,13 @@ class GuardedRoute(APIRoute):
         return guarded
 
 
-async def _current(request: Request) -> Visit:
+async def _current(request: Request) -> ConsoleRequest:
     """Only the guard makes a visit, so a view on any other router fails."""
-    visit: Visit = request.state.visit
+    visit: ConsoleRequest = request.state.visit
     return visit
 
 
-Visiting = Annotated[Visit, Depends(_current)]
+Visiting = Annotated[ConsoleRequest, Depends(_current)]
 
 
 async def _admit(request: Request, view: Handler) -> Response:
@@ -67,12 +67,12 @@ async def _admit(request: Request, view: Handler) -> Response:
         form = await request.form(max_files=1, max_fields=MAX_FIELDS, max_part_size=MAX_FIELD_BYTES)
         await cookies.check_csrf(request)
     me = await whoami.run(services_of(request), subject, {})
-    request.state.visit = Visit(request=request, subject=subject, me=me, form=form)
+    request.state.visit = ConsoleRequest(request=request, subject=subject, me=me, form=form)
     return await view(request)
 
 
 def _refuse(request: Request, error: Exception) -> Response:
-    visit: Visit | None = getattr(request.state, "visit", None)
+    visit: ConsoleRequest | None = getattr(request.state, "visit", None)
     status, problem = 404, _NOTHING_HERE
     if isinstance(error, HTTPException):
         status, problem = error.status_code, error.detail

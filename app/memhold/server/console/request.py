@@ -43,7 +43,7 @@ class Page(Generic[T]):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Visit:
+class ConsoleRequest:
     request: Request
     subject: Subject
     me: Whoami

@@ -14,7 +14,7 @@ from memhold.server.http.responses import Refused
 from memhold.settings.boot import Settings
 
 
-class Seats:
+class ConcurrencyLimit:
     """Nobody may hold more than are left free: one holder gets half, and a newcomer finds room."""
 
     def __init__(self, count: int) -> None:
@@ -44,8 +44,8 @@ class Limits:
     def __init__(self, settings: Settings) -> None:
         url = settings.rate_limit_storage_url
         self.buckets = SharedBuckets(url.get_secret_value()) if url else Buckets()
-        self.callers = Seats(settings.max_concurrent_requests)
-        self.tenants = Seats(settings.max_concurrent_requests)
+        self.callers = ConcurrencyLimit(settings.max_concurrent_requests)
+        self.tenants = ConcurrencyLimit(settings.max_concurrent_requests)
 
 
 async def limit_credential(request: Request, subject: Subject) -> None:

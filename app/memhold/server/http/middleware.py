@@ -61,7 +61,7 @@ class Reply:
         await self._send(message)
 
 
-class Edge:
+class RequestMiddleware:
     def __init__(
         self, app: ASGIApp, *, settings: Settings, limits: Limits, routes: Sequence[Route]
     ) -> None:

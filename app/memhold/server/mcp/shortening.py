@@ -14,7 +14,7 @@ from memhold.documents.reading import AnnotatedDocument, length
 from memhold.ranking.hits import Hit
 from memhold.search.chatgpt import Fetched
 from memhold.search.searching import Found
-from memhold.storage.results import Document
+from memhold.storage.results import DocumentView
 from memhold.text.terms import query_terms
 from memhold.transfer.importing.operations import Imported
 
@@ -47,7 +47,7 @@ def _version(args: Any, whole: DocumentVersion, budget: int) -> tuple[list[Docum
     return [_truncated(whole, kept)], note
 
 
-def _read(args: Any, document: Document, budget: int) -> tuple[Document, str]:
+def _read(args: Any, document: DocumentView, budget: int) -> tuple[DocumentView, str]:
     """Exact markdown is never cut: an agent might edit the part and store it over the whole."""
     if not document.sections:
         return document, ""
@@ -60,7 +60,7 @@ def _read(args: Any, document: Document, budget: int) -> tuple[Document, str]:
     return _with(document, sections=kept), note
 
 
-def _written(_: Any, document: Document, budget: int) -> tuple[Document, str]:
+def _written(_: Any, document: DocumentView, budget: int) -> tuple[DocumentView, str]:
     """Keeps whole sections only. The write is done, so the rest is for a read to fetch."""
     room = budget - _size(_with(document, sections=[]))
     kept = _fitting(document.sections or [], room, at_least=0)
@@ -126,7 +126,7 @@ def _imported(_: Any, result: Imported, budget: int) -> tuple[Imported, str]:
 _CUTS: dict[type, Callable[[Any, Any, int], tuple[Any, str]]] = {
     list: _list,
     AnnotatedDocument: _read,
-    Document: _written,
+    DocumentView: _written,
     Merged: _merged,
     Found: _found,
     Fetched: _fetched,

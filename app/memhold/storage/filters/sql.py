@@ -11,11 +11,11 @@ from uuid import UUID
 
 from pydantic import TypeAdapter, ValidationError
 
-from memhold.core.schemas import Time
+from memhold.attributes import IMPORTANCE_LEVELS
 from memhold.core.tx import Tx
 from memhold.db.sql import Params
+from memhold.schemas import Time
 from memhold.storage import previews, priority
-from memhold.storage.attributes import IMPORTANCE_LEVELS
 from memhold.storage.filters.parser import Comparison, Filter, Joined, Value
 
 _COLUMNS = (

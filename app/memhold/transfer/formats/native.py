@@ -11,9 +11,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
+from memhold import attributes
 from memhold.errors import InvalidInput
-from memhold.storage import attributes
-from memhold.storage.links import EdgeType
+from memhold.storage.links import LinkType
 from memhold.transfer.formats.base import Format, each
 from memhold.transfer.reading.fields import Fields
 from memhold.transfer.reading.paths import is_path
@@ -107,7 +107,7 @@ class LinkLine(Line):
     type: Literal["link"] = "link"
     source: Reference
     target: Reference
-    edge_type: EdgeType = "relates_to"
+    edge_type: LinkType = "relates_to"
     strength: float = Field(1, ge=0, le=1)
     label: str | None = Field(None, max_length=MAX_LINK_LABEL)
     automatic: bool = False

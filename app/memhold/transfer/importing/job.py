@@ -14,11 +14,11 @@ from memhold.authz.subject import OPERATOR, Subject
 from memhold.core.jobs.job import Job
 from memhold.core.operation import Effect, operation
 from memhold.core.rules import OnTenant
-from memhold.core.schemas import TenantArguments
 from memhold.core.services import Services
 from memhold.core.tx import Tx, system_transaction
 from memhold.db.sql import Row
 from memhold.errors import Conflict, Forbidden, InvalidInput, MemholdError, NotFound
+from memhold.schemas import TenantArguments
 from memhold.transfer import statistics
 from memhold.transfer.importing import links, notes, queue
 from memhold.transfer.importing.notes import Outcome

@@ -12,10 +12,10 @@ from pydantic import Field, StringConstraints
 from memhold.authz.readable import Readable
 from memhold.core.operation import Call, Effect, operation, staged_operation
 from memhold.core.rules import OnTenant
-from memhold.core.schemas import Limit, Offset, Result, TenantArguments
 from memhold.core.tx import Target, Tx
 from memhold.db.sql import fetch_one
 from memhold.errors import Forbidden, InvalidInput, NotFound
+from memhold.schemas import Limit, Offset, Result, TenantArguments
 from memhold.transfer.importing import queue
 from memhold.transfer.importing.job import (
     PENDING_EMBEDDINGS,

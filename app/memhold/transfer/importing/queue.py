@@ -11,8 +11,8 @@ from uuid import UUID
 
 from pydantic import Field, TypeAdapter
 
-from memhold.core.schemas import Maybe, Name, Result
 from memhold.core.tx import Tx
+from memhold.schemas import Maybe, Name, Result
 from memhold.transfer.reading.items import Options
 from memhold.transfer.reading.sources import too_many_records
 from memhold.transfer.records import Item, Link, Note, Problem

@@ -10,8 +10,7 @@ from typing import Any, TypeVar, get_args
 
 from pydantic import TypeAdapter
 
-from memhold.errors import InvalidInput
-from memhold.storage.attributes import (
+from memhold.attributes import (
     IMPORTANCE_LEVELS,
     MAX_LABELS,
     MAX_METADATA_BYTES,
@@ -20,7 +19,8 @@ from memhold.storage.attributes import (
     MemoryType,
     Role,
 )
-from memhold.storage.links import EdgeType
+from memhold.errors import InvalidInput
+from memhold.storage.links import LinkType
 from memhold.transfer.reading import paths
 from memhold.transfer.records import Item, Link, Note, warning
 
@@ -158,7 +158,7 @@ def title_for(content: str, given: str | None = None) -> str | None:
 def relation(name: str | None) -> dict[str, Any]:
     """The `edge_type` and `label` for a relation. An unknown one keeps its name as the label."""
     known = re.sub(r"[\s-]+", "_", (name or "relates_to").strip().lower())
-    if known in get_args(EdgeType):
+    if known in get_args(LinkType):
         return {"edge_type": known}
     return {"edge_type": "relates_to", "label": name}
 

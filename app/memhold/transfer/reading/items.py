@@ -9,8 +9,8 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from memhold.core.schemas import Arguments, Name
 from memhold.errors import InvalidInput
+from memhold.schemas import Arguments, Name
 from memhold.storage.paths import Category
 from memhold.transfer.formats import (
     engram,

@@ -9,12 +9,12 @@ from datetime import datetime
 from uuid import UUID
 
 from memhold.authz.subject import OPERATOR
-from memhold.core.schemas import Result
 from memhold.core.services import Services
 from memhold.core.tx import Target, Tx, begin
 from memhold.db.sql import Row
 from memhold.errors import Conflict
 from memhold.remote import Remote
+from memhold.schemas import Result
 from memhold.transfer import statistics
 from memhold.transfer.importing.job import PENDING_EMBEDDINGS, WAIT_SECONDS
 from memhold.transfer.sync import calls, entries, feed, ledger, merging, replica
@@ -40,7 +40,7 @@ class Report:
 
 
 @dataclass(frozen=True)
-class Client:
+class Syncer:
     """Each step is one transaction that also records it, so a sync may stop anywhere."""
 
     services: Services

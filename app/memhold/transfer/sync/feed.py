@@ -8,9 +8,9 @@ from pydantic import Field, StringConstraints
 from memhold.authz import tuples
 from memhold.core.operation import Effect, operation
 from memhold.core.rules import OnTenant
-from memhold.core.schemas import TenantArguments
 from memhold.core.tx import Target, Tx
 from memhold.errors import Conflict, Forbidden, InvalidInput
+from memhold.schemas import TenantArguments
 from memhold.storage.staleness import ForceRead
 from memhold.transfer.sync import entries, replica
 from memhold.transfer.sync.changes import Change, FeedPage, Proposal, Verdict

@@ -5,9 +5,9 @@ from datetime import datetime
 from typing import Literal
 from uuid import UUID
 
-from memhold.core.schemas import Result
 from memhold.core.tx import Tx
 from memhold.errors import NotFound
+from memhold.schemas import Result
 from memhold.usage.mining.patterns import Kind, Pattern
 
 # Where approved patterns are stored. A key that may not use it has no part in mining.

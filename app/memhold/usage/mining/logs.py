@@ -9,10 +9,10 @@ from pydantic import StringConstraints
 
 from memhold.authz.readable import Readable
 from memhold.core.operation import Call, Effect, staged_operation
-from memhold.core.schemas import Arguments, NotBlank, Result
 from memhold.core.tx import Target, Tx
 from memhold.db.sql import Row
 from memhold.errors import Forbidden
+from memhold.schemas import Arguments, NotBlank, Result
 from memhold.usage.mining import candidates, patterns
 from memhold.usage.mining.redaction import redact
 

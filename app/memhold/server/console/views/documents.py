@@ -8,6 +8,7 @@ from markupsafe import Markup
 from starlette.responses import Response
 
 from memhold.accounts.grants import list_document_grants
+from memhold.attributes import MemoryType
 from memhold.curation.verifying import mark_verified
 from memhold.documents.deleting import delete_document
 from memhold.documents.linking import link_documents, list_edges, unlink_documents
@@ -17,10 +18,9 @@ from memhold.errors import InvalidInput
 from memhold.search.related import get_related
 from memhold.server.console import charts, markup
 from memhold.server.console.dispatch import Views, Visiting
-from memhold.server.console.request import Visit
-from memhold.storage.attributes import MemoryType
-from memhold.storage.links import EdgeType
-from memhold.storage.results import Section
+from memhold.server.console.request import ConsoleRequest
+from memhold.storage.links import LinkType
+from memhold.storage.results import SectionView
 from memhold.usage.hot import get_hot_cache
 
 SECTIONS_PER_PAGE = 100
@@ -95,12 +95,12 @@ async def unlink(visit: Visiting) -> Response:
     return visit.done("Link removed.")
 
 
-async def with_html(sections: Sequence[Section]) -> list[tuple[Section, Markup]]:
+async def with_html(sections: Sequence[SectionView]) -> list[tuple[SectionView, Markup]]:
     html = await markup.rendered([section.content or "" for section in sections])
     return list(zip(sections, html, strict=True))
 
 
-async def _show(visit: Visit, note: Inspected) -> Response:
+async def _show(visit: ConsoleRequest, note: Inspected) -> Response:
     sections = note.sections or []
     # Revealed text comes in answer to a form, and no link can lead to its next page.
     size = SECTIONS_PER_PAGE if visit.request.method == "GET" else len(sections)
@@ -111,12 +111,12 @@ async def _show(visit: Visit, note: Inspected) -> Response:
         page=page,
         sections=await with_html(page.rows),
         memory_types=get_args(MemoryType),
-        edge_types=get_args(EdgeType),
+        edge_types=get_args(LinkType),
         **await _surroundings(visit, note),
     )
 
 
-async def _surroundings(visit: Visit, note: Inspected) -> dict[str, Any]:
+async def _surroundings(visit: ConsoleRequest, note: Inspected) -> dict[str, Any]:
     live, shares = note.state == "live", note.state == "live" and visit.governs(note.tenant_id)
     edges = await visit.run(list_edges, document_id=note.id) if note.state != "deleted" else []
     neighbours = [charts.Neighbour.of(note.id, edge) for edge in edges]

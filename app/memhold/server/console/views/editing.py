@@ -13,7 +13,7 @@ from memhold.documents.storing import store_memory
 from memhold.errors import Conflict, Forbidden, MemholdError, NotFound
 from memhold.server.console import diff, markup
 from memhold.server.console.dispatch import Views, Visiting
-from memhold.server.console.request import Visit
+from memhold.server.console.request import ConsoleRequest
 from memhold.server.http.responses import status_of
 from memhold.server.signin.handling import sentence
 from memhold.text.sections import split
@@ -101,19 +101,19 @@ async def preview(visit: Visiting) -> Response:
     )
 
 
-async def _editable(visit: Visit, document_id: UUID, **how: Any) -> Inspected:
+async def _editable(visit: ConsoleRequest, document_id: UUID, **how: Any) -> Inspected:
     note = await visit.run(inspect_document, document_id=document_id, format="markdown", **how)
     if not note.editable:
         raise Forbidden("you may read this note, but not edit it.")
     return note
 
 
-def _new_editor(visit: Visit, status: int = 200, **context: Any) -> Response:
+def _new_editor(visit: ConsoleRequest, status: int = 200, **context: Any) -> Response:
     blank: dict[str, Any] = {"tenant": None, "problem": None, "similar": []}
     return visit.show("documents/new", status, **blank | context)
 
 
-def _editor(visit: Visit, note: Inspected, status: int = 200, **context: Any) -> Response:
+def _editor(visit: ConsoleRequest, note: Inspected, status: int = 200, **context: Any) -> Response:
     # The ending travels in the form, since withheld text cannot be read again when saving.
     ending = visit.given("ending") or _NAMES[diff.usual_ending(note.content or "")]
     fresh = {"text": note.content, "version": note.version, "problem": None, "conflict": None}

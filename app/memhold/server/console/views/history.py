@@ -11,7 +11,7 @@ from memhold.documents.restoring import restore_document
 from memhold.errors import NotFound
 from memhold.server.console import diff
 from memhold.server.console.dispatch import Views, Visiting
-from memhold.server.console.request import Visit
+from memhold.server.console.request import ConsoleRequest
 
 views = Views()
 
@@ -36,7 +36,7 @@ async def restore(visit: Visiting) -> Response:
     return visit.done(f"Restored, as version {restored.version}.", visit.note_url(restored.id))
 
 
-async def _version(visit: Visit, document_id: UUID, number: int) -> DocumentVersion | None:
+async def _version(visit: ConsoleRequest, document_id: UUID, number: int) -> DocumentVersion | None:
     """None for one that was not kept."""
     try:
         (version,) = await visit.run(get_document_history, document_id=document_id, version=number)

@@ -11,7 +11,7 @@ from memhold.accounts.oauth.connections import list_connections, revoke_connecti
 from memhold.accounts.onboarding.clients import Connection, settings_for_all
 from memhold.errors import Forbidden
 from memhold.server.console.dispatch import Views, Visiting
-from memhold.server.console.request import Page, Visit
+from memhold.server.console.request import ConsoleRequest, Page
 from memhold.server.http.bearer import base_url_of
 from memhold.server.signin.handling import origin_of, sentence
 
@@ -101,10 +101,10 @@ async def connect(visit: Visiting) -> Response:
     )
 
 
-def _show_once(visit: Visit, made: NewKey) -> Response:
+def _show_once(visit: ConsoleRequest, made: NewKey) -> Response:
     """In the answer itself: a redirect would have to keep the secret somewhere."""
     return visit.show("keys/made", made=made, settings=_settings(visit, made.key))
 
 
-def _settings(visit: Visit, token: str | None) -> list[tuple[str, str, str]]:
+def _settings(visit: ConsoleRequest, token: str | None) -> list[tuple[str, str, str]]:
     return settings_for_all(Connection(url=origin_of(visit.request), token=token))

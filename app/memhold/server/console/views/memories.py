@@ -8,12 +8,12 @@ from typing import Any, get_args
 
 from starlette.responses import Response
 
+from memhold.attributes import MemoryType
 from memhold.documents.listing import IndexRow, generate_index, list_documents
 from memhold.search.searching import search_memory
 from memhold.server.console import markup
 from memhold.server.console.dispatch import Views, Visiting
-from memhold.server.console.request import PAGE_SIZE, Visit
-from memhold.storage.attributes import MemoryType
+from memhold.server.console.request import PAGE_SIZE, ConsoleRequest
 from memhold.text.terms import query_terms
 
 _SELECTORS = ("category", "subcategory", "memory_type", "project", "date_from", "date_to")
@@ -57,7 +57,7 @@ async def removed(visit: Visiting) -> Response:
     )
 
 
-async def _results(visit: Visit) -> dict[str, Any]:
+async def _results(visit: ConsoleRequest) -> dict[str, Any]:
     selectors = {name: visit.given(name) for name in _SELECTORS} | {"tags": visit.listed("tags")}
     narrowed = any(selectors.values())
     if not (query := visit.given("q").strip()):

@@ -8,7 +8,7 @@ from memhold.accounts import grants, groups, users
 from memhold.accounts.explain import list_document_readers
 from memhold.documents.reading import inspect_document
 from memhold.server.console.dispatch import Views, Visiting
-from memhold.server.console.request import Visit
+from memhold.server.console.request import ConsoleRequest
 
 views = Views()
 
@@ -96,7 +96,7 @@ async def delete_group(visit: Visiting) -> Response:
     return visit.done("Group deleted.")
 
 
-def _grantee(visit: Visit) -> dict[str, str]:
+def _grantee(visit: ConsoleRequest) -> dict[str, str]:
     """One field takes either. `group:` settles it for a group that is named like an email."""
     who = visit.given("who").strip()
     if "@" in who and not who.startswith(groups.NESTED):

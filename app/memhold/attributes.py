@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints
 
-from memhold.core.schemas import Arguments, Name, Time
+from memhold.schemas import Arguments, Name, Time
 
 MAX_TITLE = 500
 MAX_LABELS = 20
