@@ -1,29 +1,26 @@
-"""What a writer may say about a note, besides its text."""
+"""The one declaration of a note's attributes: what is said about it, besides its text.
+
+Columns, arguments, results, history, restore, merge, consolidation, filters, export, import and
+sync are all made from `Attributes`. To add one, add a field there and a column in a migration.
+"""
 
 import json
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Annotated, Any, Literal
+from types import NoneType
+from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
 
-from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints
+from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, create_model
+from pydantic.fields import FieldInfo
 
-from memhold.schemas import Arguments, Name, Time
+from memhold.schemas import Arguments, IfSet, Maybe, Name, Result, Time
 
 MAX_TITLE = 500
 MAX_LABELS = 20
 MAX_SENSITIVITY_LABELS = 32
 MAX_METADATA_BYTES = 8192
 IMPORTANCE_LEVELS = {"low": 0.3, "medium": 0.6, "high": 1.0}
-# What each attribute's column holds while it is not set.
-UNSET: dict[str, Any] = {
-    **dict.fromkeys(("memory_type", "importance", "owner", "project", "role", "session_id")),
-    "tags": [],
-    "keywords": [],
-    "expires_at": None,
-    "pinned": False,
-    "sensitivity": [],
-    "consent": False,
-    "metadata": {},
-}
 
 MemoryType = Literal[
     "self",
@@ -63,31 +60,131 @@ def _distinct(labels: list[str]) -> list[str]:
 
 Title = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_TITLE)]
 Labels = Annotated[list[Name], Field(max_length=MAX_LABELS), AfterValidator(_distinct)]
+Sensitivity = Annotated[list[Name], Field(max_length=MAX_SENSITIVITY_LABELS)]
 Importance = Annotated[float, Field(ge=0, le=1), BeforeValidator(_named_level)]
+Metadata = Annotated[dict[str, Any], AfterValidator(_flat)]
 
 
-class Attributes(Arguments):
-    """None leaves an attribute as it is."""
+@dataclass(frozen=True)
+class Attribute:
+    """How an attribute behaves. Its field gives its stored type, and its value while unset."""
+
+    # What a writer may give. None if it is only set through another argument.
+    accepts: Any
+    description: str | None = None
+    _: KW_ONLY
+    # It decides how long the note lives, or who is shown it unasked. So a guest may not change
+    # it, and a restore leaves it as it is.
+    protects: bool = False
+    # Its value when two notes are merged, if not the one that `merged` gives by its type.
+    merge: Callable[["Attributes", "Attributes"], Any] | None = None
+
+
+def _higher_importance(*notes: "Attributes") -> float | None:
+    return max((note.importance for note in notes if note.importance is not None), default=None)
+
+
+def _later_expiry(first: "Attributes", second: "Attributes") -> datetime | None:
+    return first.expires_at and second.expires_at and max(first.expires_at, second.expires_at)
+
+
+def _consent_of_all(*notes: "Attributes") -> bool:
+    """Consent to one sensitive text is no consent to another."""
+    given = [note.consent for note in notes if note.sensitivity]
+    return all(given) if given else any(note.consent for note in notes)
+
+
+class Attributes(Result):
+    occurred_at: Annotated[datetime, Attribute(Time, "When it happened; default now")]
+    memory_type: Annotated[Maybe[str], Attribute(MemoryType)] = None
+    tags: Annotated[IfSet[list[str]], Attribute(Labels)] = Field(default_factory=list)
+    keywords: Annotated[IfSet[list[str]], Attribute(Labels)] = Field(default_factory=list)
+    importance: Annotated[Maybe[float], Attribute(Importance, "0-1", merge=_higher_importance)] = (
+        None
+    )
+    owner: Annotated[Maybe[str], Attribute(Name)] = None
+    project: Annotated[Maybe[str], Attribute(Name)] = None
+    role: Annotated[Maybe[str], Attribute(Role, "Who said it, for conversation turns")] = None
+    session_id: Annotated[Maybe[str], Attribute(Name)] = None
+    expires_at: Annotated[Maybe[datetime], Attribute(None, protects=True, merge=_later_expiry)] = (
+        None
+    )
+    pinned: Annotated[IfSet[bool], Attribute(bool, protects=True)] = False
+    sensitivity: Annotated[IfSet[list[str]], Attribute(Sensitivity, protects=True)] = Field(
+        default_factory=list
+    )
+    consent: Annotated[IfSet[bool], Attribute(bool, protects=True, merge=_consent_of_all)] = False
+    metadata: Annotated[IfSet[dict[str, Any]], Attribute(Metadata)] = Field(default_factory=dict)
+
+    def attributes(self) -> dict[str, Any]:
+        """Every attribute by name, set or not."""
+        return {name: getattr(self, name) for name in ATTRIBUTES}
+
+
+def _stored_type(field: FieldInfo) -> Any:
+    options = get_args(field.annotation)
+    return options[0] if NoneType in options else field.annotation
+
+
+_FIELDS = Attributes.model_fields
+ATTRIBUTES = {
+    name: next(each for each in field.metadata if isinstance(each, Attribute))
+    for name, field in _FIELDS.items()
+}
+STORED_TYPES = {name: _stored_type(field) for name, field in _FIELDS.items()}
+PROTECTING = frozenset(name for name, attribute in ATTRIBUTES.items() if attribute.protects)
+# What an attribute holds while it is not set. One that is always set is not here.
+UNSET: dict[str, Any] = {
+    name: field.get_default(call_default_factory=True)
+    for name, field in _FIELDS.items()
+    if not field.is_required()
+}
+
+
+def merged(winner: Attributes, loser: Attributes) -> dict[str, Any]:
+    """Lists and mappings are joined. Of two single values the winner's stays, if it is set."""
+
+    def by_type(name: str) -> Any:
+        ours, theirs = getattr(winner, name), getattr(loser, name)
+        if isinstance(ours, list):
+            return _distinct(ours + theirs)
+        if isinstance(ours, dict):
+            return theirs | ours
+        return theirs if ours == UNSET.get(name) else ours
+
+    return {
+        name: attribute.merge(winner, loser) if attribute.merge else by_type(name)
+        for name, attribute in ATTRIBUTES.items()
+    }
+
+
+if TYPE_CHECKING:
+    _Accepted = Arguments
+else:
+    _Accepted = create_model(
+        "Accepted",
+        __base__=Arguments,
+        **{
+            name: (each.accepts | None, Field(None, description=each.description))
+            for name, each in ATTRIBUTES.items()
+            if each.accepts
+        },
+    )
+
+
+class GivenAttributes(_Accepted):
+    """The title and the attributes as arguments. None leaves one as it is."""
 
     title: Title | None = None
-    memory_type: MemoryType | None = None
-    tags: Labels | None = None
-    keywords: Labels | None = None
-    importance: Importance | None = Field(None, description="0-1")
-    owner: Name | None = None
-    project: Name | None = None
-    role: Role | None = Field(None, description="Who said it, for conversation turns")
-    session_id: Name | None = None
-    occurred_at: Time | None = Field(None, description="When it happened; default now")
     ttl_days: int | None = Field(None, ge=1, le=36_500, description="Erase after this long")
-    pinned: bool | None = None
-    sensitivity: Annotated[list[Name], Field(max_length=MAX_SENSITIVITY_LABELS)] | None = None
-    consent: bool | None = None
-    metadata: Annotated[dict[str, Any], AfterValidator(_flat)] | None = None
 
     def columns(self) -> dict[str, Any]:
-        """The given attributes, as columns of `documents`."""
-        given = self.model_dump(include=set(Attributes.model_fields), exclude_none=True)
+        """Those that were given, as columns of `documents`."""
+        given = self.model_dump(include=set(GivenAttributes.model_fields), exclude_none=True)
         if days := given.pop("ttl_days", None):
             given["expires_at"] = datetime.now(UTC) + timedelta(days=days)
         return given
+
+    def of_new_note(self) -> Attributes:
+        """What a new note would have."""
+        return Attributes(**{"occurred_at": datetime.now(UTC), **self.columns()})

@@ -55,10 +55,17 @@ Email = Annotated[
 
 # A result field that is left out while it is None.
 Maybe = Annotated[T | None, Field(exclude_if=lambda value: value is None)]
+# A result field that is left out while it is empty or false.
+IfSet = Annotated[T, Field(exclude_if=lambda value: not value)]
 
 
 class Result(BaseModel):
     """Built from rows, whose other columns are ignored."""
+
+    @classmethod
+    def of(cls, source: object, /, **more: Any) -> Self:
+        """From the like-named fields of a model, a dataclass or another result."""
+        return cls(**{**vars(source), **more})
 
 
 class Status(Result):

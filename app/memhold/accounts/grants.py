@@ -14,11 +14,10 @@ from memhold.authz.tuples import Ref, Tuple
 from memhold.core.operation import Effect, operation
 from memhold.core.rules import OnTenant
 from memhold.core.tx import Target, Tx
-from memhold.db.sql import Row
 from memhold.errors import Forbidden, InvalidInput
 from memhold.schemas import Arguments, Email, Limit, Maybe, Offset, Result
 from memhold.storage import queries
-from memhold.storage.results import State
+from memhold.storage.document import Document, State
 from memhold.storage.rules import OnDocument
 
 
@@ -43,7 +42,7 @@ class ManagesDocument:
     def offered(self, readable: Readable) -> bool:
         return bool(readable.holding("manager"))
 
-    async def _locate(self, tx: Tx, args: Any) -> Row:
+    async def _locate(self, tx: Tx, args: Any) -> Document:
         return await queries.by_id(tx, args.document_id, states=self.states)
 
 

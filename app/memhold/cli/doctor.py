@@ -13,7 +13,7 @@ from memhold.authz.identity.settings import SignInSettings
 from memhold.core.services import Services, open_services
 from memhold.core.tx import system_transaction
 from memhold.db.migrate import latest_revision
-from memhold.db.sql import fetch_one
+from memhold.db.sql import fetch_row
 from memhold.errors import MemholdError
 from memhold.server.http.buckets import SharedBuckets
 from memhold.settings.boot import Settings, from_environment, is_loopback
@@ -48,7 +48,7 @@ async def examine() -> AsyncIterator[Finding]:
 
 async def _database(services: Services) -> Verdict:
     async with services.db.connection() as conn:
-        row = await fetch_one(
+        row = await fetch_row(
             conn,
             """SELECT split_part(current_setting('server_version'), ' ', 1) AS version, extversion,
                       current_setting('fsync')::boolean

@@ -2,12 +2,11 @@
 
 import inspect
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
 from typing import Any, Generic, Literal, NotRequired, TypedDict, TypeVar, Unpack, get_type_hints
-from uuid import UUID
 
 import asyncpg
 from pydantic import TypeAdapter
@@ -53,16 +52,17 @@ class Operation(Generic[A, R]):
     effect: Effect
     toolset: Toolset | None
     governs: bool = False
+    begins_in_transaction: bool
 
     async def run(self, services: Services, subject: Subject, given: A | Mapping[str, Any]) -> R:
+        """The handler starts only once the access rule has passed."""
         with metrics.observed(self.name):
             if refusal := self._refusal(subject):
                 raise Forbidden(refusal)
             args = self.arguments.parse(given) if isinstance(given, Mapping) else given
             call = Call(services=services, subject=subject, operation=self, args=args)
-            result = await self.handler(call, args)
-            assert call.admitted, f"{self.name} answered without opening a transaction"
-            return result
+            async with call.admitted():
+                return await self.handler(call, args)
 
     def offered(self, subject: Subject, readable: Readable) -> bool:
         return not self._refusal(subject) and self.access.offered(readable)
@@ -87,21 +87,35 @@ class Call:
     subject: Subject
     operation: Operation[Any, Any]
     args: Arguments
-    admitted: bool = False
+    # The transaction in which the rule first passed, until the handler takes it over.
+    _first: Tx | None = None
+    _first_exit: AsyncExitStack = field(default_factory=AsyncExitStack)
 
-    @property
-    def named_tenant(self) -> UUID | None:
-        return getattr(self.args, "tenant_id", None)
+    @asynccontextmanager
+    async def admitted(self) -> AsyncIterator[None]:
+        async with self._first_exit:
+            tx = await self._first_exit.enter_async_context(self._begin())
+            if self.operation.begins_in_transaction:
+                self._first = tx
+            else:
+                await self._first_exit.aclose()
+            yield
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[Tx]:
-        writes, named = self.operation.effect is not Effect.READ, self.named_tenant
+        first, self._first = self._first, None
+        async with self._first_exit.pop_all() as stack:
+            yield first or await stack.enter_async_context(self._begin())
+
+    @asynccontextmanager
+    async def _begin(self) -> AsyncIterator[Tx]:
+        writes = self.operation.effect is not Effect.READ
+        named = getattr(self.args, "tenant_id", None)
         async with begin(self.services, self.subject, tenant_id=named, writes=writes) as tx:
             tx.target = await self.operation.access.admit(tx, self.args)
             if writes and tx.target.tenant_id:
                 await tx.hold_tenant()
                 await tx.apply_scope()
-            self.admitted = True
             try:
                 yield tx
             except asyncpg.ForeignKeyViolationError as error:
@@ -120,18 +134,31 @@ def operation(
             async with call.transaction() as tx:
                 return await function(tx, args)
 
-        return Operation(handler=handler, **_signature(function), **traits)
+        return Operation(
+            handler=handler, begins_in_transaction=True, **_signature(function), **traits
+        )
 
     return define
 
 
 def staged_operation(
+    *,
+    begins_in_transaction: bool = False,
     **traits: Unpack[Traits],
 ) -> Callable[[Callable[[Call, A], Awaitable[R]]], Operation[A, R]]:
-    """For a handler that calls a model, which must happen outside its transactions."""
+    """For a handler that does slow work, such as calling a model, between its transactions.
+
+    If its first step is `call.transaction()`, `begins_in_transaction` hands it the one in which
+    the rule passed, and so saves opening another.
+    """
 
     def define(function: Callable[[Call, A], Awaitable[R]]) -> Operation[A, R]:
-        return Operation(handler=function, **_signature(function), **traits)
+        return Operation(
+            handler=function,
+            begins_in_transaction=begins_in_transaction,
+            **_signature(function),
+            **traits,
+        )
 
     return define
 

@@ -11,7 +11,8 @@ from memhold.authz.subject import SYSTEM_JOB, Subject
 from memhold.authz.tuples import Ref
 from memhold.core.services import Services
 from memhold.db.database import Scope
-from memhold.db.sql import Connection, Row
+from memhold.db.models.accounts import Tenant
+from memhold.db.sql import Connection, fetch_first
 from memhold.errors import NotFound
 from memhold.settings.live import LiveSettings
 
@@ -37,7 +38,7 @@ class Tx:
     writes: bool
     target: Target = field(default_factory=Target)
     # In a write, the row of the target's tenant.
-    held_tenant: Row | None = None
+    held_tenant: Tenant | None = None
     # Keys of jobs queued so far, so that a batch of writes asks for each only once.
     queued: set[str] = field(default_factory=set)
 
@@ -77,8 +78,8 @@ class Tx:
 
     async def hold_tenant(self) -> None:
         """A write ends before its tenant's deletion begins, or else waits and finds it gone."""
-        self.held_tenant = await self.conn.fetchrow(
-            "SELECT * FROM tenants WHERE id = $1 FOR KEY SHARE", self.tenant_id
+        self.held_tenant = await fetch_first(
+            self.conn, Tenant, "SELECT * FROM tenants WHERE id = $1 FOR KEY SHARE", self.tenant_id
         )
         if not self.held_tenant:
             raise NotFound("the tenant has just been deleted. Use another one.")

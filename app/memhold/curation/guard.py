@@ -12,15 +12,15 @@ from memhold.core.tx import Tx
 from memhold.curation import similarity
 from memhold.curation.corrections import changed_values
 from memhold.curation.similarity import Passage
-from memhold.db.sql import Params, Row
+from memhold.db.sql import Params
 from memhold.index import nearest, vectors
 from memhold.index.corpus import Corpus
 from memhold.index.models import Model
-from memhold.schemas import Arguments, Maybe, Reason, Result
+from memhold.schemas import Arguments, IfSet, Maybe, Reason, Result
 from memhold.storage import indexing, queries, writer
+from memhold.storage.document import Document
 from memhold.storage.drafts import Draft, DraftSection
 from memhold.storage.paths import Path
-from memhold.storage.results import IfSet
 
 MAX_CANDIDATES = 5
 # How many sections are looked at closely for each new one, and how many of its pieces find them.
@@ -104,20 +104,20 @@ async def inspect(
     return _refusal(found) if found else None
 
 
-async def audit_forced(tx: Tx, args: Force, document: Row) -> None:
+async def audit_forced(tx: Tx, args: Force, document: Document) -> None:
     """By id, since a path can hold a note's words, and the log outlives a purge."""
     if args.force:
-        target = f"document:{document['id']}"
+        target = f"document:{document.id}"
         await tx.audit("force_store", target, tenant_id=tx.tenant_id, reason=args.reason)
 
 
 async def _threshold(tx: Tx) -> float | None:
     """None if the guard is off. If on, writers take turns, or two copies could pass together."""
     assert tx.held_tenant, "the guard inspects writes"
-    if not tx.held_tenant["duplicate_guard"]:
+    if not tx.held_tenant.duplicate_guard:
         return None
     await tx.conn.execute("SELECT pg_advisory_xact_lock(hashtext($1))", f"guard:{tx.tenant_id}")
-    own: float | None = tx.held_tenant["duplicate_threshold"]
+    own: float | None = tx.held_tenant.duplicate_threshold
     return tx.live.duplicate_threshold if own is None else own
 
 
@@ -126,7 +126,7 @@ async def _new_sections(
 ) -> tuple[list[DraftSection], list[DraftSection]]:
     """The telling ones, and the slight. What the note at this path holds was let in before."""
     current = await writer.at_path(tx, path)
-    kept = {row["digest"] for row in await indexing.stored_sections(tx, current)} if current else ()
+    kept = await indexing.embedded_digests(tx, current)
     sizes = {section.digest: len(section.content.encode()) for section in draft.sections}
     least = similarity.TELLING_BYTES if max(sizes.values()) >= similarity.TELLING_BYTES else 0
     new = [section for section in draft.sections if section.digest not in kept]
@@ -201,7 +201,7 @@ async def _neighbours(tx: Tx, model: Model, others: Corpus, passage: Passage) ->
 async def _describe(tx: Tx, others: Corpus, matches: Sequence[_Match]) -> list[Candidate]:
     bind = Params()
     rows = await tx.conn.fetch(
-        f"""SELECT {queries.INFO} FROM {queries.DOCUMENTS} WHERE {others.documents(bind)}
+        f"""SELECT {queries.COLUMNS} FROM {queries.DOCUMENTS} WHERE {others.documents(bind)}
             AND d.id = ANY ({bind([match.document_id for match in matches], "uuid[]")})""",
         *bind,
     )

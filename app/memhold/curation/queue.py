@@ -114,7 +114,7 @@ async def mark_cleanup_done(tx: Tx, args: MarkCleanupDone) -> Resolved:
         raise NotFound("no such pair. get_cleanup_queue shows their ids; give the same tenant_id.")
     if args.merged_into:
         remaining = await queries.by_id(tx, args.merged_into, states=queries.ANY_STATE)
-        if remaining["tenant_id"] != tx.tenant_id:
+        if remaining.tenant_id != tx.tenant_id:
             raise InvalidInput("merged_into must be a document of the pair's tenant")
     await tx.conn.execute(
         """UPDATE cleanup_pairs

@@ -1,6 +1,6 @@
 """Scheduled jobs that erase what has outlived its time."""
 
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from uuid import UUID
 
 from memhold.accounts.keys import service as keys
@@ -54,17 +54,13 @@ async def _purge_if_due(
 ) -> None:
     """It may have been restored, or given more time, since it was listed."""
     async with system_transaction(services, tenant_id) as tx:
-        document = await tx.conn.fetchrow(
-            f"""SELECT {queries.INFO}, {_EXPIRED} AS expired FROM {queries.DOCUMENTS}
-                WHERE (d.tenant_id, d.id) = ($2, $3) AND ({_EXPIRED} OR {_PAST_RETENTION})
-                FOR UPDATE OF d""",
-            retention,
-            tenant_id,
-            document_id,
-        )
-        if document:
+        due = f"(d.tenant_id, d.id) = ($2, $3) AND ({_EXPIRED} OR {_PAST_RETENTION})"
+        for document in await queries.where(
+            tx, f"{due} FOR UPDATE OF d", retention, tenant_id, document_id
+        ):
             await writer.purge(tx, document)
-            reason = "its TTL ran out" if document["expired"] else "its retention ran out"
+            expired = document.expires_at and document.expires_at <= datetime.now(UTC)
+            reason = "its TTL ran out" if expired else "its retention ran out"
             target = f"document:{document_id}"
             await tx.audit("purge_document", target, tenant_id=tenant_id, reason=reason)
 

@@ -8,11 +8,10 @@ from memhold.core.operation import Effect, operation
 from memhold.core.rules import AnyReader
 from memhold.core.tx import Tx
 from memhold.db.sql import Params
-from memhold.errors import NotFound
 from memhold.index.corpus import Corpus
 from memhold.schemas import Limit, Maybe, Offset, Status, TenantArguments
-from memhold.storage import queries, staleness
-from memhold.storage.results import Label
+from memhold.storage import queries, staleness, writer
+from memhold.storage.document import Label
 from memhold.storage.rules import OnDocument, by_section_id
 
 
@@ -46,23 +45,8 @@ class StaleSection(Label):
 async def mark_verified(tx: Tx, args: MarkVerified) -> Verified:
     """Confirm that a section is still true, after checking it. It stops being stale."""
     document = await queries.locked(tx)
-    ordinal = await tx.conn.fetchval(
-        """UPDATE sections SET verified_at = now() WHERE (tenant_id, id) = ($1, $2)
-           RETURNING ordinal""",
-        tx.tenant_id,
-        args.section_id,
-    )
-    if ordinal is None:
-        raise NotFound("the section has just been replaced. Read the document again.")
-    await tx.conn.execute(
-        """UPDATE document_versions SET section_times[$4] = now()
-           WHERE (tenant_id, document_id, version) = ($1, $2, $3)""",
-        tx.tenant_id,
-        document["id"],
-        document["version"],
-        ordinal + 1,
-    )
-    target = f"document:{document['id']} section:{args.section_id}"
+    await writer.verify(tx, document, args.section_id)
+    target = f"document:{document.id} section:{args.section_id}"
     await tx.audit("mark_verified", target, tenant_id=tx.tenant_id)
     return Verified(status="verified", section_id=args.section_id)
 

@@ -1,9 +1,11 @@
-"""Small aids for writing SQL by hand."""
+"""Aids for SQL that is written by hand. Its rows come back as objects of a given type."""
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, TypeAlias
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import asyncpg
+
+T = TypeVar("T")
 
 Row: TypeAlias = asyncpg.Record
 if TYPE_CHECKING:
@@ -35,9 +37,26 @@ class Params(list[Any]):
         return f"({', '.join(columns)}) VALUES ({', '.join(map(self, columns.values()))})"
 
 
-async def fetch_one(conn: Connection, statement: str, *values: Any) -> Row:
+async def fetch_all(conn: Connection, into: Callable[..., T], text: str, *values: Any) -> list[T]:
+    """Each row's columns are the keyword arguments of `into`."""
+    return [into(**row) for row in await conn.fetch(text, *values)]
+
+
+async def fetch_first(
+    conn: Connection, into: Callable[..., T], text: str, *values: Any
+) -> T | None:
+    row = await conn.fetchrow(text, *values)
+    return None if row is None else into(**row)
+
+
+async def fetch_one(conn: Connection, into: Callable[..., T], text: str, *values: Any) -> T:
     """For a statement that always yields exactly one row."""
-    (row,) = await conn.fetch(statement, *values)
+    (row,) = await conn.fetch(text, *values)
+    return into(**row)
+
+
+async def fetch_row(conn: Connection, text: str, *values: Any) -> Row:
+    (row,) = await conn.fetch(text, *values)
     return row
 
 

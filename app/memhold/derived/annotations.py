@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 
 from memhold.core.operation import Call, Effect, staged_operation
 from memhold.core.tx import Tx
-from memhold.db.sql import Params, Row
+from memhold.db.sql import Params
 from memhold.derived import annotations, passages, writing
 from memhold.derived.assistant import (
     Assistant,
@@ -22,9 +22,10 @@ from memhold.derived.assistant import (
 )
 from memhold.derived.worker import OfNote, working_through
 from memhold.errors import Unavailable
-from memhold.schemas import Maybe, Result
+from memhold.schemas import IfSet, Maybe, Result
 from memhold.storage import previews, queries, staleness
-from memhold.storage.results import IfSet
+from memhold.storage.backlog import Task
+from memhold.storage.document import Document
 from memhold.storage.rules import OnDocument
 
 
@@ -39,7 +40,7 @@ class Annotation(Result):
 
 async def put(
     tx: Tx,
-    document: Row,
+    document: Document,
     *,
     model: str,
     summary: str | None,
@@ -53,8 +54,8 @@ async def put(
         """INSERT INTO annotations VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
            ON CONFLICT (tenant_id, document_id) DO UPDATE SET derived_by = $3, summary = $4,
                context = $5, keywords = $6, tags = $7, section_ids = $8""",
-        document["tenant_id"],
-        document["id"],
+        document.tenant_id,
+        document.id,
         model,
         summary,
         context,
@@ -64,13 +65,13 @@ async def put(
     )
 
 
-async def of(tx: Tx, document: Row) -> Annotation | None:
+async def of(tx: Tx, document: Document) -> Annotation | None:
     """Of a document that the caller can read. It is withheld with any part of the note."""
     bind = Params()
     row = await tx.conn.fetchrow(
         f"""SELECT a.* FROM {queries.DOCUMENTS}
             JOIN annotations a ON (a.tenant_id, a.document_id) = (d.tenant_id, d.id)
-            WHERE (d.tenant_id, d.id) = ({bind(document["tenant_id"])}, {bind(document["id"])})
+            WHERE (d.tenant_id, d.id) = ({bind(document.tenant_id)}, {bind(document.id)})
               AND {previews.QUOTABLE} AND NOT {staleness.any_withheld(bind, tx.live)}""",
         *bind,
     )
@@ -133,4 +134,4 @@ async def _describe(assistant: Assistant, reading: Reading) -> Description:
     return described
 
 
-ANNOTATE_NOTES = working_through("annotate_notes", annotate_note)
+ANNOTATE_NOTES = working_through(Task.ANNOTATE, annotate_note)

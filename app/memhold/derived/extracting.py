@@ -27,6 +27,7 @@ from memhold.derived.passages import Passage
 from memhold.derived.worker import OfNote, working_through
 from memhold.errors import Unavailable
 from memhold.storage import drafts, parts
+from memhold.storage.backlog import Task
 from memhold.storage.rules import OnDocument
 
 MAX_FACTS = 50
@@ -116,4 +117,4 @@ def _split(read: Sequence[Passage]) -> Iterator[Fact]:
             yield Fact(part.content, passage, writing.BY_RULE)
 
 
-EXTRACT_FACTS = working_through("extract_facts", extract_from_note)
+EXTRACT_FACTS = working_through(Task.EXTRACT, extract_from_note)

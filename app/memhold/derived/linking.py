@@ -4,14 +4,15 @@ from uuid import UUID
 
 from memhold.core.operation import Call, Effect, staged_operation
 from memhold.core.tx import Tx
-from memhold.db.sql import Row
 from memhold.derived.assistant import assistant_for
 from memhold.derived.worker import OfNote, working_through
 from memhold.index import nearest
 from memhold.index.corpus import Corpus
 from memhold.index.models import Model
 from memhold.ranking import grouping
-from memhold.storage import backlog, links, queries
+from memhold.storage import backlog, edges, queries
+from memhold.storage.backlog import Task
+from memhold.storage.document import Document
 from memhold.storage.rules import OnDocument
 
 MAX_LINKS = 5
@@ -27,24 +28,24 @@ async def link_note(call: Call, args: OfNote) -> None:
         note = await queries.by_id(tx, args.document_id)
         neighbours = await _neighbours(tx, model, note)
         # Locked only now, so that no writer waits for the search. A newer text has its own turn.
-        if neighbours and (await queries.locked(tx))["version"] == note["version"]:
-            await links.relate(tx, note["id"], neighbours, most=MAX_LINKS)
+        if neighbours and (await queries.locked(tx)).version == note.version:
+            await edges.relate(tx, note.id, neighbours, most=MAX_LINKS)
         if await assistant_for(tx):
-            await backlog.add(tx, "annotate_notes", note["id"])
+            await backlog.add(tx, Task.ANNOTATE, note.id)
 
 
-async def _neighbours(tx: Tx, model: Model, note: Row) -> dict[UUID, float]:
+async def _neighbours(tx: Tx, model: Model, note: Document) -> dict[UUID, float]:
     corpus = Corpus(tx.readable).within(tx.tenant_id)
-    vectors = await grouping.of_documents(tx, model, [note["id"]])
+    vectors = await grouping.of_documents(tx, model, [note.id])
     found: dict[UUID, float] = {}
     for vector in vectors.values():
         for near in await nearest.by_meaning(
             tx.conn, corpus, model.space, vector, limit=SECTIONS_COMPARED
         ):
             similarity = model.embedder.calibrate(near.cosine)
-            if similarity >= LEAST_SIMILARITY and near.document_id != note["id"]:
+            if similarity >= LEAST_SIMILARITY and near.document_id != note.id:
                 found.setdefault(near.document_id, round(min(similarity, 1), 3))
     return found
 
 
-LINK_NOTES = working_through("link_notes", link_note)
+LINK_NOTES = working_through(Task.LINK, link_note)

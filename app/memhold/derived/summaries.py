@@ -7,13 +7,12 @@ from pydantic import Field
 from memhold.core.operation import Call, Effect, staged_operation
 from memhold.core.rules import AnyReader
 from memhold.core.tx import Tx
-from memhold.db.sql import Params, Row, fetch_one
+from memhold.db.sql import Params, Row, fetch_row
 from memhold.derived import passages
 from memhold.derived.assistant import Guidance, Prose, assistant_for, prose_or_warning
 from memhold.derived.passages import Quote
-from memhold.schemas import Limit, Maybe, Result
+from memhold.schemas import IfSet, Limit, Maybe, Result
 from memhold.storage import previews
-from memhold.storage.results import IfSet
 from memhold.storage.selectors import Selectors
 from memhold.usage.stats import Keyword, top_keywords
 
@@ -50,7 +49,7 @@ async def summarize_memory(call: Call, args: SummarizeMemory) -> Summary:
 async def _extent(tx: Tx, args: SummarizeMemory) -> Row:
     bind = Params()
     chosen = f"documents d WHERE {args.corpus(tx).documents(bind)}"
-    return await fetch_one(
+    return await fetch_row(
         tx.conn,
         f"""SELECT count(*), min(d.occurred_at) AS oldest, max(d.occurred_at) AS newest, ARRAY(
                 SELECT d.id FROM {chosen} AND d.derived_by IS NULL AND {previews.QUOTABLE}

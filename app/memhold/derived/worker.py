@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any
 from uuid import UUID
 
@@ -15,10 +15,12 @@ from memhold.core.jobs.throttle import stand_aside
 from memhold.core.operation import Operation
 from memhold.core.services import Services
 from memhold.core.tx import system_transaction
-from memhold.db.sql import Row
+from memhold.db.models.curation import BacklogTask
+from memhold.db.sql import fetch_first
 from memhold.derived.assistant import Guidance
 from memhold.errors import Forbidden, MemholdError, NotFound, Unavailable
 from memhold.schemas import TenantArguments
+from memhold.storage import backlog
 from memhold.storage.backlog import Task
 
 # Picks up notes that were waiting for their vectors, or were written just as a job ended.
@@ -42,18 +44,22 @@ def working_through(task: Task, operation: Operation[OfNote, None]) -> Job[NoPay
             if not (entry := await _next(services, task)):
                 return
             # In a burst of writes, on any replica, the newest entry is always young.
-            await asyncio.sleep(max(0, SETTLE_SECONDS - max(0, entry["age"].total_seconds())))
+            age = (datetime.now(UTC) - entry.queued_at).total_seconds()
+            await asyncio.sleep(max(0, SETTLE_SECONDS - max(0, age)))
             await _attempt(services, operation, entry)
-            await _strike(services, entry)
+            async with system_transaction(services) as tx:
+                await backlog.remove(tx, entry)
 
     return Job(name=task, payload=NoPayload, handler=work, every=lambda _: SWEEP)
 
 
-async def _next(services: Services, task: Task) -> Row | None:
+async def _next(services: Services, task: Task) -> BacklogTask | None:
     """The newest first, so that a lone note does not wait for an earlier burst."""
     async with system_transaction(services) as tx:
-        return await tx.conn.fetchrow(
-            """SELECT *, now() - queued_at AS age FROM backlog b WHERE task = $1 AND NOT EXISTS (
+        return await fetch_first(
+            tx.conn,
+            BacklogTask,
+            """SELECT * FROM backlog b WHERE task = $1 AND NOT EXISTS (
                    SELECT FROM sections s JOIN pending_embeddings p
                        ON (p.tenant_id, p.section_id) = (s.tenant_id, s.id)
                    WHERE (s.tenant_id, s.document_id) = (b.tenant_id, b.document_id)
@@ -64,9 +70,11 @@ async def _next(services: Services, task: Task) -> Row | None:
         )
 
 
-async def _attempt(services: Services, operation: Operation[OfNote, None], entry: Row) -> None:
+async def _attempt(
+    services: Services, operation: Operation[OfNote, None], entry: BacklogTask
+) -> None:
     """Only an outage leaves the entry for later: one bad note must not hold up the rest."""
-    args: Mapping[str, Any] = {name: entry[name] for name in OfNote.model_fields}
+    args: Mapping[str, Any] = {name: getattr(entry, name) for name in OfNote.model_fields}
     try:
         if writer := await _writer(services, entry):
             await operation.run(services, writer, args)
@@ -75,23 +83,13 @@ async def _attempt(services: Services, operation: Operation[OfNote, None], entry
     except (NotFound, Forbidden):
         pass  # The note has gone since, or its writer's access has.
     except MemholdError as error:
-        log.warning("task dropped", task=entry["task"], code=error.code)
+        log.warning("task dropped", task=entry.task, code=error.code)
     except Exception:
-        log.exception("task dropped", task=entry["task"])
+        log.exception("task dropped", task=entry.task)
 
 
-async def _writer(services: Services, entry: Row) -> Subject | None:
-    if entry["credential_id"] is None:
-        return OPERATOR if entry["subject_id"] == OPERATOR.id else None
+async def _writer(services: Services, entry: BacklogTask) -> Subject | None:
+    if entry.credential_id is None:
+        return OPERATOR if entry.subject_id == OPERATOR.id else None
     async with services.db.connection() as conn:
-        return await credentials.by_id(conn, entry["credential_id"])
-
-
-async def _strike(services: Services, entry: Row) -> None:
-    """The entry stays if the note was written again meanwhile."""
-    async with system_transaction(services) as tx:
-        await tx.conn.execute(
-            """DELETE FROM backlog
-               WHERE (tenant_id, document_id, task, queued_at) = ($1, $2, $3, $4)""",
-            *(entry[name] for name in ("tenant_id", "document_id", "task", "queued_at")),
-        )
+        return await credentials.by_id(conn, entry.credential_id)

@@ -6,10 +6,10 @@ from typing import Any
 from uuid import UUID
 
 from memhold.core.tx import Tx
-from memhold.db.sql import Row
 from memhold.derived.passages import Passage
 from memhold.errors import Conflict
 from memhold.storage import links, queries, writer
+from memhold.storage.document import Document
 from memhold.storage.drafts import Draft
 from memhold.storage.paths import Path
 
@@ -19,11 +19,11 @@ BY_RULE = "memhold"
 
 async def write(
     tx: Tx, kind: str, draft: Draft, cited: Sequence[Passage], *, by: str, **attributes: Any
-) -> Row:
+) -> Document:
     """Raises Conflict or NotFound if a source has changed since its passage was read."""
     sources = await lock_sources(tx, cited)
     # Sharing their category is what keeps it from a key that may not read one of them.
-    (category,) = {source["category"] for source in sources}
+    (category,) = {source.category for source in sources}
     columns = {
         **_inherited(tx, sources),
         **attributes,
@@ -31,29 +31,19 @@ async def write(
         "metadata": {"derived": kind, "source_sections": [str(p.section_id) for p in cited]},
     }
     path = Path(category, _shared(sources, "subcategory"), f"{kind}-{secrets.token_hex(8)}")
-    document = (await writer.save(tx, path, draft, columns, expected_version=0)).document
-    await tx.conn.execute(
-        "INSERT INTO derivations SELECT $1, $2, unnest($3::uuid[])",
-        tx.tenant_id,
-        document["id"],
-        [source["id"] for source in sources],
-    )
     # As old as its oldest passage, so that it is withheld no later than that is.
-    await tx.conn.execute(
-        "UPDATE sections SET created_at = $3 WHERE (tenant_id, document_id) = ($1, $2)",
-        tx.tenant_id,
-        document["id"],
-        min(passage.fresh_at for passage in cited),
-    )
+    draft = draft.dated([min(passage.fresh_at for passage in cited)])
+    document = (await writer.save(tx, path, draft, columns, expected_version=0)).document
+    await writer.add_sources(tx, document.id, [source.id for source in sources])
     for source in sources:
-        await links.link(tx, document["id"], source["id"], "derived_from", automatic=True)
+        await links.link(tx, document.id, source.id, "derived_from", automatic=True)
     return document
 
 
-async def lock_sources(tx: Tx, cited: Sequence[Passage]) -> list[Row]:
+async def lock_sources(tx: Tx, cited: Sequence[Passage]) -> list[Document]:
     versions = {passage.document_id: passage.version for passage in cited}
     sources = [await queries.lock(tx, document_id) for document_id in sorted(versions)]
-    if any(source["version"] != versions[source["id"]] for source in sources):
+    if any(source.version != versions[source.id] for source in sources):
         raise Conflict("a source changed meanwhile. Run this again.")
     return sources
 
@@ -72,15 +62,15 @@ async def sources_in_use(tx: Tx, kind: str, ids: Sequence[UUID]) -> set[UUID]:
     return {row["source_id"] for row in rows}
 
 
-def _inherited(tx: Tx, sources: Sequence[Row]) -> dict[str, Any]:
+def _inherited(tx: Tx, sources: Sequence[Document]) -> dict[str, Any]:
     # A journal is never withheld, whatever its threshold.
     days = tx.live.stale_after_days
-    strictest = min(sources, key=lambda row: (row["doc_type"] == "journal", days[row["doc_type"]]))
-    sensitivity = sorted({tag for source in sources for tag in source["sensitivity"]})
+    strictest = min(sources, key=lambda row: (row.doc_type == "journal", days[row.doc_type]))
+    sensitivity = sorted({tag for source in sources for tag in source.sensitivity})
     return {
-        "doc_type": strictest["doc_type"],
-        "occurred_at": max(source["occurred_at"] for source in sources),
-        "expires_at": min(filter(None, (row["expires_at"] for row in sources)), default=None),
+        "doc_type": strictest.doc_type,
+        "occurred_at": max(source.occurred_at for source in sources),
+        "expires_at": min(filter(None, (row.expires_at for row in sources)), default=None),
         "sensitivity": sensitivity,
         # No passage is read from a sensitive note that lacks it.
         "consent": bool(sensitivity),
@@ -89,6 +79,6 @@ def _inherited(tx: Tx, sources: Sequence[Row]) -> dict[str, Any]:
     }
 
 
-def _shared(sources: Sequence[Row], column: str) -> str | None:
-    values = {source[column] for source in sources}
+def _shared(sources: Sequence[Document], column: str) -> str | None:
+    values = {getattr(source, column) for source in sources}
     return values.pop() if len(values) == 1 else None

@@ -8,12 +8,11 @@ from pydantic import Field, model_validator
 from memhold.authz import tuples
 from memhold.core.operation import Effect, operation
 from memhold.core.tx import Tx
-from memhold.db.sql import Row
 from memhold.errors import Forbidden
 from memhold.schemas import Status, TenantArguments, Version
 from memhold.storage import queries, writer
+from memhold.storage.document import Document, State
 from memhold.storage.paths import Category, Path, Segment
-from memhold.storage.results import State
 from memhold.storage.rules import OnDocument
 
 
@@ -39,7 +38,7 @@ class DeleteDocument(TenantArguments):
         return ("live", "archived") if self.document_id else queries.LIVE
 
 
-async def _named(tx: Tx, args: DeleteDocument) -> Row:
+async def _named(tx: Tx, args: DeleteDocument) -> Document:
     if args.document_id:
         return await queries.by_id(tx, args.document_id, states=args.states)
     path = Path(args.category or "", args.subcategory, args.slug or "")
@@ -61,5 +60,5 @@ async def delete_document(tx: Tx, args: DeleteDocument) -> Status:
     else:
         await writer.retire(tx, document, "deleted")
     action = "purge_document" if args.purge else "delete_document"
-    await tx.audit(action, f"document:{document['id']}", tenant_id=tx.tenant_id)
+    await tx.audit(action, f"document:{document.id}", tenant_id=tx.tenant_id)
     return Status(status="deleted")

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Annotated, Self
 from uuid import UUID
 
@@ -11,12 +10,13 @@ from pydantic import Field, StringConstraints, model_validator
 from memhold.attributes import MAX_TITLE, Title
 from memhold.core.operation import Call, Effect, operation, staged_operation
 from memhold.core.tx import Tx
-from memhold.db.sql import Row
+from memhold.db.models.documents import Section
 from memhold.errors import Conflict, InvalidInput, NotFound
 from memhold.schemas import TenantArguments, Version
 from memhold.storage import drafts, indexing, queries, writer
+from memhold.storage.document import DocumentInfo, real_title
 from memhold.storage.drafts import Content, Draft
-from memhold.storage.results import DocumentInfo, DocumentView, SectionView, show, show_section
+from memhold.storage.results import DocumentView, SectionView, show, show_section
 from memhold.storage.rules import OnDocument, by_section_id
 from memhold.text.sections import replace_section
 
@@ -60,26 +60,20 @@ async def update_section(call: Call, args: UpdateSection) -> SectionView:
             markdown = await queries.content_of(tx, seen)
             sections = await queries.sections_of(tx, seen)
         draft, ordinal = await _edit(markdown, sections, args)
-        known = {section["digest"] for section in sections}
+        known = {section.digest for section in sections}
         draft = await drafts.embed(
-            draft.titled(seen["title"], slug=seen["slug"]), model, known=known
+            draft, model, title=real_title(seen.title, seen.slug), known=known
         )
 
         async with call.transaction() as tx:
             document = await queries.locked(tx)
-            if document["version"] != seen["version"]:
+            if document.version != seen.version:
                 continue
             # A section that loses its heading joins the one above, and gives up its id.
             joined = len(draft.sections) < len(sections)
-            edited = (ordinal, sections[ordinal]["id"] if joined else args.section_id)
-            await writer.revise(
-                tx,
-                document,
-                draft,
-                {"title": document["title"]},
-                change="update_section",
-                edited=edited,
-            )
+            edited = (ordinal, sections[ordinal].id if joined else args.section_id)
+            title = {"title": document.title}
+            await writer.revise(tx, document, draft, title, change="update_section", edited=edited)
             return show_section(tx, (await queries.sections_of(tx, document))[ordinal], document)
     raise Conflict("others keep changing this document. Read it again, then repeat your change.")
 
@@ -94,18 +88,20 @@ async def update_title(tx: Tx, args: UpdateTitle) -> DocumentView:
     return await show(tx, saved.document)
 
 
-async def _edit(markdown: str, sections: Sequence[Row], args: UpdateSection) -> tuple[Draft, int]:
+async def _edit(
+    markdown: str, sections: Sequence[Section], args: UpdateSection
+) -> tuple[Draft, int]:
     """The new text, and the ordinal of the section that now holds the edit."""
-    old = next((section for section in sections if section["id"] == args.section_id), None)
+    old = next((section for section in sections if section.id == args.section_id), None)
     if old is None:
-        raise NotFound("no such section. get_document shows a document's current section ids.")
-    ordinal: int = old["ordinal"]
-    heading = old["heading"] if args.heading is None else args.heading.strip() or None
+        raise NotFound(queries.NO_SECTION)
+    ordinal = old.ordinal
+    heading = old.heading if args.heading is None else args.heading.strip() or None
     edited = await asyncio.to_thread(
-        replace_section, markdown, ordinal, heading=heading, content=args.content or old["content"]
+        replace_section, markdown, ordinal, heading=heading, content=args.content or old.content
     )
     draft = await drafts.prepare(edited)
-    later = [section["digest"] for section in sections[ordinal + 1 :]]
+    later = [section.digest for section in sections[ordinal + 1 :]]
     if later and later != [section.digest for section in draft.sections[-len(later) :]]:
         raise InvalidInput("content would swallow the sections after it; close its code fence")
     return draft, max(0, min(ordinal, len(draft.sections) - len(later) - 1))
@@ -120,16 +116,15 @@ class RewriteDocument(TenantArguments):
 @staged_operation(access=OnDocument("editor"), effect=Effect.WRITE, toolset=None)
 async def rewrite_document(call: Call, args: RewriteDocument) -> DocumentInfo:
     """Replace a note's text, unless it has changed since the version that was read."""
+    draft = await drafts.prepare(args.content)
     async with call.transaction() as tx:
         seen = await queries.locked(tx)
         writer.require_version(seen, args.expected_version)
-        known = {section["digest"] for section in await indexing.stored_sections(tx, seen)}
-    draft = await drafts.prepare(args.content)
-    titled = draft.titled(draft.title or seen["title"], slug=seen["slug"])
-    embedded = await drafts.embed(titled, await call.services.models.active(), known=known)
-    draft = replace(embedded, title=draft.title)  # or it would undo a rename made meanwhile
+        title = await writer.title_after(tx, seen, draft)
+        known = await indexing.embedded_digests(tx, seen)
+    model = await call.services.models.active()
+    draft = await drafts.embed(draft, model, title=real_title(title, seen.slug), known=known)
     async with call.transaction() as tx:
         document = await queries.locked(tx)
         writer.require_version(document, args.expected_version)
-        saved = await writer.revise(tx, document, draft, {}, change="overwrite")
-    return DocumentInfo(**saved.document)
+        return (await writer.revise(tx, document, draft, {}, change="overwrite")).document

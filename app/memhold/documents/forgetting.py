@@ -8,11 +8,12 @@ from pydantic import Field, model_validator
 from memhold.core.operation import Call, Effect, staged_operation
 from memhold.core.rules import OnTenant
 from memhold.core.tx import Tx
-from memhold.db.sql import Params, Row
+from memhold.db.sql import Params
 from memhold.ranking import ranking
 from memhold.ranking.query import Query, prepare_query
 from memhold.schemas import MAX_LIMIT, Limit, Maybe, Result
 from memhold.storage import queries, writer
+from memhold.storage.document import Document
 from memhold.storage.selectors import QueryText, Selectors
 
 
@@ -62,9 +63,9 @@ async def _forget(tx: Tx, args: Forget, reasons: dict[UUID, str]) -> Forgotten:
     entries = [_entry(key, found.get(key), why, args.dry_run) for key, why in reasons.items()]
     doomed = [found[entry.id] for entry in entries if entry.status == "deleted"]
     # Derived notes go first, since deleting their source would erase them from under us.
-    for row in sorted(doomed, key=_derived_first):
-        await writer.retire(tx, row, "deleted")
-        await tx.audit("forget", f"document:{row['id']}", tenant_id=tx.tenant_id)
+    for document in sorted(doomed, key=_derived_first):
+        await writer.retire(tx, document, "deleted")
+        await tx.audit("forget", f"document:{document.id}", tenant_id=tx.tenant_id)
     return Forgotten(dry_run=args.dry_run, deleted=len(doomed), notes=entries)
 
 
@@ -86,31 +87,31 @@ async def _selected(tx: Tx, args: Forget) -> dict[UUID, str]:
             ORDER BY d.occurred_at, d.id LIMIT {bind(args.limit)}""",
         *bind,
     )
-    return {row["id"]: f"selected by {', '.join(args.selecting)}" for row in rows}
+    return {key: f"selected by {', '.join(args.selecting)}" for (key,) in rows}
 
 
-async def _load(tx: Tx, args: Forget, ids: list[UUID]) -> dict[UUID, Row]:
+async def _load(tx: Tx, args: Forget, ids: list[UUID]) -> dict[UUID, Document]:
     bind = Params()
-    rows = await tx.conn.fetch(
-        f"""SELECT {queries.INFO} FROM {queries.DOCUMENTS}
-            WHERE {args.in_target(tx).documents(bind)}
+    found = await queries.where(
+        tx,
+        f"""{args.in_target(tx).documents(bind)}
               AND d.id = ANY ({bind(ids, "uuid[]")})
             ORDER BY d.id {"" if args.dry_run else "FOR NO KEY UPDATE OF d"}""",
         *bind,
     )
-    return {row["id"]: row for row in rows}
+    return {document.id: document for document in found}
 
 
-def _entry(document_id: UUID, row: Row | None, why: str, dry_run: bool) -> Entry:
-    if row is None:
+def _entry(document_id: UUID, document: Document | None, why: str, dry_run: bool) -> Entry:
+    if document is None:
         return Entry(id=document_id, status="not_found", reason="not among this tenant's notes")
-    if row["pinned"]:
-        return Entry(**row, status="skipped", reason="pinned; unpin it with update_memory")
-    if row["role"] == "system":
-        return Entry(**row, status="skipped", reason="a system note; use delete_document")
-    return Entry(**row, status="would_delete" if dry_run else "deleted", reason=why)
+    if document.pinned:
+        return Entry.of(document, status="skipped", reason="pinned; unpin it with update_memory")
+    if document.role == "system":
+        return Entry.of(document, status="skipped", reason="a system note; use delete_document")
+    return Entry.of(document, status="would_delete" if dry_run else "deleted", reason=why)
 
 
-def _derived_first(row: Row) -> tuple[bool, float]:
+def _derived_first(document: Document) -> tuple[bool, float]:
     """The newest first among those, since one may be derived from an older one."""
-    return row["derived_by"] is None, -row["created_at"].timestamp()
+    return document.derived_by is None, -document.created_at.timestamp()

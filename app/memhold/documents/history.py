@@ -1,18 +1,24 @@
-"""Reading what a document used to say."""
+"""Reading what a note used to say, and what each version changed."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any
 from uuid import UUID
 
 from pydantic import Field
+from pydantic_core import to_jsonable_python
+from sqlalchemy import select
 
+from memhold.attributes import ATTRIBUTES, PROTECTING, Attributes
 from memhold.core.operation import Effect, operation
 from memhold.core.tx import Tx
-from memhold.db.sql import Row
+from memhold.db import orm
+from memhold.db.models.documents import DocumentVersion
+from memhold.db.sql import fetch_all
 from memhold.errors import NotFound
-from memhold.schemas import Limit, Offset, TenantArguments, Version
+from memhold.schemas import IfSet, Limit, Offset, Result, TenantArguments, Version
 from memhold.storage import queries, staleness
+from memhold.storage.document import Document
 from memhold.storage.results import SectionText
 from memhold.storage.rules import OnDocument
 
@@ -24,15 +30,27 @@ class GetDocumentHistory(staleness.ForceRead, TenantArguments):
     offset: Offset = 0
 
 
-class DocumentVersion(SectionText):
+class Change(Result):
+    """Of the title or an attribute."""
+
+    name: str
+    old: Any
+    new: Any
+
+
+class VersionView(SectionText):
     version: int
     operation: str
     actor: str
     title: str
     created_at: datetime
+    # Since the version before.
+    changes: IfSet[list[Change]] = Field(default_factory=list)
+    # With `version`: what restoring it now would change, besides the text.
+    restore_changes: IfSet[list[Change]] = Field(default_factory=list)
 
 
-async def _in_any_state(tx: Tx, args: Any) -> Row:
+async def _in_any_state(tx: Tx, args: Any) -> Document:
     return await queries.by_id(tx, args.document_id, states=queries.ANY_STATE)
 
 
@@ -41,50 +59,83 @@ TENANT_MEMBER = OnDocument("member", _in_any_state, of_tenant=True)
 
 
 @operation(access=TENANT_MEMBER, effect=Effect.READ, toolset="curation")
-async def get_document_history(tx: Tx, args: GetDocumentHistory) -> Sequence[DocumentVersion]:
+async def get_document_history(tx: Tx, args: GetDocumentHistory) -> Sequence[VersionView]:
     """List who changed a note and when, newest first. Works for deleted and archived notes too."""
-    if args.version is not None:
-        return [await _with_content(tx, args, await stored_version(tx, args.version))]
-    rows = await tx.conn.fetch(
-        """SELECT version, operation, actor, title, created_at FROM document_versions
-           WHERE (tenant_id, document_id) = ($1, $2) ORDER BY version DESC LIMIT $3 OFFSET $4""",
-        tx.tenant_id,
-        tx.document_id,
-        args.limit,
-        args.offset,
-    )
-    return [DocumentVersion(**row) for row in rows]
-
-
-async def stored_version(tx: Tx, version: int) -> Row:
-    """Of the document that the operation was admitted to."""
-    row = await tx.conn.fetchrow(
-        "SELECT * FROM document_versions WHERE (tenant_id, document_id, version) = ($1, $2, $3)",
-        tx.tenant_id,
-        tx.document_id,
-        version,
-    )
-    if row is None:
-        raise NotFound(
-            f"version {version} is not in this document's history. "
-            "get_document_history lists the versions that were kept."
-        )
-    return row
-
-
-async def _with_content(tx: Tx, args: GetDocumentHistory, version: Row) -> DocumentVersion:
-    """The text is as old as its oldest section, or as the oldest that the document has now."""
+    if args.version is None:
+        return await _versions(tx, limit=args.limit, offset=args.offset)
+    version = await stored_version(tx, args.version)
+    (listed,) = await _versions(tx, limit=1, newest=args.version)
     document = await _in_any_state(tx, args)
+    changes = _changes(_details(document), to_jsonable_python(restored(document, version)))
+    text = await _text(tx, args, document, version)
+    return [VersionView.of(listed, restore_changes=changes, **text)]
+
+
+async def stored_version(tx: Tx, version: int) -> DocumentVersion:
+    """Of the document that the operation was admitted to."""
+    own = select(DocumentVersion).filter_by(tenant_id=tx.tenant_id, document_id=tx.document_id)
+    if found := await orm.fetch_first(tx.conn, own.filter_by(version=version)):
+        return found
+    raise NotFound(
+        f"version {version} is not in this document's history. "
+        "get_document_history lists the versions that were kept."
+    )
+
+
+def attributes_at(document: Document, version: DocumentVersion) -> dict[str, Any]:
+    """An attribute that the version did not record counts as unchanged."""
+    return Attributes(**document.attributes() | version.attributes).attributes()
+
+
+def restored(document: Document, version: DocumentVersion) -> dict[str, Any]:
+    """The columns that restoring the version sets, besides the text."""
+    then = attributes_at(document, version)
+    return {"title": version.title} | {n: then[n] for n in ATTRIBUTES if n not in PROTECTING}
+
+
+async def _versions(
+    tx: Tx, *, limit: int, offset: int = 0, newest: int | None = None
+) -> list[VersionView]:
+    versions = await fetch_all(
+        tx.conn,
+        DocumentVersion,
+        """SELECT version, operation, actor, title, created_at, attributes FROM document_versions
+           WHERE (tenant_id, document_id) = ($1, $2) AND version <= coalesce($3, version)
+           ORDER BY version DESC LIMIT $4 OFFSET $5""",
+        *(tx.tenant_id, tx.document_id, newest, limit + 1, offset),
+    )
+    details = [{"title": version.title, **version.attributes} for version in versions]
+    return [
+        VersionView.of(version, changes=_changes(old, new))
+        for version, new, old in zip(versions[:limit], details, [*details[1:], {}], strict=False)
+    ]
+
+
+def _details(document: Document) -> Mapping[str, Any]:
+    details: dict[str, Any] = to_jsonable_python(document.attributes())
+    return {"title": document.title, **details}
+
+
+def _changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[Change]:
+    return [
+        Change(name=name, old=old[name], new=new[name])
+        for name in ("title", *ATTRIBUTES)
+        if name in old and name in new and old[name] != new[name]
+    ]
+
+
+async def _text(
+    tx: Tx, args: GetDocumentHistory, document: Document, version: DocumentVersion
+) -> dict[str, Any]:
+    """It is as old as its oldest section, or as the oldest that the document has now."""
     oldest_now = await tx.conn.fetchval(
         """SELECT min(coalesce(verified_at, created_at)) FROM sections
            WHERE (tenant_id, document_id) = ($1, $2)""",
-        tx.tenant_id,
-        tx.document_id,
+        *document.key,
     )
-    oldest = min([oldest_now, *version["section_times"]])
-    text = {"content": version["content"], "verified_at": None, "created_at": oldest}
-    shown = staleness.shown(text, document, tx.live, force=args.force_read)
-    if args.offset and shown["content"]:
-        shown |= {"content": shown["content"][args.offset :], "truncated": True}
-    await staleness.audit_forced(tx, args, [(tx.tenant_id, tx.document_id)])
-    return DocumentVersion(**{**version, **shown})
+    oldest = min([oldest_now, *version.section_times])
+    shown = staleness.shown(version.content, oldest, document, tx.live, force=args.force_read)
+    if args.offset and (content := shown.get("content")):
+        shown |= {"content": content[args.offset :], "truncated": True}
+    await staleness.audit_forced(tx, args, [document.key])
+    return shown

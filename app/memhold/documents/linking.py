@@ -9,13 +9,15 @@ from memhold.authz import tuples
 from memhold.core.operation import Effect, operation
 from memhold.core.rules import AnyReader
 from memhold.core.tx import Tx
-from memhold.db.sql import Params, Row
+from memhold.db.models.documents import Link
+from memhold.db.sql import Params, fetch_first
 from memhold.errors import Forbidden, InvalidInput, NotFound
 from memhold.index.corpus import Corpus
-from memhold.schemas import Limit, Offset, Status, TenantArguments
+from memhold.schemas import IfSet, Limit, Offset, Status, TenantArguments
 from memhold.storage import links, queries
-from memhold.storage.links import LINKABLE, Linked, LinkType, LinkView
-from memhold.storage.results import IfSet
+from memhold.storage.document import Document
+from memhold.storage.edges import LinkType
+from memhold.storage.links import LINKABLE, Linked, LinkView
 from memhold.storage.rules import OnDocument
 
 
@@ -40,13 +42,13 @@ class Unlinked(Status):
     target_restored: IfSet[bool] = False
 
 
-async def _source(tx: Tx, args: LinkDocuments) -> Row:
+async def _source(tx: Tx, args: LinkDocuments) -> Document:
     return await queries.by_id(tx, args.source_id, states=LINKABLE)
 
 
-async def _source_of_edge(tx: Tx, args: UnlinkDocuments) -> Row:
+async def _source_of_edge(tx: Tx, args: UnlinkDocuments) -> Document:
     edge = await _readable_edge(tx, args.edge_id)
-    return await queries.by_id(tx, edge["source_id"], states=LINKABLE)
+    return await queries.by_id(tx, edge.source_id, states=LINKABLE)
 
 
 @operation(access=OnDocument("editor", _source), effect=Effect.WRITE, toolset="curation")
@@ -54,7 +56,7 @@ async def link_documents(tx: Tx, args: LinkDocuments) -> Linked:
     """Link two notes of one tenant: source <edge_type> target. `supersedes` archives the target,
     so that searches stop finding it."""
     target = await queries.by_id(tx, args.target_id, states=LINKABLE)
-    if target["tenant_id"] != tx.tenant_id:
+    if target.tenant_id != tx.tenant_id:
         raise InvalidInput("the two documents are in different tenants; link within one")
     if args.edge_type == "supersedes":
         await _require_editor(tx, args.target_id)
@@ -74,14 +76,16 @@ async def list_edges(tx: Tx, args: ListEdges) -> Sequence[LinkView]:
 async def unlink_documents(tx: Tx, args: UnlinkDocuments) -> Unlinked:
     """Remove a link. Removing the last `supersedes` brings its target back, if its path is free."""
     edge = await _readable_edge(tx, args.edge_id)
-    if edge["edge_type"] == "supersedes":
-        await _require_editor(tx, edge["target_id"])
+    if edge.edge_type == "supersedes":
+        await _require_editor(tx, edge.target_id)
     return Unlinked(status="unlinked", target_restored=await links.unlink(tx, edge))
 
 
-async def _readable_edge(tx: Tx, edge_id: UUID) -> Row:
+async def _readable_edge(tx: Tx, edge_id: UUID) -> Link:
     bind = Params()
-    edge = await tx.conn.fetchrow(
+    edge = await fetch_first(
+        tx.conn,
+        Link,
         f"""SELECT e.* FROM edges e, {links.readable_end(tx, bind, "e.source_id")} source,
                  {links.readable_end(tx, bind, "e.target_id")} target
             WHERE e.tenant_id = ANY ({bind(Corpus(tx.readable).all_tenants, "uuid[]")})

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 from uuid import UUID
 
 from pydantic import AfterValidator, Field
@@ -10,11 +10,11 @@ from pydantic import AfterValidator, Field
 from memhold.core.operation import Effect, operation
 from memhold.core.rules import AnyReader
 from memhold.core.tx import Tx
-from memhold.db.sql import Params, Row
-from memhold.schemas import Limit, Maybe, Offset, Result
+from memhold.db.sql import Params, fetch_all
+from memhold.schemas import IfSet, Limit, Maybe, Offset, Result
 from memhold.storage import priority, queries, staleness
+from memhold.storage.document import DocumentInfo, Label, State
 from memhold.storage.queries import document_at
-from memhold.storage.results import DocumentInfo, IfSet, Label, State
 from memhold.storage.selectors import Selectors
 from memhold.usage import briefing
 
@@ -91,13 +91,13 @@ class IndexText(Result):
 @operation(access=AnyReader(), effect=Effect.READ, toolset="everyday")
 async def list_documents(tx: Tx, args: ListDocuments) -> Sequence[Listed]:
     """List notes without a query. A full page means there may be more: raise offset."""
-    return [Listed(**row) for row in await _page(tx, args)]
+    return [Listed.of(document) for document in await _page(tx, args)]
 
 
 @operation(access=AnyReader(), effect=Effect.READ, toolset=None)
 async def browse_documents(tx: Tx, args: BrowseDocuments) -> Sequence[Browsed]:
     """List notes with all their attributes."""
-    return [Browsed(**row) for row in await _page(tx, args)]
+    return await _page(tx, args)
 
 
 @operation(access=AnyReader(), effect=Effect.READ, toolset="everyday")
@@ -109,7 +109,9 @@ async def generate_index(tx: Tx, args: GenerateIndex) -> Sequence[IndexRow] | In
         return IndexText(text=await briefing.memory_md(tx, args))
     bind = Params()
     path = "NULL::text" if args.depth == "summary" else "d.path"
-    rows = await tx.conn.fetch(
+    return await fetch_all(
+        tx.conn,
+        IndexRow,
         f"""SELECT d.tenant_id, t.name AS tenant_name, d.category, d.subcategory, {path} AS path,
                    count(*) AS doc_count,
                    array_to_string((array_agg(d.title ORDER BY d.slug))[:{TITLES_PER_FOLDER}], ', ')
@@ -119,30 +121,31 @@ async def generate_index(tx: Tx, args: GenerateIndex) -> Sequence[IndexRow] | In
             LIMIT {MAX_INDEX_ROWS} OFFSET {bind(args.offset)}""",
         *bind,
     )
-    return [IndexRow(**row) for row in rows]
 
 
-async def _page(tx: Tx, args: ListDocuments) -> list[dict[str, Any]]:
+async def _page(tx: Tx, args: ListDocuments) -> list[Browsed]:
     bind = Params()
-    columns = queries.INFO
+    columns = queries.COLUMNS
     if args.order == "priority":
         columns += f", round({priority.priority(tx, bind)}::numeric, 4) AS priority"
-    rows = await tx.conn.fetch(
+    page = await fetch_all(
+        tx.conn,
+        Browsed,
         f"""SELECT {columns} FROM {queries.DOCUMENTS}
             WHERE {args.corpus(tx).documents(bind, states=(args.state,))}
             ORDER BY {_ORDERS[args.order]}, d.id
             LIMIT {bind(args.limit)} OFFSET {bind(args.offset)}""",
         *bind,
     )
-    texts = await _texts(tx, rows) if args.include_content else {}
-    return [{**row, **texts.get(row["id"], {})} for row in rows]
+    if args.include_content:
+        await _add_texts(tx, {document.id: document for document in page})
+    return page
 
 
-async def _texts(tx: Tx, documents: Sequence[Row]) -> dict[UUID, dict[str, Any]]:
-    """The fields of OnRequest that show each document's text."""
+async def _add_texts(tx: Tx, documents: dict[UUID, Browsed]) -> None:
     bind = Params()
-    tenant_ids = bind([row["tenant_id"] for row in documents], "uuid[]")
-    ids = bind([row["id"] for row in documents], "uuid[]")
+    tenant_ids = bind([document.tenant_id for document in documents.values()], "uuid[]")
+    ids = bind(list(documents), "uuid[]")
     rows = await tx.conn.fetch(
         f"""SELECT d.id, left(d.content, {LISTED_CHARS + 1}) AS content,
                    {staleness.any_withheld(bind, tx.live)} AS withheld
@@ -151,9 +154,9 @@ async def _texts(tx: Tx, documents: Sequence[Row]) -> dict[UUID, dict[str, Any]]
             JOIN tenants t ON t.id = d.tenant_id""",
         *bind,
     )
-    return {
-        key: {"status": "needs_verification"}
-        if withheld
-        else {"content": content[:LISTED_CHARS], "truncated": len(content) > LISTED_CHARS}
-        for key, content, withheld in rows
-    }
+    for key, content, withheld in rows:
+        if withheld:
+            documents[key].status = "needs_verification"
+        else:
+            documents[key].content = content[:LISTED_CHARS]
+            documents[key].truncated = len(content) > LISTED_CHARS

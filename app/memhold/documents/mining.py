@@ -8,10 +8,9 @@ from pydantic import Field, model_validator
 from memhold.core.operation import Call, Effect, staged_operation
 from memhold.documents.storing import store_memory
 from memhold.errors import Conflict
-from memhold.schemas import MAX_LIMIT, Arguments, Limit, Maybe, Offset, Result
+from memhold.schemas import MAX_LIMIT, Arguments, IfSet, Limit, Maybe, Offset, Result
 from memhold.storage import queries
 from memhold.storage.paths import Path
-from memhold.storage.results import IfSet
 from memhold.usage import counts
 from memhold.usage.mining import candidates, logs
 from memhold.usage.mining.candidates import Candidate
@@ -82,7 +81,7 @@ async def _approve(call: Call, candidate: Candidate) -> Approval:
         await candidates.decide(tx, [candidate.id], "approved")
         # So that a pattern which had reached the hot cache stays there.
         await counts.credit(tx, document, uses=candidate.logs)
-    return Approval(id=candidate.id, status="approved", document_id=document["id"], path=str(path))
+    return Approval(id=candidate.id, status="approved", document_id=document.id, path=str(path))
 
 
 async def _store(call: Call, path: Path, candidate: Candidate) -> bool:

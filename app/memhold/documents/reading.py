@@ -1,4 +1,4 @@
-"""Reading one document."""
+"""Reading one note. A read by an agent counts as a use; a look from the console does not."""
 
 from typing import Literal
 from uuid import UUID
@@ -9,20 +9,23 @@ from memhold.authz import tuples
 from memhold.core.operation import Effect, operation
 from memhold.core.rules import AnyReader
 from memhold.core.tx import Tx
-from memhold.db.sql import Row
 from memhold.derived import annotations
 from memhold.derived.annotations import Annotation
 from memhold.schemas import Maybe, Offset, TenantArguments
 from memhold.storage import queries, staleness
+from memhold.storage.document import Document, DocumentInfo, State
 from memhold.storage.paths import Category, Path, Segment
-from memhold.storage.results import DocumentInfo, DocumentView, SectionView, State, show
+from memhold.storage.results import DocumentView, SectionView, show
 from memhold.usage import counts
 
 
-class HowToRead(TenantArguments, staleness.ForceRead):
+class Viewing(TenantArguments, staleness.ForceRead):
     format: Literal["sections", "markdown"] = Field(
         "sections", description="markdown gives the exact, whole text"
     )
+
+
+class HowToRead(Viewing):
     offset: Offset = Field(0, description="To go on after a cut reply")
 
 
@@ -53,15 +56,18 @@ async def get_document_by_id(tx: Tx, args: GetDocumentById) -> AnnotatedDocument
     return await _read(tx, await queries.by_id(tx, args.document_id), args)
 
 
-async def _read(tx: Tx, row: Row, args: HowToRead) -> AnnotatedDocument:
-    read = [(row["tenant_id"], row["id"])]
-    await staleness.audit_forced(tx, args, read)
+async def _read(tx: Tx, document: Document, args: HowToRead) -> AnnotatedDocument:
+    view = await _annotated(tx, document, args)
     if not args.offset:
-        await counts.record(tx, read)
-    document = await show(tx, row, markdown=args.format == "markdown", force=args.force_read)
-    if document.sections:
-        document.sections = _skip(document.sections, args.offset)
-    return AnnotatedDocument(**dict(document), annotation=await annotations.of(tx, row))
+        await counts.record(tx, [document.key])
+    view.sections = view.sections and _skip(view.sections, args.offset)
+    return view
+
+
+async def _annotated(tx: Tx, document: Document, args: Viewing) -> AnnotatedDocument:
+    await staleness.audit_forced(tx, args, [document.key])
+    view = await show(tx, document, markdown=args.format == "markdown", force=args.force_read)
+    return AnnotatedDocument.of(view, annotation=await annotations.of(tx, document))
 
 
 def _skip(sections: list[SectionView], characters: int) -> list[SectionView]:
@@ -79,9 +85,8 @@ def length(section: SectionView) -> int:
     return len(section.content or "") or 1
 
 
-class InspectDocument(staleness.ForceRead, TenantArguments):
+class InspectDocument(Viewing):
     document_id: UUID
-    format: Literal["sections", "markdown"] = "sections"
 
 
 class FindDocument(TenantArguments):
@@ -98,20 +103,18 @@ class Inspected(AnnotatedDocument):
 @operation(access=AnyReader(), effect=Effect.READ, toolset=None)
 async def inspect_document(tx: Tx, args: InspectDocument) -> Inspected:
     """A note, and whether the caller may edit it. Members see archived and deleted ones too."""
-    row = await queries.by_id(tx, args.document_id, states=queries.ANY_STATE)
-    await staleness.audit_forced(tx, args, [(row["tenant_id"], row["id"])])
-    document = await show(tx, row, markdown=args.format == "markdown", force=args.force_read)
+    document = await queries.by_id(tx, args.document_id, states=queries.ANY_STATE)
+    view = await _annotated(tx, document, args)
     editable = (
-        row["state"] == "live"
+        document.state == "live"
         and not tx.subject.read_only
-        and await tx.can("editor", tuples.document(row["id"]))
+        and await tx.can("editor", tuples.document(document.id))
     )
-    annotation = await annotations.of(tx, row)
-    return Inspected(**dict(document), state=row["state"], editable=editable, annotation=annotation)
+    return Inspected.of(view, state=document.state, editable=editable)
 
 
 @operation(access=AnyReader(), effect=Effect.READ, toolset=None)
 async def find_document(tx: Tx, args: FindDocument) -> DocumentInfo:
     """The note at a path, without its text."""
     path = Path(args.category, args.subcategory, args.slug)
-    return DocumentInfo(**await queries.by_path(tx, path))
+    return await queries.by_path(tx, path)

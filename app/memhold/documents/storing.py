@@ -3,15 +3,15 @@
 import asyncio
 import re
 import secrets
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Sequence
 from datetime import datetime
-from typing import Any, Literal, NamedTuple, Self
+from functools import cached_property
+from typing import Literal, NamedTuple, Self
 from uuid import UUID
 
 from pydantic import Field, model_validator
 
-from memhold.attributes import Attributes
+from memhold.attributes import GivenAttributes
 from memhold.core.operation import Call, Effect, staged_operation
 from memhold.core.rules import OnTenant
 from memhold.core.tx import Tx
@@ -21,6 +21,7 @@ from memhold.errors import InvalidInput
 from memhold.index.models import Model
 from memhold.schemas import Maybe, Result, TenantArguments, Version
 from memhold.storage import backlog, drafts, indexing, parts, writer
+from memhold.storage.backlog import Task
 from memhold.storage.conversations import current_session
 from memhold.storage.drafts import Content, Draft
 from memhold.storage.paths import Category, Path, Segment
@@ -28,7 +29,6 @@ from memhold.text.terms import keywords
 
 MAX_PARTS = 50
 MAX_SPLIT_CHARS = 200_000
-# Embedding this little costs less than asking which sections are already stored.
 _FEW_WINDOWS = 2
 
 
@@ -40,7 +40,7 @@ class Note(TenantArguments):
     expected_version: Version | None = Field(None, description="Fail if changed since; 0 = new")
 
 
-class StoreMemory(guard.Force, Attributes, Note):
+class StoreMemory(guard.Force, GivenAttributes, Note):
     split: bool = Field(False, description="A note per list item or paragraph")
     extract: bool = Field(False, description="A note per fact")
     guidance: Guidance | None = Field(None, description="For extract, with an LLM")
@@ -53,8 +53,12 @@ class StoreMemory(guard.Force, Attributes, Note):
             raise ValueError("split and extract make new notes, so leave expected_version out")
         return self
 
+    @cached_property
+    def chosen_category(self) -> str:
+        return self.category or ("journal" if self.of_new_note().role else "notes")
+
     def path(self, slug: str) -> Path:
-        return Path(self.category or ("journal" if self.role else "notes"), self.subcategory, slug)
+        return Path(self.chosen_category, self.subcategory, slug)
 
 
 class StoredPart(Result):
@@ -84,53 +88,52 @@ class _Ready(NamedTuple):
     title: str | None
 
 
-@staged_operation(access=OnTenant("member"), effect=Effect.WRITE, toolset="everyday")
+@staged_operation(
+    access=OnTenant("member"), effect=Effect.WRITE, toolset="everyday", begins_in_transaction=True
+)
 async def store_memory(call: Call, args: StoreMemory) -> Stored | guard.SimilarExists:
     """Save a note, word for word. Only content is required. Store decisions, facts and
     preferences that will matter later; search first, and update a note that exists."""
-    extracts = args.extract and await _may_extract(call, args)
-    splits = args.split or (args.extract and not extracts)
-    model = await call.services.models.active()
-    preparing = _in_parts(model, args) if splits else _whole(call, model, args)
-    async with preparing as notes, call.transaction() as tx:
-        for note in notes:
-            if refusal := await guard.inspect(tx, model, note.path, note.draft, args):
-                return refusal
-        saved = await _save(tx, args, notes)
-        first, draft = saved[0].document, notes[0].draft
-        if extracts:
-            await backlog.add(tx, "extract_facts", first["id"], guidance=args.guidance)
-    return Stored(
-        **{**first, "keywords": first["keywords"] or draft.frequent_words},
-        sections=len(draft.sections),
-        documents=[StoredPart(**each.document) for each in saved] if splits else None,
-        embedding="pending" if any(each.pending for each in saved) else None,
-        extraction="pending" if extracts else None,
-    )
-
-
-async def _may_extract(call: Call, args: StoreMemory) -> bool:
-    if args.sensitivity and not args.consent:
-        return False
     async with call.transaction() as tx:
-        return await assistant_for(tx) is not None
+        writer.require_category(tx, args.chosen_category)
+        extracts = args.extract and await _may_extract(tx, args)
+        splits = args.split or (args.extract and not extracts)
+        if not splits and (model := tx.services.models.at_hand) and (draft := await _short(args)):
+            async with drafts.embedding(draft, model, title=args.title) as under_way:
+                return await _store(tx, args, model, [_whole(args, under_way)], extracts=extracts)
+        current = (
+            None if splits or not args.slug else await writer.at_path(tx, args.path(args.slug))
+        )
+        known = await indexing.embedded_digests(tx, current)
+
+    model = await call.services.models.active()
+    notes = await _parts(args) if splits else [_whole(args, await drafts.prepare(args.content))]
+    notes = [
+        note._replace(draft=await drafts.embed(note.draft, model, title=note.title, known=known))
+        for note in notes
+    ]
+    async with call.transaction() as tx:
+        return await _store(tx, args, model, notes, extracts=extracts)
 
 
-@asynccontextmanager
-async def _whole(call: Call, model: Model, args: StoreMemory) -> AsyncIterator[list[_Ready]]:
-    draft = (await drafts.prepare(args.content)).titled(args.title)
-    path = args.path(args.slug or new_slug(args.title, draft))
-    is_short = draft.windows <= _FEW_WINDOWS
-    if is_short and model.embedder.answers_at_once:
-        async with drafts.embedding(draft, model) as under_way:
-            yield [_Ready(path, under_way, args.title)]
-    else:
-        known = set() if is_short else await _stored_digests(call, path)
-        yield [_Ready(path, await drafts.embed(draft, model, known=known), args.title)]
+async def _may_extract(tx: Tx, args: StoreMemory) -> bool:
+    note = args.of_new_note()
+    return (note.consent or not note.sensitivity) and await assistant_for(tx) is not None
 
 
-@asynccontextmanager
-async def _in_parts(model: Model, args: StoreMemory) -> AsyncIterator[list[_Ready]]:
+async def _short(args: StoreMemory) -> Draft | None:
+    """The draft of a text that is embedded so fast that its transaction can wait for it."""
+    if len(args.content) >= _FEW_WINDOWS * drafts.WINDOW_CHARS:
+        return None
+    draft = await drafts.prepare(args.content)
+    return draft if draft.windows <= _FEW_WINDOWS else None
+
+
+def _whole(args: StoreMemory, draft: Draft) -> _Ready:
+    return _Ready(args.path(args.slug or new_slug(args.title, draft)), draft, args.title)
+
+
+async def _parts(args: StoreMemory) -> list[_Ready]:
     """Each gets a new path, so that a part never overwrites a note. `slug` is how they begin."""
     if len(args.content) > MAX_SPLIT_CHARS:
         raise InvalidInput(
@@ -144,15 +147,35 @@ async def _in_parts(model: Model, args: StoreMemory) -> AsyncIterator[list[_Read
         )
     ready = []
     for part in found:
-        draft, title = await drafts.prepare(part.content), part.title or args.title
-        path = args.path(new_slug(args.slug, draft))
-        ready.append(_Ready(path, await drafts.embed(draft.titled(title), model), title))
-    yield ready
+        draft = await drafts.prepare(part.content)
+        ready.append(_Ready(args.path(new_slug(args.slug, draft)), draft, part.title or args.title))
+    return ready
+
+
+async def _store(
+    tx: Tx, args: StoreMemory, model: Model, notes: Sequence[_Ready], *, extracts: bool
+) -> Stored | guard.SimilarExists:
+    for note in notes:
+        if refusal := await guard.inspect(tx, model, note.path, note.draft, args):
+            return refusal
+    saved = await _save(tx, args, notes)
+    first, draft = saved[0].document, notes[0].draft
+    if extracts:
+        await backlog.add(tx, Task.EXTRACT, first.id, guidance=args.guidance)
+    splits = args.split or (args.extract and not extracts)
+    return Stored.of(
+        first,
+        keywords=first.keywords or draft.frequent_words,
+        sections=len(draft.sections),
+        documents=[StoredPart.of(each.document) for each in saved] if splits else None,
+        embedding="pending" if any(each.pending for each in saved) else None,
+        extraction="pending" if extracts else None,
+    )
 
 
 async def _save(tx: Tx, args: StoreMemory, notes: Sequence[_Ready]) -> list[writer.Saved]:
-    columns: dict[str, Any] = args.columns()
-    if args.role and not args.session_id:
+    columns = args.columns()
+    if "role" in columns and "session_id" not in columns:
         columns["session_id"] = await current_session(tx)
     all_saved = []
     for path, draft, title in notes:
@@ -170,10 +193,3 @@ def new_slug(title: str | None, draft: Draft) -> str:
     words = title or draft.title or " ".join(keywords(draft.content[:500], 4))
     stem = "-".join(re.findall("[a-z0-9]+", words.lower()))[:50].strip("-")
     return f"{stem or 'note'}-{secrets.token_hex(5)}"
-
-
-async def _stored_digests(call: Call, path: Path) -> set[bytes]:
-    async with call.transaction() as tx:
-        document = await writer.at_path(tx, path)
-        rows = await indexing.stored_sections(tx, document) if document else []
-        return {row["digest"] for row in rows}

@@ -6,20 +6,18 @@ from uuid import UUID
 
 from pydantic import AfterValidator, Field, model_validator
 
-from memhold.attributes import UNSET, Attributes
+from memhold.attributes import PROTECTING, UNSET, GivenAttributes
 from memhold.authz.readable import Readable
 from memhold.core.operation import Effect, operation
 from memhold.core.tx import Target, Tx
 from memhold.schemas import Maybe, TenantArguments, Version
 from memhold.storage import drafts, queries, writer
-from memhold.storage.results import DocumentInfo
+from memhold.storage.document import DocumentInfo
 from memhold.storage.rules import OnDocument
 from memhold.usage import hot
 
 # The column of each attribute that `clear` takes.
 _CLEARABLE = {"ttl_days" if column == "expires_at" else column: column for column in UNSET}
-# These erase a note, put it in its team's prompts or hand it to the LLM: not for a guest to decide.
-_FOR_MEMBERS = {"expires_at", "pinned", "sensitivity", "consent"}
 
 
 def _clearable(names: list[str]) -> list[str]:
@@ -32,7 +30,7 @@ class Which(TenantArguments):
     document_id: UUID
 
 
-class UpdateMemory(Attributes, Which):
+class UpdateMemory(GivenAttributes, Which):
     clear: Annotated[list[str], AfterValidator(_clearable)] = Field(
         default_factory=list, description="Attributes to unset"
     )
@@ -60,11 +58,11 @@ class Updated(DocumentInfo):
 
 @dataclass(frozen=True)
 class EditorUnlessOnlyHot:
-    """`hot` is the caller's own affair. It needs only reading, and makes nothing writable."""
+    """`hot` changes only the caller's own cache, so it needs no right to write."""
 
     async def admit(self, tx: Tx, args: UpdateMemory) -> Target:
         columns = args.columns()
-        if columns.keys() & _FOR_MEMBERS:
+        if columns.keys() & PROTECTING:
             return await OnDocument("member", of_tenant=True).admit(tx, args)
         return await OnDocument("editor").admit(tx, args) if columns else Target()
 
@@ -84,4 +82,4 @@ async def update_memory(tx: Tx, args: UpdateMemory) -> Updated:
         document = saved.document
     if args.hot is not None:
         await hot.mark(tx, document, hot=args.hot)
-    return Updated(**document, hot=args.hot)
+    return Updated.of(document, hot=args.hot)

@@ -87,6 +87,13 @@ class Models:
             await self._follow()
         return self._active
 
+    @property
+    def at_hand(self) -> Model | None:
+        """The active model, if it can embed a short text so soon that a transaction may wait."""
+        switching = self._trial and self._trial.passed
+        ready = self._active and not switching and self._active.embedder.answers_at_once
+        return self._active if ready else None
+
     async def of(self, space: Space) -> Model:
         return Model(space, await self.embedder(space.identity))
 

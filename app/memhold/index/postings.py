@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from memhold.db.sql import Connection, Params, fetch_one, opaque_param
+from memhold.db.sql import Connection, Params, fetch_row, opaque_param
 from memhold.index import packed
 from memhold.index.corpus import Corpus
 from memhold.index.packed import Ids, Rows
@@ -61,7 +61,7 @@ async def gather(conn: Connection, corpus: Corpus, terms: Sequence[str]) -> Stat
     bind, corpus = Params(), corpus.unnarrowed()
     tenants = corpus.tenant_array(bind)
     categories = bind(corpus.readable.categories, "text[]")
-    row = await fetch_one(
+    row = await fetch_row(
         conn,
         f"""
         WITH shared AS (SELECT * FROM section_terms s WHERE {corpus.in_shared(bind, "s")})
@@ -205,7 +205,8 @@ async def _probe(
                          unnest({corpus.tenant_array(bind)}) tenant,
                          LATERAL (SELECT section_id, document_id, count, length, heading_terms
                                   FROM postings WHERE (tenant_id, term) = (tenant, wanted)
-                                    AND section_id = ANY ({opaque_param(bind, section_ids, "uuid[]")})
+                                    AND section_id
+                                        = ANY ({opaque_param(bind, section_ids, "uuid[]")})
                                   OFFSET 0) p
                     WHERE wanted IS NOT NULL
                     UNION ALL {_of_shared(corpus, bind, wanted)}) found""",

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from memhold.db.sql import Connection, Row, fetch_one
+from memhold.db.sql import Connection, Row, fetch_row
 from memhold.embeddings.base import Identity
 
 # Beyond this a row no longer fits a page, and PostgreSQL must be free to move the vector out.
@@ -51,7 +51,7 @@ async def lock(conn: Connection) -> None:
 
 async def create(conn: Connection, identity: Identity, *, state: str) -> Space:
     """Needs the tables' owner, and `lock`."""
-    row = await fetch_one(
+    row = await fetch_row(
         conn,
         """INSERT INTO embedding_spaces (id, provider, model, dimension, state)
            SELECT coalesce(max(id), 0) + 1, $1, $2, $3, $4 FROM embedding_spaces RETURNING *""",

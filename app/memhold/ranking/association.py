@@ -20,10 +20,10 @@ from memhold.index.corpus import Corpus
 from memhold.index.models import Model
 from memhold.ranking import grouping, ranking
 from memhold.ranking.query import Query, of_terms
-from memhold.schemas import Maybe, Result
+from memhold.schemas import IfSet, Maybe, Result
 from memhold.storage import previews, queries, staleness
-from memhold.storage.links import LinkType
-from memhold.storage.results import IfSet, Label
+from memhold.storage.document import Label
+from memhold.storage.edges import LinkType
 from memhold.text.terms import MAX_QUERY_TERMS, terms
 
 _NOTE = f"""{queries.LABEL}, d.id AS document_id, d.path, d.category, d.subcategory, d.slug,

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from types import SimpleNamespace
 from uuid import UUID
 
 from pydantic import Field
@@ -12,10 +13,11 @@ from memhold.embeddings.rerank import Reranker
 from memhold.index.vectors import label
 from memhold.ranking.query import Query
 from memhold.ranking.ranking import Ranked, Relevance
-from memhold.schemas import Maybe, Result
+from memhold.schemas import IfSet, Maybe, Result
 from memhold.settings.live import DocType
 from memhold.storage import queries, staleness
-from memhold.storage.results import IfSet, Label, SectionText
+from memhold.storage.document import Label
+from memhold.storage.results import SectionText
 from memhold.text.snippets import snippet
 
 
@@ -72,7 +74,16 @@ async def load(tx: Tx, ranked: Sequence[Ranked], *, force: bool = False) -> list
     by_id = {row["section_id"]: row for row in rows}
     return [
         Hit(
-            **{**row, **staleness.shown(row, row, tx.live, force=force)},
+            **{
+                **row,
+                **staleness.shown(
+                    row["content"],
+                    row["verified_at"] or row["created_at"],
+                    SimpleNamespace(**row),
+                    tx.live,
+                    force=force,
+                ),
+            },
             score=round(item.score, 4),
             relevance=item.relevance,
             similarity=None if item.similarity is None else round(item.similarity, 3),

@@ -71,7 +71,7 @@ async def prepare_query(
     that. So it starts on a guess from the caller's earlier searches, and again if that was wrong.
     """
     model = await call.services.models.active()
-    seen = _seen_everywhere(call.subject, call.named_tenant)
+    seen = _seen_everywhere(call.subject, getattr(call.args, "tenant_id", None))
     phrasings = {text: query_terms(text) for text in texts}
     telling = [without_common_terms(text, terms, seen) for text, terms in phrasings.items()]
     with ExitStack() as stack:

@@ -46,7 +46,7 @@ async def get_related(call: Call, args: GetRelated) -> Sequence[Related | Linked
     async with call.transaction() as tx:
         note = await queries.by_id(tx, args.document_id)
         if args.mode == "links":
-            return await association.linked(tx, note["tenant_id"], note["id"], limit=args.limit)
+            return await association.linked(tx, note.tenant_id, note.id, limit=args.limit)
         return await similar_to(tx, model, note, Corpus(tx.readable), limit=args.limit)
 
 
@@ -56,7 +56,7 @@ async def _associate(call: Call, args: GetRelated, model: Model) -> list[Associa
         random = np.random.default_rng(args.random_seed)
         walk = Walk(tx=tx, model=model, temperature=args.temperature, random=random)
         if args.document_id:
-            starts = [(await queries.by_id(tx, args.document_id))["id"]]
+            starts = [(await queries.by_id(tx, args.document_id)).id]
         else:
             starts = await (walk.starts_for(*asked) if asked else walk.random_starts())
         return await walk.associate(starts, limit=args.limit)

@@ -18,10 +18,9 @@ from memhold.ranking import hits, ranking
 from memhold.ranking.hits import Hit
 from memhold.ranking.query import Query, prepare_query
 from memhold.ranking.ranking import Ranked
-from memhold.schemas import Arguments, Limit, Maybe, Result
+from memhold.schemas import Arguments, IfSet, Limit, Maybe, Result
 from memhold.search import ordering
 from memhold.storage import staleness
-from memhold.storage.results import IfSet
 from memhold.storage.selectors import QueryText, Selectors
 from memhold.usage import counts
 

@@ -3,13 +3,19 @@
 from collections import defaultdict, deque
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
+from itertools import repeat
 from typing import NamedTuple
 from uuid import UUID, uuid4
 
+from sqlalchemy import func, update
+
 from memhold.core.tx import Tx
-from memhold.db.sql import Row
+from memhold.db import orm
+from memhold.db.models.documents import Section
+from memhold.db.sql import fetch_all
 from memhold.index import keywords, spaces, vectors
 from memhold.index.spaces import Space
+from memhold.storage.document import Document
 from memhold.storage.drafts import Draft, DraftSection
 from memhold.storage.embedding import queue_embedding
 
@@ -22,54 +28,64 @@ class Unembedded(NamedTuple):
     digests: dict[UUID, bytes]
 
 
-async def stored_sections(tx: Tx, document: Row) -> list[Row]:
-    return await tx.conn.fetch(
-        """SELECT id, ordinal, digest FROM sections
-           WHERE (tenant_id, document_id) = ($1, $2) ORDER BY ordinal""",
-        document["tenant_id"],
-        document["id"],
-    )
+class Stored(NamedTuple):
+    id: UUID
+    ordinal: int
+    digest: bytes
+
+
+async def stored_sections(tx: Tx, document: Document) -> list[Stored]:
+    text = """SELECT id, ordinal, digest FROM sections
+              WHERE (tenant_id, document_id) = ($1, $2) ORDER BY ordinal"""
+    return await fetch_all(tx.conn, Stored, text, *document.key)
+
+
+async def embedded_digests(tx: Tx, document: Document | None) -> set[bytes]:
+    """Of the sections that a new text of the note need not embed again."""
+    if document is None or document.state != "live":
+        return set()
+    return {section.digest for section in await stored_sections(tx, document)}
 
 
 async def write_sections(
     tx: Tx,
-    document: Row,
+    document: Document,
     draft: Draft,
     *,
-    before: Row | None,
+    before: Document | None,
     edited: tuple[int, UUID] | None = None,
 ) -> Unembedded:
     """Makes the rows and the keywords match the draft. `write_vectors` follows.
 
-    `before` is the document's row before the change. Unchanged sections keep their ids; so does
+    `before` is the document before the change. Unchanged sections keep their ids; so does
     the `edited` one, given as its new ordinal and its id.
     """
     old = await stored_sections(tx, document) if before else []
     ids = _assign_ids(draft.sections, old, edited)
     new = dict(zip(ids, draft.sections, strict=True))
-    same = {row["id"] for row in old if row["id"] in new and new[row["id"]].digest == row["digest"]}
+    same = {row.id for row in old if row.id in new and new[row.id].digest == row.digest}
 
-    indexed = {row["id"] for row in old} if before and before["state"] == "live" else set()
-    to_index = new if document["state"] == "live" else {}
+    indexed = {row.id for row in old} if before and before.state == "live" else set()
+    to_index = new if document.state == "live" else {}
     vectors_kept = same & indexed & set(to_index)
     # The title's terms are part of every section's.
-    terms_kept = vectors_kept if before and before["title"] == document["title"] else set()
+    terms_kept = vectors_kept if before and before.title == document.title else set()
 
-    await _write_rows(tx, document, new, same=same, old=old)
+    await _write_rows(tx, document, new, draft.section_times, same=same, old=old)
     await keywords.update(
         tx.conn,
         _place(document),
-        title=document["title"],
+        title=document.title,
         added={key: s.terms for key, s in to_index.items() if key not in terms_kept},
         removed=indexed - terms_kept,
         documents=bool(to_index) - bool(indexed),
     )
     in_use = await spaces.in_use(tx.conn)
-    await vectors.remove(tx.conn, in_use, document["tenant_id"], indexed - vectors_kept)
-    if gone := [row["id"] for row in old if row["id"] not in new]:
+    await vectors.remove(tx.conn, in_use, document.tenant_id, indexed - vectors_kept)
+    if gone := [row.id for row in old if row.id not in new]:
         await tx.conn.execute(
             "DELETE FROM sections WHERE tenant_id = $1 AND id = ANY ($2)",
-            document["tenant_id"],
+            document.tenant_id,
             gone,
         )
     added = {key: s.digest for key, s in to_index.items() if key not in vectors_kept}
@@ -86,25 +102,31 @@ async def write_vectors(tx: Tx, sections: Unembedded, draft: Draft) -> bool:
     return pending
 
 
-async def unindex(tx: Tx, document: Row) -> None:
+async def unindex(tx: Tx, document: Document) -> None:
     """Takes a live document out of the index. Its section rows stay, for a later restore."""
-    ids = [row["id"] for row in await stored_sections(tx, document)]
+    ids = [row.id for row in await stored_sections(tx, document)]
     await keywords.update(tx.conn, _place(document), title="", added={}, removed=ids, documents=-1)
-    await vectors.remove(tx.conn, await spaces.in_use(tx.conn), document["tenant_id"], ids)
+    await vectors.remove(tx.conn, await spaces.in_use(tx.conn), document.tenant_id, ids)
 
 
-def _place(document: Row) -> keywords.Place:
-    return keywords.Place(document["tenant_id"], document["id"], document["category"])
+async def verify(tx: Tx, section_id: UUID) -> Section | None:
+    """Restarts the age of a section of the operation's tenant."""
+    section = update(Section).filter_by(tenant_id=tx.tenant_id, id=section_id)
+    return await orm.fetch_first(tx.conn, section.values(verified_at=func.now()).returning(Section))
+
+
+def _place(document: Document) -> keywords.Place:
+    return keywords.Place(*document.key, document.category)
 
 
 def _assign_ids(
-    sections: Sequence[DraftSection], old: Sequence[Row], edited: tuple[int, UUID] | None
+    sections: Sequence[DraftSection], old: Sequence[Stored], edited: tuple[int, UUID] | None
 ) -> list[UUID]:
     edited_ordinal, edited_id = edited or (None, None)
     free: defaultdict[bytes, deque[UUID]] = defaultdict(deque)
     for row in old:
-        if row["id"] != edited_id:
-            free[row["digest"]].append(row["id"])
+        if row.id != edited_id:
+            free[row.digest].append(row.id)
 
     def choose(ordinal: int, digest: bytes) -> UUID:
         if edited_id and ordinal == edited_ordinal:
@@ -116,40 +138,33 @@ def _assign_ids(
 
 async def _write_rows(
     tx: Tx,
-    document: Row,
+    document: Document,
     new: Mapping[UUID, DraftSection],
+    times: Sequence[datetime],
     *,
     same: Collection[UUID],
-    old: Sequence[Row],
+    old: Sequence[Stored],
 ) -> None:
-    tenant_id = document["tenant_id"]
-    written_at: datetime = document["updated_at"]
+    tenant_id, now = document.tenant_id, document.updated_at
     ordinals = {section_id: ordinal for ordinal, section_id in enumerate(new)}
-    if moved := [row for row in old if row["id"] in same and ordinals[row["id"]] != row["ordinal"]]:
+    if moved := [row for row in old if row.id in same and ordinals[row.id] != row.ordinal]:
         await tx.conn.executemany(
             "UPDATE sections SET ordinal = $3 WHERE (tenant_id, id) = ($1, $2)",
-            [(tenant_id, row["id"], ordinals[row["id"]]) for row in moved],
+            [(tenant_id, row.id, ordinals[row.id]) for row in moved],
         )
     # New words count as verified; a new heading over old words does not.
     await tx.conn.executemany(
         """INSERT INTO sections AS s (tenant_id, id, document_id, ordinal, heading, content, digest,
                                       created_at, updated_at)
-           VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $8)
+           VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)
            ON CONFLICT (tenant_id, id) DO UPDATE
-           SET ordinal = $4, heading = $5, content = $6, digest = $7, updated_at = $8,
+           SET ordinal = $4, heading = $5, content = $6, digest = $7, updated_at = $9,
                verified_at = CASE WHEN s.content = $6 THEN s.verified_at ELSE $8 END""",
         [
-            (
-                tenant_id,
-                key,
-                document["id"],
-                ordinals[key],
-                s.heading,
-                s.content,
-                s.digest,
-                written_at,
+            (tenant_id, key, document.id, ordinal, s.heading, s.content, s.digest, at, now)
+            for ordinal, ((key, s), at) in enumerate(
+                zip(new.items(), times or repeat(now), strict=False)
             )
-            for key, s in new.items()
             if key not in same
         ],
     )

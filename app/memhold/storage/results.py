@@ -1,29 +1,14 @@
-"""How documents and sections appear in results."""
+"""A note and its sections as a caller sees them, with stale text withheld."""
 
 from datetime import datetime
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Literal
 from uuid import UUID
 
-from pydantic import Field
-
 from memhold.core.tx import Tx
-from memhold.db.sql import Row
-from memhold.schemas import Maybe, Result
-from memhold.settings.live import DocType
+from memhold.db.models.documents import Section
+from memhold.schemas import IfSet, Maybe, Result
 from memhold.storage import queries, staleness
-
-T = TypeVar("T")
-
-State = Literal["live", "archived", "deleted"]
-
-# A result field that is left out while it is empty or false.
-IfSet = Annotated[T, Field(exclude_if=lambda value: not value)]
-
-
-class Label(Result):
-    tenant_id: UUID
-    tenant_name: str
-    tenant_type: str
+from memhold.storage.document import Document, DocumentInfo
 
 
 class SectionText(Result):
@@ -48,37 +33,6 @@ class SectionView(SectionText):
     updated_at: datetime
 
 
-class DocumentInfo(Label):
-    """A document without its text."""
-
-    id: UUID
-    path: str
-    version: int
-    category: str
-    subcategory: Maybe[str] = None
-    slug: str
-    title: str
-    doc_type: DocType
-    occurred_at: datetime
-    created_at: datetime
-    updated_at: datetime
-
-    memory_type: Maybe[str] = None
-    tags: IfSet[list[str]] = Field(default_factory=list)
-    keywords: IfSet[list[str]] = Field(default_factory=list)
-    importance: Maybe[float] = None
-    owner: Maybe[str] = None
-    project: Maybe[str] = None
-    role: Maybe[str] = None
-    session_id: Maybe[str] = None
-    expires_at: Maybe[datetime] = None
-    pinned: IfSet[bool] = False
-    sensitivity: IfSet[list[str]] = Field(default_factory=list)
-    consent: IfSet[bool] = False
-    metadata: IfSet[dict[str, Any]] = Field(default_factory=dict)
-    derived_by: Maybe[str] = None
-
-
 class DocumentView(DocumentInfo):
     """Has `sections`, or the exact markdown as `content`; while any of it is withheld, sections."""
 
@@ -86,15 +40,18 @@ class DocumentView(DocumentInfo):
     content: Maybe[str] = None
 
 
-def show_section(tx: Tx, section: Row, document: Row, *, force: bool = False) -> SectionView:
-    return SectionView(**{**section, **staleness.shown(section, document, tx.live, force=force)})
+def show_section(
+    tx: Tx, section: Section, document: Document, *, force: bool = False
+) -> SectionView:
+    shown = staleness.shown(section.content, section.checked_at, document, tx.live, force=force)
+    return SectionView.of(section, **shown)
 
 
 async def show(
-    tx: Tx, document: Row, *, markdown: bool = False, force: bool = False
+    tx: Tx, document: Document, *, markdown: bool = False, force: bool = False
 ) -> DocumentView:
-    rows = await queries.sections_of(tx, document)
-    sections = [show_section(tx, row, document, force=force) for row in rows]
+    stored = await queries.sections_of(tx, document)
+    sections = [show_section(tx, section, document, force=force) for section in stored]
     if markdown and all(section.content is not None for section in sections):
-        return DocumentView(**document, content=await queries.content_of(tx, document))
-    return DocumentView(**document, sections=sections)
+        return DocumentView.of(document, content=await queries.content_of(tx, document))
+    return DocumentView.of(document, sections=sections)

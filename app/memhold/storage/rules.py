@@ -7,19 +7,19 @@ from typing import Any
 from memhold.authz import tuples
 from memhold.authz.readable import Readable
 from memhold.core.tx import Target, Tx
-from memhold.db.sql import Row
 from memhold.errors import Forbidden
 from memhold.storage import queries
+from memhold.storage.document import Document
 
 # Finds the document that the arguments name, among those readable, or raises NotFound.
-Locate = Callable[[Tx, Any], Awaitable[Row]]
+Locate = Callable[[Tx, Any], Awaitable[Document]]
 
 
-async def by_document_id(tx: Tx, args: Any) -> Row:
+async def by_document_id(tx: Tx, args: Any) -> Document:
     return await queries.by_id(tx, args.document_id)
 
 
-async def by_section_id(tx: Tx, args: Any) -> Row:
+async def by_section_id(tx: Tx, args: Any) -> Document:
     return await queries.by_section(tx, args.section_id)
 
 
@@ -32,14 +32,16 @@ class OnDocument:
     of_tenant: bool = False
 
     async def admit(self, tx: Tx, args: Any) -> Target:
-        row = await self.locate(tx, args)
-        target = tuples.tenant(row["tenant_id"]) if self.of_tenant else tuples.document(row["id"])
+        document = await self.locate(tx, args)
+        target = (
+            tuples.tenant(document.tenant_id) if self.of_tenant else tuples.document(document.id)
+        )
         if not await tx.can(self.relation, target):
             where = "the document's tenant" if self.of_tenant else "the document"
             raise Forbidden(
                 f"this needs the {self.relation} relation on {where}. Ask someone who manages it."
             )
-        return Target(row["tenant_id"], row["id"])
+        return Target(*document.key)
 
     def offered(self, readable: Readable) -> bool:
         if self.of_tenant:

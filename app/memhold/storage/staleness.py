@@ -1,17 +1,18 @@
 """How old text is shown: plainly, with a warning, or withheld until someone verifies it."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from itertools import islice
-from typing import Any, Self
+from typing import Any, Protocol, Self
+from uuid import UUID
 
 from pydantic import Field, model_validator
 
 from memhold.core.tx import Tx
-from memhold.db.sql import Params, Row
+from memhold.db.sql import Params
 from memhold.schemas import Arguments, Reason
-from memhold.settings.live import LiveSettings
+from memhold.settings.live import DocType, LiveSettings
 
 PREVIEW_CHARS = 200
 MAX_HINTS = 5
@@ -33,19 +34,28 @@ class ForceRead(Arguments):
         return self
 
 
+class Aging(Protocol):
+    """What decides how a note's text ages."""
+
+    @property
+    def staleness_mode(self) -> str: ...
+    @property
+    def doc_type(self) -> DocType: ...
+
+
 def shown(
-    section: Row | Mapping[str, Any], document: Row, live: LiveSettings, *, force: bool
+    content: str, checked_at: datetime, document: Aging, live: LiveSettings, *, force: bool
 ) -> dict[str, Any]:
     """The fields of SectionText that depend on age. Every surface shows content through this."""
-    mode, content = document["staleness_mode"], section["content"]
+    mode = document.staleness_mode
     if mode == "off":
         return {"content": content}
-    age = (datetime.now(UTC) - (section["verified_at"] or section["created_at"])).days
-    threshold = live.stale_after_days[document["doc_type"]]
+    age = (datetime.now(UTC) - checked_at).days
+    threshold = live.stale_after_days[document.doc_type]
     fields = {"content": content, "age_days": age, "threshold_days": threshold}
     if age <= threshold:
         return fields
-    if force or mode == "advisory" or document["doc_type"] == "journal":
+    if force or mode == "advisory" or document.doc_type == "journal":
         return fields | {"status": "stale"}
     mentioned = (match[0] for match in islice(_SOURCE_FILE.finditer(content), 100))
     return fields | {
@@ -75,7 +85,7 @@ def any_withheld(bind: Params, live: LiveSettings) -> str:
         WHERE (s.tenant_id, s.document_id) = (d.tenant_id, d.id) AND {withheld(bind, live)}))"""
 
 
-async def audit_forced(tx: Tx, args: ForceRead, documents: Iterable[tuple[Any, Any]]) -> None:
+async def audit_forced(tx: Tx, args: ForceRead, documents: Iterable[tuple[UUID, UUID]]) -> None:
     """Records a forced read of each (tenant id, document id), in the tenant that owns it."""
     if args.force_read:
         for tenant_id, document_id in dict.fromkeys(documents):

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from memhold.attributes import Attributes
+from memhold.attributes import GivenAttributes
 from memhold.db.sql import Row
 from memhold.schemas import Name, Time
 from memhold.settings.live import DocType
@@ -13,7 +13,7 @@ DOCUMENT_LINE = f"""d.path, d.content, d.title, d.doc_type, d.occurred_at, d.cre
     d.updated_at, d.state, {", ".join(f"d.{name}" for name in UNSET)}"""
 
 
-class _Carried(Attributes):
+class _Carried(GivenAttributes):
     """What a note from elsewhere may set, beyond what a writer here may."""
 
     doc_type: DocType | None = None

@@ -12,7 +12,7 @@ from pydantic import Field, StringConstraints, TypeAdapter
 from memhold.core.operation import Effect, operation
 from memhold.core.rules import OnTenant
 from memhold.core.tx import Tx
-from memhold.db.sql import Params, Row, fetch_one
+from memhold.db.sql import Params, Row, fetch_row
 from memhold.errors import Forbidden, InvalidInput
 from memhold.schemas import Maybe, Result, require_storable
 from memhold.storage import staleness
@@ -114,7 +114,7 @@ def _rows(
 
 async def _begin(tx: Tx, args: ExportMemory) -> Header:
     bind = Params()
-    documents, withheld = await fetch_one(
+    documents, withheld = await fetch_row(
         tx.conn,
         f"""SELECT count(*), bool_or({staleness.any_withheld(bind, tx.live)})
             FROM documents d JOIN tenants t ON t.id = d.tenant_id

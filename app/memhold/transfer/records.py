@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal, Self
 
-from memhold.storage.links import LinkType
+from memhold.storage.edges import LinkType
 
 MAX_LINK_LABEL = 200
 

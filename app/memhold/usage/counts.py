@@ -5,7 +5,8 @@ from datetime import datetime, timedelta
 from uuid import UUID
 
 from memhold.core.tx import Tx
-from memhold.db.sql import Connection, Params, Row
+from memhold.db.sql import Connection, Params
+from memhold.storage.document import Document
 
 # For this long, uses are kept by the day. Older ones become a single count.
 DAILY_DAYS = 90
@@ -27,15 +28,17 @@ async def record(tx: Tx, documents: Collection[Key]) -> None:
     await tx.conn.execute(recording(tx, bind, documents), *bind)
 
 
-async def credit(tx: Tx, document: Row, *, uses: int, last_used_at: datetime | None = None) -> None:
+async def credit(
+    tx: Tx, document: Document, *, uses: int, last_used_at: datetime | None = None
+) -> None:
     """Raises the caller's count to `uses`, for use made elsewhere. Repeating it adds nothing."""
     await tx.conn.execute(
         """INSERT INTO document_uses (tenant_id, document_id, subject_id, uses, used_at)
            SELECT $1, $2, $3, $4::bigint - coalesce(sum(uses), 0), least($5, now())
            FROM document_uses WHERE (tenant_id, document_id, subject_id) = ($1, $2, $3)
            HAVING $4::bigint > coalesce(sum(uses), 0)""",
-        document["tenant_id"],
-        document["id"],
+        document.tenant_id,
+        document.id,
         tx.subject.id,
         min(uses, 10**9),
         last_used_at,

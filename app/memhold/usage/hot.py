@@ -12,10 +12,11 @@ from uuid import UUID
 from memhold.core.operation import Effect, operation
 from memhold.core.rules import AnyReader
 from memhold.core.tx import Tx
-from memhold.db.sql import Params, Row
+from memhold.db.sql import Params, fetch_all
 from memhold.index.corpus import Corpus
 from memhold.schemas import Maybe, Result
-from memhold.storage import previews, priority
+from memhold.storage import previews, priority, queries
+from memhold.storage.document import Document
 from memhold.storage.queries import document_at
 from memhold.storage.selectors import Selectors
 from memhold.usage.mining import candidates
@@ -72,25 +73,28 @@ async def items(tx: Tx, selectors: Selectors) -> list[HotItem]:
     return notes[: SIZE - len(mined)] + mined
 
 
-async def mark(tx: Tx, document: Row, *, hot: bool) -> None:
+async def mark(tx: Tx, document: Document, *, hot: bool) -> None:
     """Puts a note in the caller's cache, or takes it out until it has earned its place again."""
     bind = Params()
     await tx.conn.execute(
         f"""INSERT INTO hot_marks (tenant_id, document_id, subject_id, hot, uses_before)
             SELECT tenant_id, id, {bind(tx.subject.id)}, {bind(hot)}, {priority.uses(tx, bind)}
             FROM documents d
-            WHERE (tenant_id, id) = ({bind(document["tenant_id"])}, {bind(document["id"])})
+            WHERE (tenant_id, id) = ({bind(document.tenant_id)}, {bind(document.id)})
             ON CONFLICT (tenant_id, document_id, subject_id) DO UPDATE
             SET hot = excluded.hot, uses_before = excluded.uses_before, marked_at = now()""",
         *bind,
     )
 
 
-async def idle(tx: Tx, corpus: Corpus, *, limit: int) -> list[Row]:
+async def idle(tx: Tx, corpus: Corpus, *, limit: int) -> list[Document]:
     """The notes that have dropped out for want of use, and that one more use would bring back."""
     bind = Params()
-    return await tx.conn.fetch(
-        f"""SELECT d.tenant_id, d.id, d.path FROM {_entrants(tx, bind, corpus, "'-infinity'")}
+    return await fetch_all(
+        tx.conn,
+        Document,
+        f"""SELECT {queries.COLUMNS} FROM tenants t, {_entrants(tx, bind, corpus, "'-infinity'")}
+            AND t.id = d.tenant_id
             AND {_EARNED} AND NOT d.pinned AND {_ACTIVE_AT} <= {_RECENTLY}
             ORDER BY {_ACTIVE_AT}, d.id LIMIT {bind(limit)}""",
         *bind,

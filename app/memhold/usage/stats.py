@@ -9,12 +9,11 @@ from pydantic import Field
 from memhold.core.operation import Effect, operation
 from memhold.core.rules import AnyReader
 from memhold.core.tx import Tx
-from memhold.db.sql import Params, fetch_one
+from memhold.db.sql import Params, fetch_row
 from memhold.index.corpus import Corpus
-from memhold.schemas import Maybe, Result
+from memhold.schemas import IfSet, Maybe, Result
 from memhold.storage import previews
 from memhold.storage.queries import document_at
-from memhold.storage.results import IfSet
 from memhold.storage.selectors import Selectors
 from memhold.usage import counts, hot
 
@@ -118,7 +117,7 @@ def links_of(chosen: str, condition: str) -> str:
 async def _totals(tx: Tx, corpus: Corpus) -> dict[str, Any]:
     bind = Params()
     selected = corpus.documents(bind)
-    row = await fetch_one(
+    row = await fetch_row(
         tx.conn,
         f"""WITH chosen AS (
                 SELECT d.tenant_id, d.id, d.category, d.memory_type, d.role, d.session_id,

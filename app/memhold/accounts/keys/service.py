@@ -10,7 +10,7 @@ from memhold.authz.check import check
 from memhold.authz.identity.credentials import hash_secret
 from memhold.authz.subject import Subject
 from memhold.core.tx import Tx
-from memhold.db.sql import Params, Row, fetch_one
+from memhold.db.sql import Params, Row, fetch_row
 from memhold.errors import Conflict, InvalidInput, NotFound
 from memhold.schemas import Maybe, Result
 
@@ -85,7 +85,7 @@ async def issue(
         "expires_at": expires_at,
     }
     bind = Params()
-    row = await fetch_one(
+    row = await fetch_row(
         tx.conn, f"INSERT INTO credentials {bind.row(columns)} RETURNING *", *bind
     )
     await tx.audit("create_api_key", f"key:{row['id']} user:{subject_id}", tenant_id=tenant_id)

@@ -19,7 +19,7 @@ from memhold.accounts.oauth.fetching import Fetcher
 from memhold.authz.identity.credentials import hash_secret
 from memhold.authz.identity.settings import SignInSettings
 from memhold.core.services import Services
-from memhold.db.sql import Row, fetch_one
+from memhold.db.sql import Row, fetch_row
 from memhold.errors import InvalidInput
 from memhold.schemas import Arguments
 from memhold.settings.boot import from_environment
@@ -184,7 +184,7 @@ async def _save(
     services: Services, client_id: str, metadata: Metadata, *, secret: str | None = None
 ) -> Client:
     async with services.db.connection() as conn:
-        row = await fetch_one(
+        row = await fetch_row(
             conn,
             """INSERT INTO oauth_clients (id, name, redirect_uris, secret_hash)
                VALUES ($1, $2, $3, $4) ON CONFLICT (id)

@@ -7,7 +7,7 @@ from memhold.authz.identity import credentials
 from memhold.authz.subject import Subject
 from memhold.core.services import Services
 from memhold.core.tx import Tx, begin
-from memhold.db.sql import Row, fetch_one
+from memhold.db.sql import Row, fetch_row
 from memhold.errors import Forbidden
 
 LIFETIME = timedelta(days=7)
@@ -56,7 +56,7 @@ async def close(services: Services, session: Subject) -> None:
 async def describe(services: Services, session: Subject) -> Row:
     """`email`, `key_label` and `tenant_name`, by which people recognise an account."""
     async with services.db.connection() as conn:
-        return await fetch_one(
+        return await fetch_row(
             conn,
             """SELECT (SELECT email FROM users WHERE id::text = $1) AS email,
                       (SELECT name FROM tenants WHERE id = $2) AS tenant_name,

@@ -14,7 +14,7 @@ from memhold.accounts.keys import service as keys
 from memhold.accounts.tenants import service as tenants
 from memhold.authz import tuples
 from memhold.core.tx import INSTANCE, Tx
-from memhold.db.sql import Params, Row, fetch_one
+from memhold.db.sql import Params, Row, fetch_row
 from memhold.errors import Conflict
 from memhold.index import keywords
 from memhold.schemas import Arguments, Maybe, Result
@@ -71,7 +71,7 @@ def show(tx: Tx, row: Row) -> Tenant:
 
 
 async def get(tx: Tx, tenant_id: UUID) -> Tenant:
-    return show(tx, await fetch_one(tx.conn, "SELECT * FROM tenants WHERE id = $1", tenant_id))
+    return show(tx, await fetch_row(tx.conn, "SELECT * FROM tenants WHERE id = $1", tenant_id))
 
 
 async def create(tx: Tx, *, name: str, email: str | None, tenant_type: TenantType) -> Tenant:
@@ -85,7 +85,7 @@ async def create(tx: Tx, *, name: str, email: str | None, tenant_type: TenantTyp
         "cleanup_scan_enabled": defaults.cleanup_scan_enabled,
     }
     with _unique_name():
-        row = await fetch_one(
+        row = await fetch_row(
             tx.conn, f"INSERT INTO tenants {bind.row(columns)} RETURNING *", *bind
         )
     await tuples.write(tx.conn, tuples.Tuple(tuples.tenant(row["id"]), "system", tuples.SYSTEM))
@@ -99,7 +99,7 @@ async def update(tx: Tx, tenant_id: UUID, changes: Mapping[str, Any]) -> Tenant:
         return await get(tx, tenant_id)
     bind = Params()
     with _unique_name():
-        row = await fetch_one(
+        row = await fetch_row(
             tx.conn,
             f"""UPDATE tenants SET {bind.assignments(changes)}, updated_at = now()
                 WHERE id = {bind(tenant_id)} RETURNING *""",

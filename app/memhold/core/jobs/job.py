@@ -39,21 +39,24 @@ class Job(Generic[P]):
         return timedelta(0) if booting and self.at_boot and not switched_off else interval
 
     async def enqueue(
-        self,
-        conn: Connection,
-        payload: P,
-        *,
-        delay: timedelta | None = None,
-        unless_queued: str | None = None,
+        self, conn: Connection, payload: P, *, unless_queued: str | None = None
     ) -> None:
-        """Commits or rolls back with `conn`'s transaction.
-
-        `unless_queued` is a key: the job is dropped if one with that key waits or is running.
-        """
-        await Queries.from_asyncpg_connection(cast(Any, conn)).enqueue(
-            self.name,
-            payload.model_dump_json().encode(),
-            execute_after=delay,
-            dedupe_key=unless_queued and f"{self.name}:{unless_queued}",
-            on_conflict="skip",
+        """`unless_queued` is a key: the job is dropped if one with that key waits or is running."""
+        await enqueue(
+            conn, self.name, payload, key=unless_queued and f"{self.name}:{unless_queued}"
         )
+
+
+async def enqueue(
+    conn: Connection,
+    name: str,
+    payload: BaseModel,
+    *,
+    delay: timedelta | None = None,
+    key: str | None = None,
+) -> None:
+    """Commits or rolls back with `conn`'s transaction."""
+    queue, data = Queries.from_asyncpg_connection(cast(Any, conn)), payload.model_dump_json()
+    await queue.enqueue(
+        name, data.encode(), execute_after=delay, dedupe_key=key, on_conflict="skip"
+    )

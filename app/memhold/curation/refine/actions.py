@@ -1,5 +1,6 @@
 """What the four operations of refinement share: their arguments, their scope and their report."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
 from uuid import UUID
@@ -8,11 +9,12 @@ from pydantic import Field
 
 from memhold.core.operation import Call
 from memhold.core.tx import Tx
-from memhold.db.sql import Params, Row
+from memhold.db.sql import Params
 from memhold.derived.assistant import Guidance
 from memhold.index.corpus import Corpus
-from memhold.schemas import Maybe, Result
-from memhold.storage.results import IfSet
+from memhold.schemas import IfSet, Maybe, Result
+from memhold.storage import queries
+from memhold.storage.document import Document
 from memhold.storage.selectors import QueryText, Selectors
 
 MAX_BUDGET = 1000
@@ -74,12 +76,12 @@ class Run:
 
         return Corpus(selected.readable, conditions)
 
-    async def newest(self, tx: Tx, condition: str) -> dict[UUID, Row]:
+    async def newest(self, tx: Tx, condition: str) -> dict[UUID, Document]:
         """The notes to compare: those in scope that meet a condition on `d`, newest first."""
         bind = Params()
-        rows = await tx.conn.fetch(
-            f"""SELECT d.id, d.path, d.category, d.version FROM documents d
-                WHERE {self.scope(tx).documents(bind)} AND {condition}
+        rows = await queries.where(
+            tx,
+            f"""{self.scope(tx).documents(bind)} AND {condition}
                 ORDER BY d.occurred_at DESC, d.path LIMIT {MAX_COMPARED + 1}""",
             *bind,
         )
@@ -88,24 +90,26 @@ class Run:
                 f"Only the newest {MAX_COMPARED:,} notes were compared by meaning. "
                 "Reach the others with selectors, such as category or date_to."
             )
-        return {row["id"]: row for row in rows[:MAX_COMPARED]}
+        return {row.id: row for row in rows[:MAX_COMPARED]}
 
-    def plan(self, action: str, notes: list[Row], reason: str, **details: object) -> Action:
+    def plan(
+        self, action: str, notes: Sequence[Document], reason: str, **details: object
+    ) -> Action:
         fields = {"action": action, "status": "planned", "reason": reason}
-        ends = {"document_ids": [n["id"] for n in notes], "paths": [n["path"] for n in notes]}
+        ends = {"document_ids": [n.id for n in notes], "paths": [n.path for n in notes]}
         self.actions.append(Action.model_validate(fields | ends | details))
         return self.actions[-1]
 
 
-async def unchanged(tx: Tx, notes: list[Row]) -> set[UUID]:
+async def unchanged(tx: Tx, notes: list[Document]) -> set[UUID]:
     """Locks the notes, and says which are still at the version that was planned for."""
     rows = await tx.conn.fetch(
         """SELECT d.id FROM documents d
            JOIN unnest($2::uuid[], $3::integer[]) seen (id, version) USING (id, version)
            WHERE d.tenant_id = $1 ORDER BY d.id FOR NO KEY UPDATE OF d""",
         tx.tenant_id,
-        [note["id"] for note in notes],
-        [note["version"] for note in notes],
+        [note.id for note in notes],
+        [note.version for note in notes],
     )
     return {row["id"] for row in rows}
 

@@ -10,12 +10,13 @@ from pydantic import BaseModel
 from memhold.core.tx import Tx
 from memhold.curation import queue
 from memhold.curation.refine.actions import Action, Run, record, unchanged
-from memhold.db.sql import Params, Row
+from memhold.db.sql import Params
 from memhold.derived import passages
 from memhold.derived.assistant import Line, PassageNumber, Reading, asking_for, assistant_for
 from memhold.errors import Unavailable
 from memhold.ranking import grouping
-from memhold.storage import links
+from memhold.storage import links, queries
+from memhold.storage.document import Document
 
 LEAST_SIMILARITY = 0.85
 PAIRS_READ_BY_THE_MODEL = 10
@@ -25,16 +26,16 @@ _COMPARABLE = "d.doc_type <> 'journal'"
 
 
 class Pair(NamedTuple):
-    newer: Row
-    older: Row
+    newer: Document
+    older: Document
     similarity: float
 
     @property
     def ids(self) -> tuple[UUID, UUID]:
-        return self.newer["id"], self.older["id"]
+        return self.newer.id, self.older.id
 
     @property
-    def notes(self) -> list[Row]:
+    def notes(self) -> list[Document]:
         return [self.newer, self.older]
 
 
@@ -53,7 +54,7 @@ async def consolidate(run: Run) -> None:
     async with run.call.transaction() as tx:
         copies = await _copies(tx, run)
         notes = await run.newest(tx, _COMPARABLE)
-        going = {pair.older["id"] for pair in copies}
+        going = {pair.older.id for pair in copies}
         vectors = await grouping.of_documents(tx, model, [key for key in notes if key not in going])
         queued, disputed = await _known_pairs(tx, list(vectors))
     clusters = await asyncio.to_thread(grouping.clusters, model, vectors, least=LEAST_SIMILARITY)
@@ -92,8 +93,15 @@ async def _copies(tx: Tx, run: Run) -> list[Pair]:
             UNION ALL SELECT * FROM ranked WHERE id IN (SELECT keeper FROM copies) ORDER BY path""",
         *bind,
     )
-    by_id = {row["id"]: row for row in rows}
-    return [Pair(by_id[row["keeper"]], row, 1) for row in rows if row["id"] != row["keeper"]]
+    found = await queries.where(
+        tx, "d.tenant_id = $1 AND d.id = ANY ($2)", tx.tenant_id, [row["id"] for row in rows]
+    )
+    by_id = {document.id: document for document in found}
+    return [
+        Pair(by_id[row["keeper"]], by_id[row["id"]], 1)
+        for row in rows
+        if row["id"] != row["keeper"]
+    ]
 
 
 async def _known_pairs(

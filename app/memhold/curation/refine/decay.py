@@ -4,14 +4,19 @@ from datetime import timedelta
 
 from memhold.authz import tuples
 from memhold.curation.refine.actions import Run, record
-from memhold.db.sql import Params
+from memhold.db.sql import Params, fetch_all
 from memhold.errors import Forbidden
 from memhold.storage import queries, writer
+from memhold.storage.document import Document
 from memhold.storage.priority import priority
 from memhold.usage import counts, hot
 
 LOW_PRIORITY = 0.2
 UNUSED = timedelta(days=90)
+
+
+class _Prioritised(Document):
+    priority: float
 
 
 async def decay(run: Run) -> None:
@@ -23,14 +28,16 @@ async def decay(run: Run) -> None:
                 await hot.mark(tx, note, hot=False)
                 await record(tx, action)
         bind = Params()
-        for note in await tx.conn.fetch(
-            f"""SELECT d.id, d.path, round({priority(tx, bind)}::numeric, 3) AS priority
-                FROM documents d WHERE {run.scope(tx).documents(bind)}
+        for note in await fetch_all(
+            tx.conn,
+            _Prioritised,
+            f"""SELECT {queries.COLUMNS}, round({priority(tx, bind)}::numeric, 3) AS priority
+                FROM {queries.DOCUMENTS} WHERE {run.scope(tx).documents(bind)}
                 ORDER BY priority, d.path LIMIT {bind(run.room)}""",
             *bind,
         ):
             reason = "its priority for you now"
-            run.plan("report", [note], reason, status="reported", priority=note["priority"])
+            run.plan("report", [note], reason, status="reported", priority=note.priority)
 
 
 async def cleanup(run: Run) -> None:
@@ -40,8 +47,10 @@ async def cleanup(run: Run) -> None:
         bind = Params()
         worth = priority(tx, bind)
         # A note younger than the period has not had its chance to be used.
-        for note in await tx.conn.fetch(
-            f"""SELECT {queries.INFO}, round({worth}::numeric, 3) AS priority
+        for note in await fetch_all(
+            tx.conn,
+            _Prioritised,
+            f"""SELECT {queries.COLUMNS}, round({worth}::numeric, 3) AS priority
                 FROM {queries.DOCUMENTS} WHERE {run.scope(tx).documents(bind)}
                   AND d.occurred_at < now() - {bind(UNUSED, "interval")}
                   AND NOT {counts.used_within(bind, UNUSED)} AND {worth} < {LOW_PRIORITY}
@@ -50,7 +59,7 @@ async def cleanup(run: Run) -> None:
             *bind,
         ):
             reason = f"priority under {LOW_PRIORITY}, and nobody used it in {UNUSED.days} days"
-            action = run.plan("archive", [note], reason, priority=note["priority"])
+            action = run.plan("archive", [note], reason, priority=note.priority)
             if not run.args.dry_run:
                 await writer.retire(tx, note, "archived")
                 await record(tx, action)

@@ -10,8 +10,7 @@ from memhold.curation.refine.decay import cleanup, decay
 from memhold.curation.refine.reflection import reflect
 from memhold.ranking import ranking
 from memhold.ranking.query import prepare_query
-from memhold.schemas import MAX_LIMIT, Result
-from memhold.storage.results import IfSet
+from memhold.schemas import MAX_LIMIT, IfSet, Result
 
 _OPERATIONS = {
     "consolidation": consolidate,

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from uuid import UUID
 
 from memhold.curation.refine.actions import Action, Run, record
-from memhold.db.sql import Row
 from memhold.derived import passages, writing
 from memhold.derived.assistant import Prose, assistant_for, prose_or_warning
 from memhold.derived.passages import Passage
@@ -15,6 +14,7 @@ from memhold.errors import Conflict, NotFound
 from memhold.index.models import Model
 from memhold.ranking import grouping
 from memhold.storage import drafts
+from memhold.storage.document import Document
 
 KIND = "reflection"
 LEAST_SIMILARITY = 0.7
@@ -51,12 +51,12 @@ async def reflect(run: Run) -> None:
 
 
 def _groups(
-    model: Model, notes: Mapping[UUID, Row], vectors: Mapping[UUID, Vectors]
+    model: Model, notes: Mapping[UUID, Document], vectors: Mapping[UUID, Vectors]
 ) -> list[list[UUID]]:
     """The largest first. None spans categories, since a key may be limited to one."""
     by_category: defaultdict[str, dict[UUID, Vectors]] = defaultdict(dict)
     for key, vector in vectors.items():
-        by_category[notes[key]["category"]][key] = vector
+        by_category[notes[key].category][key] = vector
     groups = [
         [cluster.leader, *cluster.others][:MOST_NOTES]
         for members in by_category.values()
@@ -76,7 +76,7 @@ async def _write(
             if await writing.sources_in_use(tx, KIND, action.document_ids):
                 return action.skip("another call reflected on these notes meanwhile")
             made = await writing.write(tx, KIND, draft, cited, by=by, memory_type="pattern")
-            action.created_id, action.derived_by = made["id"], by
+            action.created_id, action.derived_by = made.id, by
             await record(tx, action)
     except (Conflict, NotFound):
         action.skip("one of the notes changed meanwhile")

@@ -6,7 +6,7 @@ from uuid import UUID
 
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import ARRAY, JSONB
-from sqlalchemy.orm import DeclarativeBase, mapped_column, registry
+from sqlalchemy.orm import DeclarativeBase, mapped_column
 
 # PostgreSQL's own default names, which the migrations rely on.
 _NAMES = {
@@ -21,22 +21,24 @@ BigInt = Annotated[int, mapped_column(sa.BigInteger)]
 SmallInt = Annotated[int, mapped_column(sa.SmallInteger)]
 Json = dict[str, Any]
 
+TYPES: dict[Any, Any] = {
+    str: sa.Text,
+    Literal: sa.Text,
+    bool: sa.Boolean,
+    int: sa.Integer,
+    float: sa.Double,
+    datetime: sa.DateTime(timezone=True),
+    Json: JSONB,
+    list[str]: ARRAY(sa.Text),
+    list[int]: ARRAY(sa.Integer),
+    list[UUID]: ARRAY(sa.Uuid),
+    list[datetime]: ARRAY(sa.DateTime(timezone=True)),
+}
+
 
 class Base(DeclarativeBase):
-    registry = registry(
-        metadata=sa.MetaData(naming_convention=_NAMES),
-        type_annotation_map={
-            str: sa.Text,
-            Literal: sa.Text,
-            float: sa.Double,
-            datetime: sa.DateTime(timezone=True),
-            Json: JSONB,
-            list[str]: ARRAY(sa.Text),
-            list[int]: ARRAY(sa.Integer),
-            list[UUID]: ARRAY(sa.Uuid),
-            list[datetime]: ARRAY(sa.DateTime(timezone=True)),
-        },
-    )
+    metadata = sa.MetaData(naming_convention=_NAMES)
+    type_annotation_map = TYPES
 
 
 def references(column: str) -> sa.ForeignKey:

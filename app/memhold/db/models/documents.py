@@ -1,13 +1,15 @@
 """Notes, with their sections, versions and links."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 from uuid import UUID
 
-from sqlalchemy import Computed, Index, UniqueConstraint, text
+from sqlalchemy import Column, Computed, Index, UniqueConstraint, false, func, text
 from sqlalchemy.orm import Mapped, mapped_column
 
+from memhold.attributes import ATTRIBUTES, STORED_TYPES, UNSET
 from memhold.db.models.base import (
+    TYPES,
     Base,
     CText,
     Flag,
@@ -15,7 +17,6 @@ from memhold.db.models.base import (
     Json,
     Now,
     RandomKey,
-    Strings,
     TenantKey,
     UuidKey,
     belongs_to,
@@ -26,7 +27,7 @@ _LIVE = "state = 'live'"
 
 
 class DocumentRow(Base):
-    """A note at its current version."""
+    """A note at its current version. The table also has a column for each attribute."""
 
     __tablename__ = "documents"
     __table_args__ = (
@@ -68,20 +69,16 @@ class DocumentRow(Base):
     created_at: Mapped[Now]
     updated_at: Mapped[Now]
 
-    occurred_at: Mapped[Now]
-    memory_type: Mapped[str | None]
-    tags: Mapped[Strings]
-    keywords: Mapped[Strings]
-    importance: Mapped[float | None]
-    owner: Mapped[str | None]
-    project: Mapped[str | None]
-    role: Mapped[str | None]
-    session_id: Mapped[str | None]
-    expires_at: Mapped[datetime | None]
-    pinned: Mapped[Flag]
-    sensitivity: Mapped[Strings]
-    consent: Mapped[Flag]
-    metadata_: Mapped[Json] = mapped_column("metadata", server_default="{}")
+
+def _attribute_column(name: str) -> Column[Any]:
+    """Its default is the attribute's unset value, or else the time of the write."""
+    unset = UNSET.get(name, func.now())
+    default = "{}" if unset in ([], {}) else false() if unset is False else unset
+    return Column(name, TYPES[STORED_TYPES[name]], nullable=unset is None, server_default=default)
+
+
+for _name in ATTRIBUTES:
+    Base.metadata.tables["documents"].append_column(_attribute_column(_name))
 
 
 class Section(Base):
@@ -108,6 +105,11 @@ class Section(Base):
     verified_at: Mapped[datetime | None]
     created_at: Mapped[Now]
     updated_at: Mapped[Now]
+
+    @property
+    def checked_at(self) -> datetime:
+        """When its text was last written or verified. Its age runs from here."""
+        return self.verified_at or self.created_at
 
 
 class DocumentVersion(Base):

@@ -9,7 +9,7 @@ from pydantic_core import to_json
 from memhold.curation.merging import Merged
 from memhold.curation.refine.refining import Refined
 from memhold.derived.summaries import Summary
-from memhold.documents.history import DocumentVersion
+from memhold.documents.history import VersionView
 from memhold.documents.reading import AnnotatedDocument, length
 from memhold.ranking.hits import Hit
 from memhold.search.chatgpt import Fetched
@@ -31,7 +31,7 @@ def shorten(args: Any, result: Any, budget: int) -> tuple[Any, str]:
 
 
 def _list(args: Any, items: list[Any], budget: int) -> tuple[list[Any], str]:
-    if isinstance(items[0], DocumentVersion) and args.version is not None:
+    if isinstance(items[0], VersionView) and args.version is not None:
         return _version(args, items[0], budget)
     kept = _fitting(items, budget)
     if hasattr(args, "offset"):
@@ -41,7 +41,7 @@ def _list(args: Any, items: list[Any], budget: int) -> tuple[list[Any], str]:
     return kept, f"Cut to the first {len(kept)} of {len(items)} entries. {rest}"
 
 
-def _version(args: Any, whole: DocumentVersion, budget: int) -> tuple[list[DocumentVersion], str]:
+def _version(args: Any, whole: VersionView, budget: int) -> tuple[list[VersionView], str]:
     kept = _start(whole.content or "", lambda text: [_truncated(whole, text)], budget)
     note = f"The content was cut. Call again with offset={args.offset + len(kept)} for the rest."
     return [_truncated(whole, kept)], note

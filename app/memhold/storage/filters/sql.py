@@ -11,28 +11,24 @@ from uuid import UUID
 
 from pydantic import TypeAdapter, ValidationError
 
-from memhold.attributes import IMPORTANCE_LEVELS
+from memhold.attributes import ATTRIBUTES, IMPORTANCE_LEVELS, STORED_TYPES
 from memhold.core.tx import Tx
 from memhold.db.sql import Params
 from memhold.schemas import Time
 from memhold.storage import previews, priority
 from memhold.storage.filters.parser import Comparison, Filter, Joined, Value
 
-_COLUMNS = (
-    "title", "memory_type", "tags", "owner", "project", "role", "session_id", "pinned",
-    "sensitivity", "consent",
-)  # fmt: skip
+# Any other name is a key of `metadata`.
+_COLUMNS = {"title", *ATTRIBUTES} - {"metadata"}
 _COMPUTED: dict[str, Callable[[Tx, Params], str]] = {
     "importance": priority.importance,
     "priority": priority.priority,
     "keywords": previews.keywords,
 }
-_TIME: TypeAdapter[datetime] = TypeAdapter(Time)
-# Columns that JSON has no type for. They are compared with text that spells one.
+# JSON has no type for ids and times, so the filter gives them as text, which is parsed.
 _SPELLED: dict[str | None, TypeAdapter[Any]] = {
     None: TypeAdapter(UUID),
-    "occurred_at": _TIME,
-    "expires_at": _TIME,
+    **{name: TypeAdapter(Time) for name, kind in STORED_TYPES.items() if kind is datetime},
 }
 
 
@@ -55,10 +51,10 @@ def condition(tx: Tx, bind: Params, tree: Filter) -> str:
 
 def _as_json(tx: Tx, bind: Params, name: str) -> str:
     column = "memory_type" if name == "memoryType" else name
-    if column in _COLUMNS:
-        return f"to_jsonb(d.{column})"
     if name in _COMPUTED:
         return f"to_jsonb({_COMPUTED[name](tx, bind)})"
+    if column in _COLUMNS:
+        return f"to_jsonb(d.{column})"
     return f"nullif(d.metadata -> {bind(name, 'text')}, 'null')"
 
 

@@ -13,7 +13,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter, 
 
 from memhold import attributes
 from memhold.errors import InvalidInput
-from memhold.storage.links import LinkType
+from memhold.storage.edges import LinkType
 from memhold.transfer.formats.base import Format, each
 from memhold.transfer.reading.fields import Fields
 from memhold.transfer.reading.paths import is_path

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from uuid import UUID
 
 from memhold.core.tx import Tx
-from memhold.storage import links
+from memhold.storage import links, writer
 from memhold.transfer.importing.notes import Outcome
 from memhold.transfer.records import MAX_LINK_LABEL, End, Link, Note
 
@@ -47,7 +47,7 @@ async def store(tx: Tx, import_id: UUID, link: Link, *, dry_run: bool) -> Outcom
         return Outcome("skipped", reason="a note cannot be linked to itself")
     if link.edge_type == "derivation":
         if not dry_run:
-            await _derive(tx, source, target)
+            await writer.add_sources(tx, source, [target])
         return Outcome("created")
     if await tx.conn.fetchval(
         """SELECT true FROM edges
@@ -87,14 +87,6 @@ async def _find(tx: Tx, import_id: UUID, end: End) -> UUID | None:
             *(tx.tenant_id, end.path, end.created_at),
         )
     return found
-
-
-async def _derive(tx: Tx, document_id: UUID, source_id: UUID) -> None:
-    await tx.conn.execute(
-        """INSERT INTO derivations SELECT tenant_id, id, $3 FROM documents
-           WHERE (tenant_id, id) = ($1, $2) AND derived_by IS NOT NULL ON CONFLICT DO NOTHING""",
-        *(tx.tenant_id, document_id, source_id),
-    )
 
 
 def _digests(names: Iterable[str]) -> list[bytes]:

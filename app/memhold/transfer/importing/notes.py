@@ -6,10 +6,10 @@ from typing import Any, Literal
 from uuid import UUID, uuid4
 
 from memhold.core.tx import Tx
-from memhold.db.sql import Row
 from memhold.derived import annotations
 from memhold.errors import Unavailable
 from memhold.storage import drafts, queries, writer
+from memhold.storage.document import Document
 from memhold.storage.paths import Path
 from memhold.transfer.columns import columns_of
 from memhold.transfer.importing.queue import ImportOptions
@@ -40,22 +40,22 @@ async def store(tx: Tx, note: Note, options: ImportOptions) -> Outcome:
     if current is None:
         return Outcome("created", await _create(tx, note, columns, dry_run=options.dry_run))
     if await _is_same(tx, current, note, columns):
-        return Outcome("skipped", current["id"])
+        return Outcome("skipped", current.id)
     if options.on_conflict == "skip":
         reason = f"a different note is at {note.path}; set on_conflict to overwrite to replace it"
-        return Outcome("skipped", current["id"], reason)
-    if bool(columns.get("derived_by", current["derived_by"])) != bool(current["derived_by"]):
+        return Outcome("skipped", current.id, reason)
+    if bool(columns.get("derived_by", current.derived_by)) != bool(current.derived_by):
         # A derived note is erased with its source, and so would be the other's history.
         reason = f"a derived note and an original cannot replace each other; delete {note.path}"
         return Outcome("failed", reason=reason)
     draft = await drafts.prepare(note.content)
     if options.dry_run:
-        await writer.require_allowed(tx, current, expires_at)
+        await writer.require_may_expire(tx, current, expires_at)
     else:
         columns.pop("created_at", None)
         saved = await writer.revise(tx, current, draft, columns, change="overwrite")
         await _add_extras(tx, saved.document, note)
-    return Outcome("overwritten", current["id"])
+    return Outcome("overwritten", current.id)
 
 
 async def _create(tx: Tx, note: Note, columns: dict[str, Any], *, dry_run: bool) -> UUID:
@@ -68,11 +68,11 @@ async def _create(tx: Tx, note: Note, columns: dict[str, Any], *, dry_run: bool)
     if saved is None:
         raise Unavailable("another write took the same path just now. Retry.")
     await _add_extras(tx, saved.document, note)
-    document_id: UUID = saved.document["id"]
+    document_id: UUID = saved.document.id
     return document_id
 
 
-async def _add_extras(tx: Tx, document: Row, note: Note) -> None:
+async def _add_extras(tx: Tx, document: Document, note: Note) -> None:
     if note.usage:
         await _credit(tx, document, note.usage)
     if said := note.annotation:
@@ -81,7 +81,7 @@ async def _add_extras(tx: Tx, document: Row, note: Note) -> None:
         )
 
 
-async def _credit(tx: Tx, document: Row, used: Usage) -> None:
+async def _credit(tx: Tx, document: Document, used: Usage) -> None:
     """Use counts for a person. The operator is none, so there it goes to the tenant's owner."""
     owner = tx.subject.operator and await tx.conn.fetchval(
         """SELECT min(subject_id) FROM tuples
@@ -95,7 +95,7 @@ async def _credit(tx: Tx, document: Row, used: Usage) -> None:
         await hot.mark(theirs, document, hot=True)
 
 
-async def _counterpart(tx: Tx, note: Note) -> Row | None:
+async def _counterpart(tx: Tx, note: Note) -> Document | None:
     """The document that an earlier import of this note would have become, locked."""
     live = await writer.at_path(tx, Path.parse(note.path))
     if live and not note.archived:
@@ -112,8 +112,10 @@ async def _counterpart(tx: Tx, note: Note) -> Row | None:
     return document_id and await queries.lock(tx, document_id, states=queries.ANY_STATE)
 
 
-async def _is_same(tx: Tx, current: Row, note: Note, columns: dict[str, Any]) -> bool:
+async def _is_same(tx: Tx, current: Document, note: Note, columns: dict[str, Any]) -> bool:
     return (
-        all(current[name] == value for name, value in columns.items() if name not in _TIMES)
+        all(
+            getattr(current, name) == value for name, value in columns.items() if name not in _TIMES
+        )
         and await queries.content_of(tx, current) == note.content
     )

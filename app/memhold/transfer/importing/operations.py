@@ -13,7 +13,7 @@ from memhold.authz.readable import Readable
 from memhold.core.operation import Call, Effect, operation, staged_operation
 from memhold.core.rules import OnTenant
 from memhold.core.tx import Target, Tx
-from memhold.db.sql import fetch_one
+from memhold.db.sql import fetch_row
 from memhold.errors import Forbidden, InvalidInput, NotFound
 from memhold.schemas import Limit, Offset, Result, TenantArguments
 from memhold.transfer.importing import queue
@@ -137,7 +137,7 @@ async def _create(
             f"{still_open} uploads are waiting in this tenant. Let them start first."
         )
     assert tx.subject.operator or tx.subject.credential_id, "a job needs a credential to run with"
-    row = await fetch_one(
+    row = await fetch_row(
         tx.conn,
         f"""INSERT INTO imports (tenant_id, credential_id, relation, name, options, upload)
             VALUES ($1, $2, $3, $4, $5, $6) RETURNING {_JOB}""",
@@ -193,7 +193,7 @@ async def list_imports(tx: Tx, args: ListImports) -> list[ImportJob]:
 
 async def _with_problems(tx: Tx, import_id: UUID, *, limit: int, offset: int) -> ImportJob:
     own = "FROM import_problems WHERE (tenant_id, import_id) = ($1, $2)"
-    row = await fetch_one(
+    row = await fetch_row(
         tx.conn,
         f"""SELECT {_JOB}, (SELECT count(*) {own}) AS problem_count,
                    CASE WHEN status = 'running' AND $3 THEN (SELECT count(*) {PENDING_EMBEDDINGS})

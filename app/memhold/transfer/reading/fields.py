@@ -20,7 +20,7 @@ from memhold.attributes import (
     Role,
 )
 from memhold.errors import InvalidInput
-from memhold.storage.links import LinkType
+from memhold.storage.edges import LinkType
 from memhold.transfer.reading import paths
 from memhold.transfer.records import Item, Link, Note, warning
 

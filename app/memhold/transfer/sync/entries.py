@@ -8,7 +8,7 @@ cursor can be past it.
 from uuid import UUID
 
 from memhold.core.tx import Tx
-from memhold.db.sql import Row, fetch_one
+from memhold.db.sql import Row, fetch_row
 from memhold.transfer.sync.changes import Kind
 
 
@@ -65,7 +65,7 @@ async def lock(tx: Tx) -> Row:
     """The tenant's feed, with `epoch` and `head`. Whoever touches its entries holds this."""
     await tx.conn.execute("INSERT INTO feeds VALUES ($1) ON CONFLICT DO NOTHING", tx.tenant_id)
     query = "SELECT * FROM feeds WHERE tenant_id = $1 FOR NO KEY UPDATE"
-    return await fetch_one(tx.conn, query, tx.tenant_id)
+    return await fetch_row(tx.conn, query, tx.tenant_id)
 
 
 async def renumber(tx: Tx, head: int) -> None:

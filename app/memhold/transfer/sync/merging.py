@@ -5,7 +5,7 @@ from collections import Counter
 from uuid import UUID
 
 from memhold.core.tx import Tx
-from memhold.storage import drafts, links, writer
+from memhold.storage import drafts, edges, links, writer
 from memhold.storage.paths import Path
 from memhold.transfer.columns import columns_of
 from memhold.transfer.formats.native import DocumentLine, note_of
@@ -72,7 +72,7 @@ async def _take(tx: Tx, held: Held, theirs: Change, counts: Counter[str]) -> UUI
         ):
             heir = await _keep_copy(tx, ours, beside=winner)
             counts["conflicts"] += 1
-        await links.copy(tx, old_id=occupant_id, new_id=heir or winner)
+        await edges.copy(tx, old_id=occupant_id, new_id=heir or winner)
     return winner
 
 
@@ -83,6 +83,6 @@ async def _keep_copy(tx: Tx, line: DocumentLine, *, beside: UUID) -> UUID:
     saved = await writer.save(
         tx, path, await drafts.prepare(note.content), columns, expected_version=0
     )
-    copy_id: UUID = saved.document["id"]
+    copy_id: UUID = saved.document.id
     await links.link(tx, copy_id, beside, "contradicts", label=CONFLICT_LABEL)
     return copy_id

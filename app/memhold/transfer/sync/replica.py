@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from uuid import UUID
 
 from memhold.core.tx import Tx
-from memhold.db.sql import Row
-from memhold.storage import drafts, links, queries, writer
+from memhold.storage import drafts, edges, queries, writer
+from memhold.storage.document import Document
 from memhold.storage.paths import Path
 from memhold.transfer.columns import DOCUMENT_LINE, columns_of, line_of
 from memhold.transfer.formats.native import DocumentLine, LinkLine, Reference, note_of
@@ -44,7 +44,7 @@ async def write(tx: Tx, held: Held, change: Change) -> UUID | None:
     if held.row_id and held.change.kind == "document":
         await _remove_document(tx, held.row_id, purge=change.state == "purged")
     elif held.row_id:
-        await links.remove(tx, held.row_id)
+        await edges.remove(tx, held.row_id)
     return None
 
 
@@ -95,26 +95,26 @@ async def _put_document(tx: Tx, held: Held, line: DocumentLine, state: str) -> U
     note, path = note_of(line, line.path), Path.parse(line.path)
     columns, draft = columns_of(note) | {"state": state}, await drafts.prepare(note.content)
     occupant = await writer.at_path(tx, path)
-    if state == "live" and occupant and occupant["id"] != held.row_id:
-        raise PathTaken(occupant["id"])
+    if state == "live" and occupant and occupant.id != held.row_id:
+        raise PathTaken(occupant.id)
     if current := await _locked(tx, held.row_id):
         del columns["created_at"]
-        if (current["state"], state) == ("live", "archived"):
+        if (current.state, state) == ("live", "archived"):
             current = await writer.retire(tx, current, "archived")
-        restores = state == "live" and current["state"] != "live"
+        restores = state == "live" and current.state != "live"
         await writer.revise(
             tx, current, draft, columns, change="restore" if restores else "overwrite"
         )
-        document_id: UUID = current["id"]
+        document_id: UUID = current.id
     elif saved := await writer.create(tx, path, draft, columns):
-        document_id = saved.document["id"]
+        document_id = saved.document.id
         await entries.register(tx, "document", document_id)
     else:
         return await _put_document(tx, held, line, state)  # a writer took the path just now
     return document_id
 
 
-async def _locked(tx: Tx, document_id: UUID | None) -> Row | None:
+async def _locked(tx: Tx, document_id: UUID | None) -> Document | None:
     """None if it was never here, or had expired and was erased to free its path."""
     query = "SELECT true FROM documents WHERE (tenant_id, id) = ($1, $2)"
     if document_id and await tx.conn.fetchval(query, tx.tenant_id, document_id):
@@ -126,7 +126,7 @@ async def _remove_document(tx: Tx, document_id: UUID, *, purge: bool) -> None:
     document = await queries.lock(tx, document_id, states=queries.ANY_STATE)
     if purge:
         await writer.purge(tx, document)
-    elif document["state"] != "deleted":
+    elif document.state != "deleted":
         await writer.retire(tx, document, "deleted")
     else:
         return
@@ -139,7 +139,7 @@ async def _put_link(tx: Tx, link: LinkLine) -> UUID:
     source_id, target_id = await _end(tx, link.source), await _end(tx, link.target)
     if source_id == target_id:
         raise EndMissing
-    edge_id = await links.put(
+    edge_id = await edges.put(
         tx,
         source_id,
         target_id,

@@ -19,7 +19,7 @@ from memhold.search.related import get_related
 from memhold.server.console import charts, markup
 from memhold.server.console.dispatch import Views, Visiting
 from memhold.server.console.request import ConsoleRequest
-from memhold.storage.links import LinkType
+from memhold.storage.edges import LinkType
 from memhold.storage.results import SectionView
 from memhold.usage.hot import get_hot_cache
 

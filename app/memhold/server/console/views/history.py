@@ -5,7 +5,7 @@ from uuid import UUID
 
 from starlette.responses import Response
 
-from memhold.documents.history import DocumentVersion, get_document_history
+from memhold.documents.history import VersionView, get_document_history
 from memhold.documents.reading import inspect_document
 from memhold.documents.restoring import restore_document
 from memhold.errors import NotFound
@@ -36,7 +36,7 @@ async def restore(visit: Visiting) -> Response:
     return visit.done(f"Restored, as version {restored.version}.", visit.note_url(restored.id))
 
 
-async def _version(visit: ConsoleRequest, document_id: UUID, number: int) -> DocumentVersion | None:
+async def _version(visit: ConsoleRequest, document_id: UUID, number: int) -> VersionView | None:
     """None for one that was not kept."""
     try:
         (version,) = await visit.run(get_document_history, document_id=document_id, version=number)
