@@ -126,7 +126,7 @@ async def test_arrays_bytes_intervals_and_none(conn, tenant):
 
 async def test_jsonb_and_computed_columns(conn, tenant):
     metadata = {"team": "ops", "levels": [1, None]}
-    column = DocumentRow.__table__.c.metadata
+    column = DocumentRow.__table__.c.metadata_
     text = dict.fromkeys(["category", "slug", "title", "doc_type", "content"], "x")
     statement = insert(DocumentRow).values(
         tenant_id=tenant.id, frequent_words=[], section_count=0, tags=["t"], **text

@@ -4,8 +4,9 @@ import json
 from contextlib import AsyncExitStack, asynccontextmanager
 
 import pytest
-from memhold.refinement.catalog import FEATURE
 
+from memhold.catalog import JOBS
+from memhold.storage.backlog import Task
 from tests.llm.stand_in import completion
 from tests.support.instance import running
 
@@ -35,7 +36,8 @@ async def settled(instance, caller):
     """Does the work that follows the tenant's writes, without the delay before it."""
     await instance.sql("DELETE FROM backlog WHERE tenant_id <> $1", caller.tenant_id)
     await instance.embedded()
-    for job in FEATURE.jobs:
+    for task in Task:
+        (job,) = [job for job in JOBS if job.name == task]
         await instance.sql("UPDATE backlog SET queued_at = queued_at - interval '1 minute'")
         await job.handler(instance.services, job.payload())
     assert not await instance.sql("SELECT FROM backlog")

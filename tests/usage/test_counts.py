@@ -4,6 +4,7 @@ from uuid import UUID
 
 from memhold.core.jobs.job import NoPayload
 from memhold.core.tx import Target, begin, system_transaction
+from memhold.storage import queries
 from memhold.storage.conversations import current_session
 from memhold.usage import counts
 from memhold.usage.pruning import TIDY_ATTENTION
@@ -72,9 +73,9 @@ async def test_uses_go_with_their_note_even_if_counted_late(instance, team):
 async def test_crediting_the_same_uses_again_adds_nothing(instance, team):
     note = await team.store("Imported.")
     subject = await subject_of(instance, team)
-    document = {"tenant_id": subject.home, "id": note["id"]}
     for _ in range(2):
         async with begin(instance.services, subject, tenant_id=None, writes=True) as tx:
+            document = await queries.by_id(tx, note["id"])
             await counts.credit(tx, document, uses=7, last_used_at=datetime(2025, 1, 1, tzinfo=UTC))
     assert await uses_of(instance, note) == 7
 

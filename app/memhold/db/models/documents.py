@@ -26,11 +26,21 @@ from memhold.db.models.base import (
 _LIVE = "state = 'live'"
 
 
+def _attribute_column(name: str) -> Column[Any]:
+    """Its default is the attribute's unset value, or else the time of the write."""
+    unset = UNSET.get(name, func.now())
+    default = "{}" if unset in ([], {}) else false() if unset is False else unset
+    key = "metadata_" if name == "metadata" else name  # SQLAlchemy keeps that name for itself
+    kind = TYPES[STORED_TYPES[name]]
+    return Column(name, kind, key=key, nullable=unset is None, server_default=default)
+
+
 class DocumentRow(Base):
-    """A note at its current version. The table also has a column for each attribute."""
+    """A note at its current version."""
 
     __tablename__ = "documents"
     __table_args__ = (
+        *map(_attribute_column, ATTRIBUTES),
         partial_index("documents_by_path", "tenant_id", "path", where=_LIVE, unique=True),
         partial_index(
             "documents_by_category", "tenant_id", "category", where=_LIVE, postgresql_include=["id"]
@@ -68,17 +78,6 @@ class DocumentRow(Base):
     derived_by: Mapped[str | None]
     created_at: Mapped[Now]
     updated_at: Mapped[Now]
-
-
-def _attribute_column(name: str) -> Column[Any]:
-    """Its default is the attribute's unset value, or else the time of the write."""
-    unset = UNSET.get(name, func.now())
-    default = "{}" if unset in ([], {}) else false() if unset is False else unset
-    return Column(name, TYPES[STORED_TYPES[name]], nullable=unset is None, server_default=default)
-
-
-for _name in ATTRIBUTES:
-    Base.metadata.tables["documents"].append_column(_attribute_column(_name))
 
 
 class Section(Base):
