@@ -1,3 +1,6 @@
+import re
+from itertools import chain
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -7,6 +10,7 @@ from memhold.text.sections import replace_section, replace_title, split
 
 quick = settings(derandomize=True, max_examples=300, deadline=None)
 PIECES = ["# ", "## ", "### ", "\n", "\r\n", "\r", "\n\n", "---", "```", "> ", "- ", "a", "title: "]
+RARER = ["\ufeff", " ", "\t", "\xa0", "\f", "\n===\n", "\n---\n", " #", "<div>", "<!--", "    "]
 anything = st.lists(st.sampled_from([*PIECES, "\ufeff", " "]) | st.text(max_size=3)).map("".join)
 phrases = st.from_regex(r"[a-zé数][a-z #*]{0,8}[a-z#]", fullmatch=True)
 bodies = phrases | st.sampled_from(["- a\n- b", "```\n## code\n```", "a\n\n### deep\nb"])
@@ -18,7 +22,9 @@ def documents(draw):
         draw(st.sampled_from(["", "---\ntags: [a]\n---"])),
         draw(st.sampled_from(["", "# Title"])),
         draw(st.just("") | bodies),
+        *draw(st.lists(st.builds("## {}".format, phrases), max_size=2)),
         *draw(st.lists(st.builds("## {}\n{}".format, phrases, bodies), min_size=1, max_size=3)),
+        *draw(st.lists(st.builds("## {}".format, phrases), max_size=2)),
     ]
     text = draw(st.sampled_from(["", "\ufeff"])) + "\n\n".join(filter(None, parts)) + "\n"
     return text.replace("\n", draw(st.sampled_from(["\n", "\r\n", "\r"])))
@@ -31,7 +37,28 @@ def parts(markdown):
 def test_second_level_headings_open_sections():
     markdown = "# Deploys\n\nIntro\n\n## Steps ##\n\none\n### Detail\ntwo\n\n## Empty\n\n## Z\nend"
     assert split(markdown).title == "Deploys"
-    assert parts(markdown) == [(None, "Intro"), ("Steps", "one\n### Detail\ntwo"), ("Z", "end")]
+    steps = ("Steps", "one\n### Detail\ntwo")
+    assert parts(markdown) == [(None, "Intro"), steps, ("Empty", ""), ("Z", "end")]
+
+
+def test_a_heading_on_the_last_line_is_a_section():
+    assert parts("text\n##\n## Never on the primary") == [
+        (None, "text"),
+        ("Never on the primary", ""),
+    ]
+
+
+def test_a_bare_heading_that_is_too_long_for_one_is_text():
+    line = "## " + "long " * 200 + "line"
+    assert parts(f"text\n{line}\n## B\nb") == [(None, "text"), (None, line), ("B", "b")]
+
+
+@settings(quick, max_examples=1000)
+@given(st.lists(st.sampled_from([*PIECES, *RARER, *["WORD"] * 8, *["\n## WORD"] * 3]), max_size=30))
+def test_no_word_is_dropped(pieces):
+    markdown = "".join(piece.replace("WORD", f"w{n}w") for n, piece in enumerate(pieces))
+    kept = " ".join(filter(None, [split(markdown).title, *chain(*parts(markdown))]))
+    assert set(re.findall(r"w\d+w", markdown)) == set(re.findall(r"w\d+w", kept))
 
 
 @pytest.mark.parametrize("body", ["```\n## a\n```", "> ## a", "- x\n  ## a", "<!--\n## a\n-->"])

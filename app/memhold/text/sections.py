@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from itertools import pairwise
 
+from memhold.attributes import MAX_TITLE
 from memhold.errors import InvalidInput
 from memhold.text import front_matter
 from memhold.text.headings import Heading, headings
@@ -32,7 +33,7 @@ class Outline:
 
 
 def split(markdown: str) -> Outline:
-    """The title, and at least one section."""
+    """The title, and at least one section. A text of headings alone is one section."""
     title, openers = _structure(markdown)
     start, end = front_matter.span(markdown)
     return Outline(
@@ -52,6 +53,8 @@ def replace_section(markdown: str, ordinal: int, *, heading: str | None, content
 
     if old.head_start < old.start:
         opener = next(opener for opener in openers if opener.start == old.head_start)
+        if content and not old.content and (head or heading == old.heading):
+            content = gap + content
         if heading == old.heading:
             return _splice(markdown, old.start, old.end, content)
         if head:
@@ -93,8 +96,7 @@ def _structure(markdown: str) -> tuple[Heading | None, list[Heading]]:
             openers.append(heading)
         elif heading.level == 1 and heading.text and not title:
             title = heading
-    # A line above dashes with nothing below is a last line above a rule. As the heading of an
-    # empty section it would be dropped, and never found.
+    # A line above dashes with nothing below them is a last line above a rule, not a heading.
     return title, [
         opener
         for opener, end in zip(openers, _bounds(markdown, openers)[1:], strict=True)
@@ -111,7 +113,15 @@ def _sections(markdown: str, title: Heading | None, openers: list[Heading]) -> l
     sections = [_preamble(markdown, title, bounds[0])]
     for opener, (_, end) in zip(openers, pairwise(bounds), strict=True):
         sections.append(_section(markdown, opener.end, end, opener))
-    return [section for section in sections if section.content]
+    if not any(section.content for section in sections):
+        return []
+    return [
+        _section(markdown, section.head_start, section.end)
+        if not section.content and len(section.heading or "") > MAX_TITLE
+        else section
+        for section in sections
+        if section.content or section.heading
+    ]
 
 
 def _preamble(markdown: str, title: Heading | None, end: int) -> SectionSpan:
@@ -127,7 +137,7 @@ def _preamble(markdown: str, title: Heading | None, end: int) -> SectionSpan:
 
 def _section(markdown: str, start: int, end: int, opener: Heading | None = None) -> SectionSpan:
     text = markdown[start:end].lstrip()
-    start = end - len(text)
+    start = end - len(text) if text else start
     content = text.rstrip()
     heading, head_start = (opener.text or None, opener.start) if opener else (None, start)
     return SectionSpan(heading, content, start, start + len(content), head_start)
