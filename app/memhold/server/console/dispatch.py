@@ -48,12 +48,12 @@ class GuardedRoute(APIRoute):
 
 
 async def _current(request: Request) -> ConsoleRequest:
-    """Only the guard makes a visit, so a view on any other router fails."""
-    visit: ConsoleRequest = request.state.visit
-    return visit
+    """Only `GuardedRoute` sets this, so a view on any other router fails."""
+    console: ConsoleRequest = request.state.console
+    return console
 
 
-Visiting = Annotated[ConsoleRequest, Depends(_current)]
+Console = Annotated[ConsoleRequest, Depends(_current)]
 
 
 async def _admit(request: Request, view: Handler) -> Response:
@@ -67,21 +67,21 @@ async def _admit(request: Request, view: Handler) -> Response:
         form = await request.form(max_files=1, max_fields=MAX_FIELDS, max_part_size=MAX_FIELD_BYTES)
         await cookies.check_csrf(request)
     me = await whoami.run(services_of(request), subject, {})
-    request.state.visit = ConsoleRequest(request=request, subject=subject, me=me, form=form)
+    request.state.console = ConsoleRequest(request=request, subject=subject, me=me, form=form)
     return await view(request)
 
 
 def _refuse(request: Request, error: Exception) -> Response:
-    visit: ConsoleRequest | None = getattr(request.state, "visit", None)
+    console: ConsoleRequest | None = getattr(request.state, "console", None)
     status, problem = 404, _NOTHING_HERE
     if isinstance(error, HTTPException):
         status, problem = error.status_code, error.detail
     elif isinstance(error, MemholdError):
         # An operation tells an agent which tool finds ids, which is no help with a dead link.
-        dead_link = visit and request.method == "GET" and isinstance(error, NotFound)
+        dead_link = console and request.method == "GET" and isinstance(error, NotFound)
         status, problem = status_of(error), _NOTHING_HERE if dead_link else sentence(error)
-    if visit:
-        return visit.show("problem", status, problem=problem, status=status)
+    if console:
+        return console.show("problem", status, problem=problem, status=status)
     response = render(request, "signin/problem.html", status, problem=problem)
     response.headers.update(getattr(error, "headers", None) or {})
     return response

@@ -136,7 +136,7 @@ class ConsoleRequest:
 
     @cached_property
     def _hues(self) -> dict[UUID, int]:
-        """A tenant's colour follows from its id, unless another of the visitor's has taken it."""
+        """A tenant's colour follows from its id, unless another of the user's has taken it."""
         hues: dict[UUID, int] = {}
         for tenant_id in sorted(self._relations)[:HUES]:
             wanted = ((tenant_id.int + step) % HUES for step in range(HUES))
@@ -177,7 +177,7 @@ class ConsoleRequest:
             self.request,
             f"console/{template}.html",
             status_code,
-            visit=self,
+            console=self,
             me=self.me,
             news=news,
             csrf_token=cookies.csrf_token(self.request),

@@ -1,1 +1,1 @@
-"""The pages. Each view reads its request, runs operations as the visitor, and renders."""
+"""The pages. Each view reads its request, runs operations as the user, and renders."""

@@ -10,7 +10,7 @@ from starlette.responses import Response
 
 from memhold.accounts.explain import get_instance_audit_log
 from memhold.accounts.instance import get_config, update_config
-from memhold.server.console.dispatch import Views, Visiting
+from memhold.server.console.dispatch import Console, Views
 
 # By how a setting's name starts. One that fits nowhere is still shown, under "Server".
 _TOPICS = {
@@ -36,28 +36,28 @@ class Setting:
 
 
 @views.get("/admin")
-async def settings(visit: Visiting) -> Response:
+async def settings(console: Console) -> Response:
     topics: dict[str, list[Setting]] = {topic: [] for topic in _TOPICS}
-    for setting in _settings(await visit.run(get_config)):
+    for setting in _settings(await console.run(get_config)):
         topic = next(topic for topic, starts in _TOPICS.items() if setting.name.startswith(starts))
         topics[topic].append(setting)
-    return visit.show("admin/settings", topics=topics)
+    return console.show("admin/settings", topics=topics)
 
 
 @views.post("/admin")
-async def change(visit: Visiting) -> Response:
+async def change(console: Console) -> Response:
     with_parts: defaultdict[str, dict[str, str]] = defaultdict(dict)
-    for field in visit.form:
+    for field in console.form:
         name, _, part = field.partition(".")
         if part:
-            with_parts[name][part] = visit.given(field)
-    await visit.submit(update_config, **with_parts)
-    return visit.done("Settings saved. They apply at once.")
+            with_parts[name][part] = console.given(field)
+    await console.submit(update_config, **with_parts)
+    return console.done("Settings saved. They apply at once.")
 
 
 @views.get("/admin/audit")
-async def audit(visit: Visiting) -> Response:
-    return visit.show("admin/audit", page=await visit.page(get_instance_audit_log))
+async def audit(console: Console) -> Response:
+    return console.show("admin/audit", page=await console.page(get_instance_audit_log))
 
 
 def _settings(model: BaseModel, prefix: str = "") -> Iterator[Setting]:

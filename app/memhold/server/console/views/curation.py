@@ -11,7 +11,7 @@ from memhold.curation.verifying import list_stale_sections
 from memhold.documents.mining import mine_patterns
 from memhold.documents.reading import inspect_document
 from memhold.errors import Conflict, InvalidInput
-from memhold.server.console.dispatch import Views, Visiting
+from memhold.server.console.dispatch import Console, Views
 from memhold.server.console.request import PAGE_SIZE
 from memhold.server.console.views.documents import with_html
 from memhold.usage.hot import get_hot_cache
@@ -20,15 +20,15 @@ views = Views()
 
 
 @views.get("/curation")
-async def duplicates(visit: Visiting) -> Response:
-    page = await visit.page(get_cleanup_queue)
-    return visit.show("curation/duplicates", tenant=await visit.tenant(), page=page)
+async def duplicates(console: Console) -> Response:
+    page = await console.page(get_cleanup_queue)
+    return console.show("curation/duplicates", tenant=await console.tenant(), page=page)
 
 
 @views.get("/curation/compare/{first_id}/{second_id}")
-async def compare(visit: Visiting, first_id: UUID, second_id: UUID) -> Response:
-    notes = [await visit.run(inspect_document, document_id=key) for key in (first_id, second_id)]
-    return visit.show(
+async def compare(console: Console, first_id: UUID, second_id: UUID) -> Response:
+    notes = [await console.run(inspect_document, document_id=key) for key in (first_id, second_id)]
+    return console.show(
         "curation/compare",
         sides=[(note, await with_html(note.sections or [])) for note in notes],
         in_first={section.content for section in notes[0].sections or [] if section.content},
@@ -36,57 +36,57 @@ async def compare(visit: Visiting, first_id: UUID, second_id: UUID) -> Response:
 
 
 @views.post("/curation/merge/{first_id}/{second_id}")
-async def merge(visit: Visiting, first_id: UUID, second_id: UUID) -> Response:
+async def merge(console: Console, first_id: UUID, second_id: UUID) -> Response:
     winner, loser = first_id, second_id
-    if visit.given("winner") == str(second_id):
+    if console.given("winner") == str(second_id):
         winner, loser = loser, winner
     for key in (winner, loser):
         # A section that was added since would be dropped unseen.
-        note = await visit.run(inspect_document, document_id=key)
-        if note.version != visit.number(f"version-{key}", note.version):
+        note = await console.run(inspect_document, document_id=key)
+        if note.version != console.number(f"version-{key}", note.version):
             raise Conflict("one of the notes has changed. Reload this page, and choose again.")
-    kept = [*visit.form.getlist(f"keep-{winner}"), *visit.form.getlist(f"keep-{loser}")]
+    kept = [*console.form.getlist(f"keep-{winner}"), *console.form.getlist(f"keep-{loser}")]
     if not kept:
         raise InvalidInput("tick at least one section to keep.")
-    await visit.run(merge_documents, winner_id=winner, loser_id=loser, sections_to_keep=kept)
-    return visit.done("Notes merged.", visit.note_url(winner))
+    await console.run(merge_documents, winner_id=winner, loser_id=loser, sections_to_keep=kept)
+    return console.done("Notes merged.", console.note_url(winner))
 
 
 @views.post("/curation/pairs/{queue_id}/dismiss")
-async def dismiss(visit: Visiting) -> Response:
-    await visit.submit(mark_cleanup_done, resolution="false_positive")
-    return visit.done("Both are kept. This pair will not come back.")
+async def dismiss(console: Console) -> Response:
+    await console.submit(mark_cleanup_done, resolution="false_positive")
+    return console.done("Both are kept. This pair will not come back.")
 
 
 @views.get("/curation/stale")
-async def stale(visit: Visiting) -> Response:
-    page = await visit.page(list_stale_sections)
-    return visit.show("curation/stale", tenant=await visit.named_tenant(), page=page)
+async def stale(console: Console) -> Response:
+    page = await console.page(list_stale_sections)
+    return console.show("curation/stale", tenant=await console.named_tenant(), page=page)
 
 
 @views.get("/curation/lint")
-async def lint(visit: Visiting) -> Response:
-    page = await visit.page(lint_memory, checks=visit.listed("check"))
-    return visit.show("curation/lint", tenant=await visit.tenant(), page=page)
+async def lint(console: Console) -> Response:
+    page = await console.page(lint_memory, checks=console.listed("check"))
+    return console.show("curation/lint", tenant=await console.tenant(), page=page)
 
 
 @views.get("/curation/mined")
-async def mined(visit: Visiting) -> Response:
-    offset = visit.number("offset")
-    mining = await visit.run(mine_patterns, action="list", limit=PAGE_SIZE + 1, offset=offset)
-    return visit.show("curation/mined", mining=mining, page=visit.paged(mining.candidates))
+async def mined(console: Console) -> Response:
+    offset = console.number("offset")
+    mining = await console.run(mine_patterns, action="list", limit=PAGE_SIZE + 1, offset=offset)
+    return console.show("curation/mined", mining=mining, page=console.paged(mining.candidates))
 
 
 @views.post("/curation/mined")
-async def mine(visit: Visiting) -> Response:
-    mining = await visit.submit(mine_patterns)
+async def mine(console: Console) -> Response:
+    mining = await console.submit(mine_patterns)
     if any(approval.status == "similar_exists" for approval in mining.approvals):
         raise Conflict("a note already says much the same. Reject this candidate.")
     news = {"approve": "Saved as a note.", "reject": "Rejected. It will not come back."}
-    return visit.done(news.get(visit.given("action"), "Logs mined."))
+    return console.done(news.get(console.given("action"), "Logs mined."))
 
 
 @views.get("/curation/hot")
-async def hot(visit: Visiting) -> Response:
-    items = await visit.run(get_hot_cache)
-    return visit.show("curation/hot", tenant=await visit.named_tenant(), items=items)
+async def hot(console: Console) -> Response:
+    items = await console.run(get_hot_cache)
+    return console.show("curation/hot", tenant=await console.named_tenant(), items=items)

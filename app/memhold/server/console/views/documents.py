@@ -17,7 +17,7 @@ from memhold.documents.updating import update_memory
 from memhold.errors import InvalidInput
 from memhold.search.related import get_related
 from memhold.server.console import charts, markup
-from memhold.server.console.dispatch import Views, Visiting
+from memhold.server.console.dispatch import Console, Views
 from memhold.server.console.request import ConsoleRequest
 from memhold.storage.edges import LinkType
 from memhold.storage.results import SectionView
@@ -31,68 +31,70 @@ views = Views()
 
 
 @views.get("/documents/{document_id}")
-async def document(visit: Visiting, document_id: UUID) -> Response:
-    return await _show(visit, await visit.run(inspect_document, document_id=document_id))
+async def document(console: Console, document_id: UUID) -> Response:
+    return await _show(console, await console.run(inspect_document, document_id=document_id))
 
 
 @views.post("/documents/{document_id}/reveal")
-async def reveal(visit: Visiting) -> Response:
+async def reveal(console: Console) -> Response:
     """Reading withheld text is audited, so it is never a link."""
-    return await _show(visit, await visit.submit(inspect_document, force_read=True))
+    return await _show(console, await console.submit(inspect_document, force_read=True))
 
 
 @views.post("/documents/{document_id}/attributes")
-async def change_attributes(visit: Visiting) -> Response:
-    blank = [name for name in _CLEARED_IF_BLANK if not visit.given(name)]
+async def change_attributes(console: Console) -> Response:
+    blank = [name for name in _CLEARED_IF_BLANK if not console.given(name)]
     # A tag may hold a comma, so tags that were left alone are not read back from the field.
-    tags = None if visit.given("tags") == visit.given("shown_tags") else visit.listed("tags")
-    await visit.submit(update_memory, tags=tags, clear=blank)
-    return visit.done("Details saved.")
+    tags = None if console.given("tags") == console.given("shown_tags") else console.listed("tags")
+    await console.submit(update_memory, tags=tags, clear=blank)
+    return console.done("Details saved.")
 
 
 @views.post("/documents/{document_id}/hot")
-async def change_hot(visit: Visiting, document_id: UUID) -> Response:
-    updated = await visit.run(update_memory, document_id=document_id, hot=visit.given("hot"))
-    return visit.done("Added to your hot cache." if updated.hot else "Taken out of your hot cache.")
+async def change_hot(console: Console, document_id: UUID) -> Response:
+    updated = await console.run(update_memory, document_id=document_id, hot=console.given("hot"))
+    return console.done(
+        "Added to your hot cache." if updated.hot else "Taken out of your hot cache."
+    )
 
 
 @views.post("/documents/{document_id}/delete")
-async def delete(visit: Visiting) -> Response:
-    await visit.submit(delete_document, purge=False)
-    return visit.done("Note deleted. You can still restore it.")
+async def delete(console: Console) -> Response:
+    await console.submit(delete_document, purge=False)
+    return console.done("Note deleted. You can still restore it.")
 
 
 @views.post("/documents/{document_id}/purge")
-async def purge(visit: Visiting) -> Response:
-    await visit.submit(delete_document, purge=True)
-    return visit.done("Note erased for good.", visit.link("/ui/memories/removed"))
+async def purge(console: Console) -> Response:
+    await console.submit(delete_document, purge=True)
+    return console.done("Note erased for good.", console.link("/ui/memories/removed"))
 
 
 @views.post("/sections/{section_id}/verify")
-async def verify(visit: Visiting) -> Response:
-    await visit.submit(mark_verified)
-    return visit.done("Marked as still true.")
+async def verify(console: Console) -> Response:
+    await console.submit(mark_verified)
+    return console.done("Marked as still true.")
 
 
 @views.post("/documents/{document_id}/links")
-async def link(visit: Visiting, document_id: UUID) -> Response:
-    source = await visit.run(inspect_document, document_id=document_id)
-    match visit.given("path").strip().split("/"):
+async def link(console: Console, document_id: UUID) -> Response:
+    source = await console.run(inspect_document, document_id=document_id)
+    match console.given("path").strip().split("/"):
         case [category, slug]:
             place = {"category": category, "slug": slug}
         case [category, subcategory, slug]:
             place = {"category": category, "subcategory": subcategory, "slug": slug}
         case _:
             raise InvalidInput("give the other note's path, such as runbooks/postgres/failover.")
-    target = await visit.run(find_document, tenant_id=source.tenant_id, **place)
-    await visit.submit(link_documents, source_id=source.id, target_id=target.id)
-    return visit.done("Notes linked.")
+    target = await console.run(find_document, tenant_id=source.tenant_id, **place)
+    await console.submit(link_documents, source_id=source.id, target_id=target.id)
+    return console.done("Notes linked.")
 
 
 @views.post("/links/{edge_id}/delete")
-async def unlink(visit: Visiting) -> Response:
-    await visit.submit(unlink_documents)
-    return visit.done("Link removed.")
+async def unlink(console: Console) -> Response:
+    await console.submit(unlink_documents)
+    return console.done("Link removed.")
 
 
 async def with_html(sections: Sequence[SectionView]) -> list[tuple[SectionView, Markup]]:
@@ -100,30 +102,30 @@ async def with_html(sections: Sequence[SectionView]) -> list[tuple[SectionView, 
     return list(zip(sections, html, strict=True))
 
 
-async def _show(visit: ConsoleRequest, note: Inspected) -> Response:
+async def _show(console: ConsoleRequest, note: Inspected) -> Response:
     sections = note.sections or []
     # Revealed text comes in answer to a form, and no link can lead to its next page.
-    size = SECTIONS_PER_PAGE if visit.request.method == "GET" else len(sections)
-    page = visit.paged(sections[visit.number("offset") :], size)
-    return visit.show(
+    size = SECTIONS_PER_PAGE if console.request.method == "GET" else len(sections)
+    page = console.paged(sections[console.number("offset") :], size)
+    return console.show(
         "documents/read",
         note=note,
         page=page,
         sections=await with_html(page.rows),
         memory_types=get_args(MemoryType),
         edge_types=get_args(LinkType),
-        **await _surroundings(visit, note),
+        **await _surroundings(console, note),
     )
 
 
-async def _surroundings(visit: ConsoleRequest, note: Inspected) -> dict[str, Any]:
-    live, shares = note.state == "live", note.state == "live" and visit.governs(note.tenant_id)
-    edges = await visit.run(list_edges, document_id=note.id) if note.state != "deleted" else []
+async def _surroundings(console: ConsoleRequest, note: Inspected) -> dict[str, Any]:
+    live, shares = note.state == "live", note.state == "live" and console.governs(note.tenant_id)
+    edges = await console.run(list_edges, document_id=note.id) if note.state != "deleted" else []
     neighbours = [charts.Neighbour.of(note.id, edge) for edge in edges]
     return {
         "neighbours": neighbours,
         "spokes": charts.spokes(neighbours),
-        "related": await visit.run(get_related, document_id=note.id) if live else [],
-        "hot": live and any(item.id == note.id for item in await visit.run(get_hot_cache)),
-        "grants": await visit.run(list_document_grants, document_id=note.id) if shares else None,
+        "related": await console.run(get_related, document_id=note.id) if live else [],
+        "hot": live and any(item.id == note.id for item in await console.run(get_hot_cache)),
+        "grants": await console.run(list_document_grants, document_id=note.id) if shares else None,
     }

@@ -12,7 +12,7 @@ from memhold.documents.reading import Inspected, inspect_document
 from memhold.documents.storing import store_memory
 from memhold.errors import Conflict, Forbidden, MemholdError, NotFound
 from memhold.server.console import diff, markup
-from memhold.server.console.dispatch import Views, Visiting
+from memhold.server.console.dispatch import Console, Views
 from memhold.server.console.request import ConsoleRequest
 from memhold.server.http.responses import status_of
 from memhold.server.signin.handling import sentence
@@ -25,75 +25,75 @@ views = Views()
 
 
 @views.get("/documents/new")
-async def new(visit: Visiting) -> Response:
-    if not any(visit.writes(tenant.id) for tenant in visit.me.tenants):
+async def new(console: Console) -> Response:
+    if not any(console.writes(tenant.id) for tenant in console.me.tenants):
         raise Forbidden("you may not write in any tenant. Sign in with a key that may.")
-    return _new_editor(visit, tenant=await visit.named_tenant())
+    return _new_editor(console, tenant=await console.named_tenant())
 
 
 @views.post("/documents/new")
-async def create(visit: Visiting) -> Response:
-    tenant = await visit.named_tenant()
+async def create(console: Console) -> Response:
+    tenant = await console.named_tenant()
     try:
-        stored = await visit.submit(
+        stored = await console.submit(
             store_memory,
-            content=diff.with_endings_of("", visit.given("content"), usual="\n"),
-            tags=visit.listed("tags"),
-            force=bool(visit.given("reason")),
+            content=diff.with_endings_of("", console.given("content"), usual="\n"),
+            tags=console.listed("tags"),
+            force=bool(console.given("reason")),
             expected_version=0,
         )
     except Conflict:
         problem = "A note already has this path. Give this one another name."
-        return _new_editor(visit, 409, tenant=tenant, problem=problem)
+        return _new_editor(console, 409, tenant=tenant, problem=problem)
     except MemholdError as error:
-        return _new_editor(visit, status_of(error), tenant=tenant, problem=sentence(error))
+        return _new_editor(console, status_of(error), tenant=tenant, problem=sentence(error))
     if isinstance(stored, SimilarExists):
-        return _new_editor(visit, 409, tenant=tenant, similar=stored.candidates)
-    return visit.done("Note saved.", visit.note_url(stored.id))
+        return _new_editor(console, 409, tenant=tenant, similar=stored.candidates)
+    return console.done("Note saved.", console.note_url(stored.id))
 
 
 @views.get("/documents/{document_id}/edit")
-async def edit(visit: Visiting, document_id: UUID) -> Response:
-    return _editor(visit, await _editable(visit, document_id))
+async def edit(console: Console, document_id: UUID) -> Response:
+    return _editor(console, await _editable(console, document_id))
 
 
 @views.post("/documents/{document_id}/edit/reveal")
-async def edit_withheld(visit: Visiting, document_id: UUID) -> Response:
-    reason = visit.given("reason")
-    return _editor(visit, await _editable(visit, document_id, force_read=True, reason=reason))
+async def edit_withheld(console: Console, document_id: UUID) -> Response:
+    reason = console.given("reason")
+    return _editor(console, await _editable(console, document_id, force_read=True, reason=reason))
 
 
 @views.post("/documents/{document_id}/edit")
-async def save(visit: Visiting, document_id: UUID) -> Response:
-    typed = visit.given("content")
+async def save(console: Console, document_id: UUID) -> Response:
+    typed = console.given("content")
     try:
-        note = await _editable(visit, document_id)
+        note = await _editable(console, document_id)
     except (NotFound, Forbidden) as error:
         problem = "The note is gone, or you may no longer edit it. Your text is kept below."
-        return _new_editor(visit, status_of(error), problem=problem)
-    usual = _ENDINGS.get(visit.given("ending"), "\n")
+        return _new_editor(console, status_of(error), problem=problem)
+    usual = _ENDINGS.get(console.given("ending"), "\n")
     content = await asyncio.to_thread(diff.with_endings_of, note.content or "", typed, usual=usual)
-    version = visit.number("expected_version")
+    version = console.number("expected_version")
     try:
-        await visit.submit(rewrite_document, content=content, expected_version=version)
+        await console.submit(rewrite_document, content=content, expected_version=version)
     except Conflict:
-        note = await visit.run(inspect_document, document_id=document_id, format="markdown")
+        note = await console.run(inspect_document, document_id=document_id, format="markdown")
         theirs = typed if note.content is None else note.content
         conflict = await asyncio.to_thread(diff.diff, theirs, typed)
-        return _editor(visit, note, 409, text=typed, conflict=conflict)
+        return _editor(console, note, 409, text=typed, conflict=conflict)
     except MemholdError as error:
         return _editor(
-            visit, note, status_of(error), text=typed, version=version, problem=sentence(error)
+            console, note, status_of(error), text=typed, version=version, problem=sentence(error)
         )
-    return visit.done("Note saved.", visit.note_url(document_id))
+    return console.done("Note saved.", console.note_url(document_id))
 
 
 @views.post("/preview")
-async def preview(visit: Visiting) -> Response:
-    text = visit.given("content")
+async def preview(console: Console) -> Response:
+    text = console.given("content")
     outline = await asyncio.to_thread(split, text[: markup.MAX_CHARS])
     html = await markup.rendered([section.content for section in outline.sections])
-    return visit.show(
+    return console.show(
         "documents/preview",
         title=outline.title,
         sections=zip(outline.sections, html, strict=True),
@@ -101,20 +101,22 @@ async def preview(visit: Visiting) -> Response:
     )
 
 
-async def _editable(visit: ConsoleRequest, document_id: UUID, **how: Any) -> Inspected:
-    note = await visit.run(inspect_document, document_id=document_id, format="markdown", **how)
+async def _editable(console: ConsoleRequest, document_id: UUID, **how: Any) -> Inspected:
+    note = await console.run(inspect_document, document_id=document_id, format="markdown", **how)
     if not note.editable:
         raise Forbidden("you may read this note, but not edit it.")
     return note
 
 
-def _new_editor(visit: ConsoleRequest, status: int = 200, **context: Any) -> Response:
+def _new_editor(console: ConsoleRequest, status: int = 200, **context: Any) -> Response:
     blank: dict[str, Any] = {"tenant": None, "problem": None, "similar": []}
-    return visit.show("documents/new", status, **blank | context)
+    return console.show("documents/new", status, **blank | context)
 
 
-def _editor(visit: ConsoleRequest, note: Inspected, status: int = 200, **context: Any) -> Response:
+def _editor(
+    console: ConsoleRequest, note: Inspected, status: int = 200, **context: Any
+) -> Response:
     # The ending travels in the form, since withheld text cannot be read again when saving.
-    ending = visit.given("ending") or _NAMES[diff.usual_ending(note.content or "")]
+    ending = console.given("ending") or _NAMES[diff.usual_ending(note.content or "")]
     fresh = {"text": note.content, "version": note.version, "problem": None, "conflict": None}
-    return visit.show("documents/edit", status, note=note, ending=ending, **fresh | context)
+    return console.show("documents/edit", status, note=note, ending=ending, **fresh | context)

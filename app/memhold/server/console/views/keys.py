@@ -10,7 +10,7 @@ from memhold.accounts.keys.service import Key, NewKey
 from memhold.accounts.oauth.connections import list_connections, revoke_connection
 from memhold.accounts.onboarding.clients import Connection, settings_for_all
 from memhold.errors import Forbidden
-from memhold.server.console.dispatch import Views, Visiting
+from memhold.server.console.dispatch import Console, Views
 from memhold.server.console.request import ConsoleRequest, Page
 from memhold.server.http.bearer import base_url_of
 from memhold.server.signin.handling import origin_of, sentence
@@ -19,38 +19,40 @@ views = Views()
 
 
 @views.get("/keys")
-async def my_keys(visit: Visiting) -> Response:
+async def my_keys(console: Console) -> Response:
     try:
-        page, refusal = await visit.page(operations.list_my_keys), None
+        page, refusal = await console.page(operations.list_my_keys), None
     except Forbidden as error:
         page, refusal = Page[Key]([], None, None), sentence(error)
-    return visit.show("keys/mine", page=page, refusal=refusal, now=datetime.now(UTC))
+    return console.show("keys/mine", page=page, refusal=refusal, now=datetime.now(UTC))
 
 
 @views.post("/keys")
-async def create_mine(visit: Visiting) -> Response:
-    categories = visit.listed("categories") or None
-    return _show_once(visit, await visit.submit(operations.create_my_key, categories=categories))
+async def create_mine(console: Console) -> Response:
+    categories = console.listed("categories") or None
+    return _show_once(
+        console, await console.submit(operations.create_my_key, categories=categories)
+    )
 
 
 @views.post("/keys/{key_id}/rotate")
-async def rotate_mine(visit: Visiting) -> Response:
-    return _show_once(visit, await visit.submit(operations.rotate_my_key))
+async def rotate_mine(console: Console) -> Response:
+    return _show_once(console, await console.submit(operations.rotate_my_key))
 
 
 @views.post("/keys/{key_id}/revoke")
-async def revoke_mine(visit: Visiting) -> Response:
-    await visit.submit(operations.revoke_my_key)
-    return visit.done("Key revoked.")
+async def revoke_mine(console: Console) -> Response:
+    await console.submit(operations.revoke_my_key)
+    return console.done("Key revoked.")
 
 
 @views.get("/tenants/{tenant_id}/keys")
-async def tenant_keys(visit: Visiting) -> Response:
-    page = await visit.page(operations.list_api_keys)
-    grants = await visit.run(list_tenant_grants)
-    return visit.show(
+async def tenant_keys(console: Console) -> Response:
+    page = await console.page(operations.list_api_keys)
+    grants = await console.run(list_tenant_grants)
+    return console.show(
         "tenants/keys",
-        tenant=await visit.tenant(),
+        tenant=await console.tenant(),
         page=page,
         people={g.subject_id: g.email for g in grants if g.email and g.relation != "viewer"},
         now=datetime.now(UTC),
@@ -58,53 +60,55 @@ async def tenant_keys(visit: Visiting) -> Response:
 
 
 @views.post("/tenants/{tenant_id}/keys")
-async def create(visit: Visiting) -> Response:
-    categories = visit.listed("categories") or None
-    return _show_once(visit, await visit.submit(operations.create_api_key, categories=categories))
-
-
-@views.post("/admin/keys/{key_id}/rotate")
-async def rotate(visit: Visiting) -> Response:
-    return _show_once(visit, await visit.submit(operations.rotate_api_key))
-
-
-@views.post("/admin/keys/{key_id}/revoke")
-async def revoke(visit: Visiting) -> Response:
-    await visit.submit(operations.revoke_api_key)
-    return visit.done("Key revoked.")
-
-
-@views.post("/admin/keys/{key_id}/purge")
-async def purge(visit: Visiting) -> Response:
-    await visit.submit(operations.purge_api_key)
-    return visit.done("Key purged.")
-
-
-@views.get("/connections")
-async def connections(visit: Visiting) -> Response:
-    return visit.show("keys/connections", page=await visit.page(list_connections))
-
-
-@views.post("/connections/{connection_id}/revoke")
-async def disconnect(visit: Visiting) -> Response:
-    await visit.submit(revoke_connection)
-    return visit.done("Client disconnected.")
-
-
-@views.get("/connect")
-async def connect(visit: Visiting) -> Response:
-    return visit.show(
-        "keys/connect",
-        origin=origin_of(visit.request),
-        with_oauth=_settings(visit, None) if base_url_of(visit.request) else None,
-        with_key=_settings(visit, "YOUR_KEY"),
+async def create(console: Console) -> Response:
+    categories = console.listed("categories") or None
+    return _show_once(
+        console, await console.submit(operations.create_api_key, categories=categories)
     )
 
 
-def _show_once(visit: ConsoleRequest, made: NewKey) -> Response:
+@views.post("/admin/keys/{key_id}/rotate")
+async def rotate(console: Console) -> Response:
+    return _show_once(console, await console.submit(operations.rotate_api_key))
+
+
+@views.post("/admin/keys/{key_id}/revoke")
+async def revoke(console: Console) -> Response:
+    await console.submit(operations.revoke_api_key)
+    return console.done("Key revoked.")
+
+
+@views.post("/admin/keys/{key_id}/purge")
+async def purge(console: Console) -> Response:
+    await console.submit(operations.purge_api_key)
+    return console.done("Key purged.")
+
+
+@views.get("/connections")
+async def connections(console: Console) -> Response:
+    return console.show("keys/connections", page=await console.page(list_connections))
+
+
+@views.post("/connections/{connection_id}/revoke")
+async def disconnect(console: Console) -> Response:
+    await console.submit(revoke_connection)
+    return console.done("Client disconnected.")
+
+
+@views.get("/connect")
+async def connect(console: Console) -> Response:
+    return console.show(
+        "keys/connect",
+        origin=origin_of(console.request),
+        with_oauth=_settings(console, None) if base_url_of(console.request) else None,
+        with_key=_settings(console, "YOUR_KEY"),
+    )
+
+
+def _show_once(console: ConsoleRequest, made: NewKey) -> Response:
     """In the answer itself: a redirect would have to keep the secret somewhere."""
-    return visit.show("keys/made", made=made, settings=_settings(visit, made.key))
+    return console.show("keys/made", made=made, settings=_settings(console, made.key))
 
 
-def _settings(visit: ConsoleRequest, token: str | None) -> list[tuple[str, str, str]]:
-    return settings_for_all(Connection(url=origin_of(visit.request), token=token))
+def _settings(console: ConsoleRequest, token: str | None) -> list[tuple[str, str, str]]:
+    return settings_for_all(Connection(url=origin_of(console.request), token=token))

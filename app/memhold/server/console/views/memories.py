@@ -12,7 +12,7 @@ from memhold.attributes import MemoryType
 from memhold.documents.listing import IndexRow, generate_index, list_documents
 from memhold.search.searching import search_memory
 from memhold.server.console import markup
-from memhold.server.console.dispatch import Views, Visiting
+from memhold.server.console.dispatch import Console, Views
 from memhold.server.console.request import PAGE_SIZE, ConsoleRequest
 from memhold.text.terms import query_terms
 
@@ -28,49 +28,53 @@ class Folder:
 
 
 @views.get("/memories")
-async def memories(visit: Visiting) -> Response:
-    index = await visit.run(generate_index)
+async def memories(console: Console) -> Response:
+    index = await console.run(generate_index)
     assert isinstance(index, Sequence)
-    return visit.show(
+    return console.show(
         "memories/browse",
         tree=_tree(index),
-        tenant=await visit.named_tenant(),
+        tenant=await console.named_tenant(),
         memory_types=get_args(MemoryType),
-        **await _results(visit),
+        **await _results(console),
     )
 
 
 @views.get("/memories/results")
-async def results(visit: Visiting) -> Response:
+async def results(console: Console) -> Response:
     """The part of the page that changes as one types."""
-    return visit.show("memories/results", **await _results(visit))
+    return console.show("memories/results", **await _results(console))
 
 
 @views.get("/memories/removed")
-async def removed(visit: Visiting) -> Response:
-    state = "archived" if visit.given("state") == "archived" else "deleted"
-    return visit.show(
+async def removed(console: Console) -> Response:
+    state = "archived" if console.given("state") == "archived" else "deleted"
+    return console.show(
         "memories/removed",
         state=state,
-        tenant=await visit.named_tenant(),
-        page=await visit.page(list_documents, state=state, order="recent"),
+        tenant=await console.named_tenant(),
+        page=await console.page(list_documents, state=state, order="recent"),
     )
 
 
-async def _results(visit: ConsoleRequest) -> dict[str, Any]:
-    selectors = {name: visit.given(name) for name in _SELECTORS} | {"tags": visit.listed("tags")}
+async def _results(console: ConsoleRequest) -> dict[str, Any]:
+    selectors = {name: console.given(name) for name in _SELECTORS} | {
+        "tags": console.listed("tags")
+    }
     narrowed = any(selectors.values())
-    if not (query := visit.given("q").strip()):
-        page = await visit.page(list_documents, order=visit.given("order") or "recent", **selectors)
+    if not (query := console.given("q").strip()):
+        page = await console.page(
+            list_documents, order=console.given("order") or "recent", **selectors
+        )
         return {"found": None, "page": page, "narrowed": narrowed}
     # With `explain`, a search counts as no use of what it finds.
-    limit = visit.number("offset") + PAGE_SIZE + 1
-    found = await visit.run(
+    limit = console.number("offset") + PAGE_SIZE + 1
+    found = await console.run(
         search_memory, query=query, limit=limit, snippet=True, explain=True, **selectors
     )
     return {
         "found": found,
-        "page": visit.paged(found.results[visit.number("offset") :]),
+        "page": console.paged(found.results[console.number("offset") :]),
         "narrowed": narrowed,
         "mark": partial(markup.highlighted, terms=query_terms(query)),
     }

@@ -4,19 +4,19 @@ from starlette.responses import Response
 
 from memhold.documents.listing import list_documents
 from memhold.server.console import charts
-from memhold.server.console.dispatch import Views, Visiting
+from memhold.server.console.dispatch import Console, Views
 from memhold.usage.stats import memory_activity, memory_stats
 
 views = Views()
 
 
 @views.get("")
-async def overview(visit: Visiting) -> Response:
-    return visit.show(
+async def overview(console: Console) -> Response:
+    return console.show(
         "overview",
-        tenant=await visit.named_tenant(),
-        stats=await visit.run(memory_stats),
-        days=await visit.run(memory_activity, days=visit.number("days", 30)),
-        recent=await visit.run(list_documents, order="recent", limit=6),
+        tenant=await console.named_tenant(),
+        stats=await console.run(memory_stats),
+        days=await console.run(memory_activity, days=console.number("days", 30)),
+        recent=await console.run(list_documents, order="recent", limit=6),
         axis_top=charts.axis_top,
     )

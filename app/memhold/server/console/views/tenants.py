@@ -14,64 +14,66 @@ from memhold.accounts.tenants.operations import (
 from memhold.authz.model import COMMON_POOL
 from memhold.errors import InvalidInput
 from memhold.server.console import diff
-from memhold.server.console.dispatch import Views, Visiting
+from memhold.server.console.dispatch import Console, Views
 
 views = Views()
 
 
 @views.get("/tenants")
-async def tenants(visit: Visiting) -> Response:
-    wanted = visit.given("q").strip()
-    if visit.me.admin:
-        page = await visit.page(list_managed_tenants, q=wanted)
+async def tenants(console: Console) -> Response:
+    wanted = console.given("q").strip()
+    if console.me.admin:
+        page = await console.page(list_managed_tenants, q=wanted)
     else:
-        found = [each for each in visit.me.tenants if wanted.casefold() in each.name.casefold()]
-        page = visit.paged(found[visit.number("offset") :])
-    return visit.show("tenants/list", page=page)
+        found = [each for each in console.me.tenants if wanted.casefold() in each.name.casefold()]
+        page = console.paged(found[console.number("offset") :])
+    return console.show("tenants/list", page=page)
 
 
 @views.post("/tenants")
-async def create(visit: Visiting) -> Response:
-    tenant = await visit.submit(create_tenant)
-    return visit.done("Tenant created.", f"/ui/tenants/{tenant.id}")
+async def create(console: Console) -> Response:
+    tenant = await console.submit(create_tenant)
+    return console.done("Tenant created.", f"/ui/tenants/{tenant.id}")
 
 
 @views.get("/tenants/{tenant_id}")
-async def settings(visit: Visiting) -> Response:
-    tenant = await visit.run(get_tenant_settings)
+async def settings(console: Console) -> Response:
+    tenant = await console.run(get_tenant_settings)
     needed = "manager" if tenant.effective_self_service_policy == "open" else "admin"
-    return visit.show(
+    return console.show(
         "tenants/settings",
         tenant=tenant,
-        may_change=visit.holds(needed, tenant.id),
+        may_change=console.holds(needed, tenant.id),
         common_pool=tenant.id == COMMON_POOL,
     )
 
 
 @views.post("/tenants/{tenant_id}")
-async def rename(visit: Visiting) -> Response:
-    await visit.submit(update_tenant)
-    return visit.done("Tenant saved.")
+async def rename(console: Console) -> Response:
+    await console.submit(update_tenant)
+    return console.done("Tenant saved.")
 
 
 @views.post("/tenants/{tenant_id}/settings")
-async def change_settings(visit: Visiting) -> Response:
-    guidance = diff.with_endings_of("", visit.given("guidance"), usual="\n")
-    threshold = visit.given("duplicate_threshold") or 0  # which follows the instance's
-    await visit.submit(update_my_tenant_settings, guidance=guidance, duplicate_threshold=threshold)
-    return visit.done("Settings saved.")
+async def change_settings(console: Console) -> Response:
+    guidance = diff.with_endings_of("", console.given("guidance"), usual="\n")
+    threshold = console.given("duplicate_threshold") or 0  # which follows the instance's
+    await console.submit(
+        update_my_tenant_settings, guidance=guidance, duplicate_threshold=threshold
+    )
+    return console.done("Settings saved.")
 
 
 @views.post("/tenants/{tenant_id}/delete")
-async def delete(visit: Visiting) -> Response:
-    tenant = await visit.run(get_tenant_settings)
-    if visit.given("confirmation").strip() != tenant.name:
+async def delete(console: Console) -> Response:
+    tenant = await console.run(get_tenant_settings)
+    if console.given("confirmation").strip() != tenant.name:
         raise InvalidInput("that is not the tenant's name. Nothing was deleted.")
-    await visit.run(delete_tenant)
-    return visit.done("Tenant deleted.", "/ui/tenants")
+    await console.run(delete_tenant)
+    return console.done("Tenant deleted.", "/ui/tenants")
 
 
 @views.get("/tenants/{tenant_id}/audit")
-async def audit(visit: Visiting) -> Response:
-    page = await visit.page(get_audit_log)
-    return visit.show("tenants/audit", tenant=await visit.tenant(), page=page)
+async def audit(console: Console) -> Response:
+    page = await console.page(get_audit_log)
+    return console.show("tenants/audit", tenant=await console.tenant(), page=page)

@@ -7,7 +7,7 @@ from starlette.datastructures import UploadFile
 from starlette.responses import Response
 
 from memhold.errors import InvalidInput
-from memhold.server.console.dispatch import Views, Visiting
+from memhold.server.console.dispatch import Console, Views
 from memhold.server.http.context import services_of
 from memhold.server.http.responses import attachment
 from memhold.transfer.download import ExportFormat, download
@@ -19,39 +19,39 @@ views = Views()
 
 
 @views.get("/transfer")
-async def transfer(visit: Visiting) -> Response:
-    tenant = await visit.tenant()
-    return visit.show(
+async def transfer(console: Console) -> Response:
+    tenant = await console.tenant()
+    return console.show(
         "transfer/start",
         tenant=tenant,
-        imports=await visit.run(list_imports) if visit.holds("member", tenant.id) else [],
+        imports=await console.run(list_imports) if console.holds("member", tenant.id) else [],
         formats=FORMAT_NAMES,
-        max_bytes=services_of(visit.request).settings.import_max_upload_bytes,
+        max_bytes=services_of(console.request).settings.import_max_upload_bytes,
     )
 
 
 @views.post("/import")
-async def upload(visit: Visiting) -> Response:
-    archive = visit.form.get("archive")
+async def upload(console: Console) -> Response:
+    archive = console.form.get("archive")
     if not isinstance(archive, UploadFile) or not archive.filename:
         raise InvalidInput("choose a file to import.")
-    job = await visit.submit(start_import, archive=await archive.read(), name=archive.filename)
-    return visit.done("Import started.", visit.link(f"/ui/imports/{job.id}"))
+    job = await console.submit(start_import, archive=await archive.read(), name=archive.filename)
+    return console.done("Import started.", console.link(f"/ui/imports/{job.id}"))
 
 
 @views.get("/imports/{import_id}")
-async def progress(visit: Visiting, import_id: UUID) -> Response:
-    job = await visit.run(get_import, import_id=import_id, offset=visit.number("offset"))
-    return visit.show("transfer/progress", job=job, page=visit.paged(job.problems))
+async def progress(console: Console, import_id: UUID) -> Response:
+    job = await console.run(get_import, import_id=import_id, offset=console.number("offset"))
+    return console.show("transfer/progress", job=job, page=console.paged(job.problems))
 
 
 @views.post("/export")
-async def export(visit: Visiting) -> Response:
+async def export(console: Console) -> Response:
     """A form and not a link, since taking withheld text is audited."""
-    kind: ExportFormat = "markdown" if visit.given("kind") == "markdown" else "jsonl"
-    reason = visit.given("reason").strip()
+    kind: ExportFormat = "markdown" if console.given("kind") == "markdown" else "jsonl"
+    reason = console.given("reason").strip()
     args = ExportMemory.parse(
-        {"tenant_id": visit.tenant_id, "force_read": bool(reason), "reason": reason}
+        {"tenant_id": console.tenant_id, "force_read": bool(reason), "reason": reason}
     )
-    chunks = await download(services_of(visit.request), visit.subject, args, kind)
+    chunks = await download(services_of(console.request), console.subject, args, kind)
     return attachment(chunks, kind, stem=f"memhold-{datetime.now(UTC):%Y-%m-%d}")
