@@ -15,7 +15,7 @@ import typer
 
 from benchmarks import notes
 from benchmarks.report import JsonOption, Table, announce, publish, run_command
-from memhold.accounts.tenants.operations import create_tenant
+from memhold.accounts.tenants import create_tenant
 from memhold.authz.subject import OPERATOR
 from memhold.core.services import Services, open_services
 from memhold.core.tx import system_transaction

@@ -1,9 +1,7 @@
 """Every operation and every job. Surfaces are made from these lists, or tested against them."""
 
-from memhold.accounts import explain, grants, groups, instance, users
-from memhold.accounts.keys import operations as keys
+from memhold.accounts import audit, explain, grants, groups, instance, keys, tenants, users
 from memhold.accounts.oauth import connections, upkeep
-from memhold.accounts.tenants import operations as tenants
 from memhold.core.jobs import runner
 from memhold.core.jobs.job import Job
 from memhold.core.operation import Operation
@@ -42,7 +40,7 @@ _MODULES = (
     *(outcomes, stats, hot, logs, mining, pruning),
     *(summaries, annotations, extracting, automatic_links),
     *(importing, import_job, exporting, feed),
-    *(grants, explain, users, groups, tenants, keys, connections, upkeep, instance),
+    *(grants, explain, audit, users, groups, tenants, keys, connections, upkeep, instance),
     *(embedding, reindexing, runner),
 )
 _DEFINED = [value for module in _MODULES for value in vars(module).values()]

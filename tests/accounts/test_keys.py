@@ -2,7 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from memhold.accounts.keys.operations import (
+from memhold.accounts.keys import (
     create_api_key,
     create_my_key,
     list_my_keys,

@@ -1,11 +1,8 @@
-"""Who can see what and why, and who did what."""
+"""Who can read a note, and through which grants."""
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from datetime import datetime
 from uuid import UUID
-
-from pydantic import Field
 
 from memhold.accounts import users
 from memhold.accounts.grants import ListDocumentGrants, ManagesDocument
@@ -14,10 +11,8 @@ from memhold.authz.check import Chain, TooDeep, explain, holders
 from memhold.authz.subject import Subject
 from memhold.authz.tuples import Ref, Tuple
 from memhold.core.operation import Effect, operation
-from memhold.core.rules import OnTenant, SystemAdmin, tenant_exists
-from memhold.core.tx import INSTANCE, Tx
-from memhold.errors import InvalidInput, NotFound
-from memhold.schemas import Arguments, Email, Limit, Maybe, Offset, Result
+from memhold.core.tx import Tx
+from memhold.schemas import Arguments, Email, Maybe, Result
 
 _STRONGEST_FIRST = ("editor", "viewer")
 READERS_PER_PAGE = 200
@@ -41,28 +36,6 @@ class Reader(Result):
     name: str
     relation: str
     via: list[str]
-
-
-class Paging(Arguments):
-    limit: Limit = 50
-    offset: Offset = 0
-
-
-class GetAuditLog(Paging):
-    tenant_id: UUID
-
-
-class GetInstanceAuditLog(Paging):
-    deleted_tenant_id: UUID | None = Field(None, description="Read that tenant's log instead")
-
-
-class AuditEntry(Result):
-    at: datetime
-    actor: str
-    credential: str
-    action: str
-    target: str
-    reason: Maybe[str] = None
 
 
 @operation(access=ManagesDocument(), effect=Effect.READ, toolset="sharing", governs=True)
@@ -97,39 +70,6 @@ async def list_document_readers(tx: Tx, args: ListDocumentGrants) -> Sequence[Re
     ]
     readers.sort(key=lambda reader: reader.name)
     return readers[args.offset :][: args.limit or READERS_PER_PAGE]
-
-
-@operation(access=OnTenant("manager"), effect=Effect.READ, toolset="sharing", governs=True)
-async def get_audit_log(tx: Tx, args: GetAuditLog) -> Sequence[AuditEntry]:
-    """List who shared, deleted, forced or changed what in a tenant, newest first."""
-    return await _entries(tx, tx.tenant_id, args)
-
-
-@operation(access=SystemAdmin(), effect=Effect.READ, toolset="admin")
-async def get_instance_audit_log(tx: Tx, args: GetInstanceAuditLog) -> Sequence[AuditEntry]:
-    """List changes to groups and live settings, and deleted tenants, newest first."""
-    if args.deleted_tenant_id:
-        await _require_deleted(tx, args.deleted_tenant_id)
-    return await _entries(tx, args.deleted_tenant_id or INSTANCE, args)
-
-
-async def _require_deleted(tx: Tx, tenant_id: UUID) -> None:
-    if await tenant_exists(tx, tenant_id):
-        raise InvalidInput("that tenant still exists. Read its log with get_audit_log.")
-    if not await tx.conn.fetchval(
-        "SELECT true FROM audit_log WHERE tenant_id = $1 LIMIT 1", tenant_id
-    ):
-        raise NotFound("no tenant had that id. Leave it out, and look for delete_tenant entries.")
-
-
-async def _entries(tx: Tx, tenant_id: UUID, page: Paging) -> list[AuditEntry]:
-    rows = await tx.conn.fetch(
-        "SELECT * FROM audit_log WHERE tenant_id = $1 ORDER BY at DESC, id DESC LIMIT $2 OFFSET $3",
-        tenant_id,
-        page.limit,
-        page.offset,
-    )
-    return [AuditEntry(**row) for row in rows]
 
 
 async def _names(tx: Tx, chains: Iterable[Chain]) -> dict[str, str]:

@@ -8,7 +8,7 @@ from memhold.cli.options import AsJson, Tenant
 from memhold.cli.output import table
 
 if TYPE_CHECKING:
-    from memhold.accounts.keys.service import NewKey
+    from memhold.accounts.keys import NewKey
 
 app = typer.Typer(help="Issue and manage API keys.", no_args_is_help=True)
 
@@ -25,7 +25,7 @@ def issue(
     category: Annotated[list[str] | None, typer.Option(help="Hide all others. Repeatable.")] = None,
 ) -> None:
     """Issue a key. It is shown only now."""
-    from memhold.accounts.keys.operations import create_api_key
+    from memhold.accounts.keys import create_api_key
     from memhold.cli.local import run
 
     _show(
@@ -44,7 +44,7 @@ def issue(
 @app.command("list")
 def list_all(tenant: Tenant, as_json: AsJson = False) -> None:
     """List a tenant's keys."""
-    from memhold.accounts.keys.operations import list_api_keys
+    from memhold.accounts.keys import list_api_keys
     from memhold.cli.local import run
 
     columns = ("id", "label", "prefix", "read_only", "categories", "expires_at", "revoked_at")
@@ -57,7 +57,7 @@ def rotate(
     grace_hours: Annotated[float, typer.Option(help="How long the old key works on.")] = 0,
 ) -> None:
     """Replace a key with one that has the same rights."""
-    from memhold.accounts.keys.operations import rotate_api_key
+    from memhold.accounts.keys import rotate_api_key
     from memhold.cli.local import run
 
     _show(run(rotate_api_key, key_id=key_id, grace_hours=grace_hours))
@@ -66,7 +66,7 @@ def rotate(
 @app.command()
 def revoke(key_id: KeyId) -> None:
     """Stop a key from working."""
-    from memhold.accounts.keys.operations import revoke_api_key
+    from memhold.accounts.keys import revoke_api_key
     from memhold.cli.local import run
 
     print(run(revoke_api_key, key_id=key_id).status)
@@ -75,7 +75,7 @@ def revoke(key_id: KeyId) -> None:
 @app.command()
 def purge(key_id: KeyId) -> None:
     """Remove a revoked or expired key from the list."""
-    from memhold.accounts.keys.operations import purge_api_key
+    from memhold.accounts.keys import purge_api_key
     from memhold.cli.local import run
 
     print(run(purge_api_key, key_id=key_id).status)

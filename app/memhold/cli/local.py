@@ -37,7 +37,7 @@ def run(operation: Operation[A, T], *, tenant: str | None = None, **arguments: A
 
 
 async def find_tenant(services: Services, id_or_name: str) -> UUID:
-    from memhold.accounts.tenants.operations import list_tenants
+    from memhold.accounts.tenants import list_tenants
 
     tenants = await list_tenants.run(services, OPERATOR, {})
     ids = {tenant.name: tenant.id for tenant in tenants} | {str(t.id): t.id for t in tenants}

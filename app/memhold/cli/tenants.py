@@ -19,7 +19,7 @@ def create(
     tenant_type: Annotated[str, typer.Option("--type", help="shared or personal.")] = "shared",
 ) -> None:
     """Make a tenant."""
-    from memhold.accounts.tenants.operations import create_tenant
+    from memhold.accounts.tenants import create_tenant
     from memhold.cli.local import run
 
     print(f"id: {run(create_tenant, name=name, email=email, type=tenant_type).id}")
@@ -28,7 +28,7 @@ def create(
 @app.command("list")
 def list_all(as_json: AsJson = False) -> None:
     """List the tenants."""
-    from memhold.accounts.tenants.operations import list_tenants
+    from memhold.accounts.tenants import list_tenants
     from memhold.cli.local import run
 
     table(run(list_tenants), "id", "name", "type", "email", "staleness_mode", as_json=as_json)
@@ -45,7 +45,7 @@ def update(
     cleanup_scan: bool | None = None,
 ) -> None:
     """Change a tenant. What is left out stays."""
-    from memhold.accounts.tenants.operations import update_tenant
+    from memhold.accounts.tenants import update_tenant
     from memhold.cli.local import run
 
     updated = run(
@@ -64,7 +64,7 @@ def update(
 @app.command()
 def delete(tenant: TenantId) -> None:
     """Erase a tenant for good, with its notes, users and keys."""
-    from memhold.accounts.tenants.operations import delete_tenant
+    from memhold.accounts.tenants import delete_tenant
     from memhold.cli.local import run
 
     print(run(delete_tenant, tenant=tenant).status)

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime, timedelta
 from uuid import UUID
 
-from memhold.accounts.keys import service as keys
+from memhold.accounts import keys
 from memhold.core.jobs.job import Job, NoPayload
 from memhold.core.services import Services
 from memhold.core.tx import system_transaction

@@ -2,8 +2,7 @@
 
 import structlog
 
-from memhold.accounts import admins
-from memhold.accounts.keys import service as keys
+from memhold.accounts import admins, keys
 from memhold.accounts.onboarding import bootstrap
 from memhold.authz import tuples
 from memhold.authz.identity import signing

@@ -4,11 +4,8 @@ import secrets
 from dataclasses import replace
 from uuid import UUID
 
-from memhold.accounts import admins, users
-from memhold.accounts.keys import service as keys
-from memhold.accounts.tenants import service
-from memhold.accounts.tenants import service as tenants
-from memhold.accounts.tenants.service import Tenant
+from memhold.accounts import admins, keys, tenants, users
+from memhold.accounts.tenants import Tenant
 from memhold.authz import tuples
 from memhold.authz.identity.credentials import hash_secret
 from memhold.authz.subject import OPERATOR, Subject
@@ -81,14 +78,14 @@ async def bootstrap(tx: Tx, args: Bootstrap) -> Bootstrapped:
         raise Conflict(_TOO_LATE)
     await forget_tokens(tx.conn)
     tenant = await _new_home(tx, args)
-    subject_id = await service.new_owner(tx, tenant)
+    subject_id = await tenants.new_owner(tx, tenant)
     await make_admin(tx, subject_id, home=tenant.id)
     if args.admin_email:
         await _admit_admin(tx, args.admin_email, tenant)
     key = await keys.issue(tx, tenant_id=tenant.id, subject_id=subject_id, label=args.key_label)
     made = Bootstrapped(api_key=key.key, tenant_id=tenant.id, key_id=key.id)
     if args.agent_key:
-        agent_id = await keys.new_service_principal(tx, tenant.id)
+        agent_id = await tenants.new_service_principal(tx, tenant.id)
         agent = await keys.issue(tx, tenant_id=tenant.id, subject_id=agent_id, label="agent")
         made.agent_key = agent.key
     return made
@@ -103,7 +100,7 @@ async def _new_home(tx: Tx, args: Bootstrap) -> Tenant:
     email = args.admin_email
     if args.tenant_name:
         return await tenants.create(tx, name=args.tenant_name, email=email, tenant_type="personal")
-    return await service.create_tenant(tx, name=(email or "admin").partition("@")[0], email=email)
+    return await tenants.create_personal(tx, name=(email or "admin").partition("@")[0], email=email)
 
 
 async def _admit_admin(tx: Tx, email: str, tenant: Tenant) -> None:

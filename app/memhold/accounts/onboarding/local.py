@@ -2,7 +2,7 @@
 
 from uuid import UUID
 
-from memhold.accounts.tenants import service
+from memhold.accounts import tenants
 from memhold.authz.identity import credentials
 from memhold.authz.subject import Subject
 from memhold.core.services import Services
@@ -31,11 +31,11 @@ async def local_subject(services: Services) -> Subject:
 
 
 async def _create(tx: Tx) -> None:
-    tenant = await service.create_tenant(tx, name="local")
+    tenant = await tenants.create_personal(tx, name="local")
     await tx.conn.execute(
         """INSERT INTO credentials (id, kind, label, tenant_id, subject_id)
            VALUES ($1, 'session', 'local', $2, $3)""",
         LOCAL_CREDENTIAL,
         tenant.id,
-        await service.new_owner(tx, tenant),
+        await tenants.new_owner(tx, tenant),
     )

@@ -5,8 +5,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, StringConstraints
 
-from memhold.accounts import admins, groups, users
-from memhold.accounts.tenants import service
+from memhold.accounts import admins, groups, tenants, users
 from memhold.core.tx import Tx
 from memhold.db.sql import Row
 from memhold.errors import Forbidden, InvalidInput
@@ -102,7 +101,7 @@ async def _sign_up(tx: Tx, person: Person) -> Row:
     if not (inside and await admins.any_exists(tx.conn)):
         raise Forbidden(f"{person.email} may not sign up here. Ask an admin to add you.")
     name = " ".join(person.name.split()) or local_part
-    tenant = await service.create_tenant(tx, name=name, email=person.email)
+    tenant = await tenants.create_personal(tx, name=name, email=person.email)
     await users.create(tx, email=person.email, tenant_id=tenant.id, role="owner")
     return await users.find(tx, person.email)
 

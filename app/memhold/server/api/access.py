@@ -2,10 +2,8 @@
 
 from starlette.responses import JSONResponse, Response
 
-from memhold.accounts import explain, grants
-from memhold.accounts.keys import operations as keys
+from memhold.accounts import audit, explain, grants, keys, tenants
 from memhold.accounts.oauth import connections
-from memhold.accounts.tenants import operations as tenants
 from memhold.schemas import Result
 from memhold.server.api.endpoint import ApiCall, delete, get, patch, post
 
@@ -41,7 +39,7 @@ ENDPOINTS = [
     ),
     get("/tenants/{tenant_id}/settings", tenants.get_tenant_settings),
     patch("/tenants/{tenant_id}/settings", tenants.update_my_tenant_settings),
-    get("/tenants/{tenant_id}/audit", explain.get_audit_log),
+    get("/tenants/{tenant_id}/audit", audit.get_audit_log),
     get(f"{_TENANT}/grants", grants.list_tenant_grants),
     post(f"{_TENANT}/grants", grants.grant_tenant_access, status=201),
     delete(f"{_TENANT}/grants", grants.revoke_tenant_access, status=204),

@@ -2,11 +2,9 @@
 
 from starlette.responses import Response
 
-from memhold.accounts import explain, groups, instance, users
-from memhold.accounts.keys import operations as keys
+from memhold.accounts import audit, groups, instance, keys, tenants, users
 from memhold.accounts.oauth.upkeep import rotate_signing_key
-from memhold.accounts.tenants import operations as tenants
-from memhold.accounts.tenants.operations import whoami
+from memhold.accounts.tenants import whoami
 from memhold.errors import Forbidden
 from memhold.server.api.endpoint import ApiCall, delete, get, patch, post
 
@@ -36,7 +34,7 @@ ENDPOINTS = [
     get("/admin/groups", groups.list_groups),
     patch("/admin/groups", groups.update_group),
     delete("/admin/groups", groups.delete_group, status=204),
-    get("/admin/audit", explain.get_instance_audit_log),
+    get("/admin/audit", audit.get_instance_audit_log),
     post("/admin/signing-key/rotate", rotate_signing_key),
     get("/admin/config", instance.get_config),
     patch("/admin/config", instance.update_config),

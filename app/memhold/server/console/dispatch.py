@@ -10,7 +10,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from memhold.accounts.tenants.operations import whoami
+from memhold.accounts.tenants import whoami
 from memhold.errors import MemholdError, NotFound
 from memhold.server.console.request import ConsoleRequest
 from memhold.server.http.context import services_of

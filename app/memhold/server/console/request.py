@@ -13,12 +13,7 @@ from starlette.datastructures import FormData
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
-from memhold.accounts.tenants.operations import (
-    STRONGEST_FIRST,
-    HeldTenant,
-    Whoami,
-    get_tenant_settings,
-)
+from memhold.accounts.tenants import STRONGEST_FIRST, HeldTenant, Whoami, get_tenant_settings
 from memhold.authz.subject import Subject
 from memhold.core.operation import Operation
 from memhold.errors import InvalidInput, NotFound

@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args, get_origin
 from pydantic import BaseModel
 from starlette.responses import Response
 
-from memhold.accounts.explain import get_instance_audit_log
+from memhold.accounts.audit import get_instance_audit_log
 from memhold.accounts.instance import get_config, update_config
 from memhold.server.console.dispatch import Console, Views
 

@@ -4,9 +4,9 @@ from datetime import UTC, datetime
 
 from starlette.responses import Response
 
+from memhold.accounts import keys
 from memhold.accounts.grants import list_tenant_grants
-from memhold.accounts.keys import operations
-from memhold.accounts.keys.service import Key, NewKey
+from memhold.accounts.keys import Key, NewKey
 from memhold.accounts.oauth.connections import list_connections, revoke_connection
 from memhold.accounts.onboarding.clients import Connection, settings_for_all
 from memhold.errors import Forbidden
@@ -21,7 +21,7 @@ views = Views()
 @views.get("/keys")
 async def my_keys(console: Console) -> Response:
     try:
-        page, refusal = await console.page(operations.list_my_keys), None
+        page, refusal = await console.page(keys.list_my_keys), None
     except Forbidden as error:
         page, refusal = Page[Key]([], None, None), sentence(error)
     return console.show("keys/mine", page=page, refusal=refusal, now=datetime.now(UTC))
@@ -30,25 +30,23 @@ async def my_keys(console: Console) -> Response:
 @views.post("/keys")
 async def create_mine(console: Console) -> Response:
     categories = console.listed("categories") or None
-    return _show_once(
-        console, await console.submit(operations.create_my_key, categories=categories)
-    )
+    return _show_once(console, await console.submit(keys.create_my_key, categories=categories))
 
 
 @views.post("/keys/{key_id}/rotate")
 async def rotate_mine(console: Console) -> Response:
-    return _show_once(console, await console.submit(operations.rotate_my_key))
+    return _show_once(console, await console.submit(keys.rotate_my_key))
 
 
 @views.post("/keys/{key_id}/revoke")
 async def revoke_mine(console: Console) -> Response:
-    await console.submit(operations.revoke_my_key)
+    await console.submit(keys.revoke_my_key)
     return console.done("Key revoked.")
 
 
 @views.get("/tenants/{tenant_id}/keys")
 async def tenant_keys(console: Console) -> Response:
-    page = await console.page(operations.list_api_keys)
+    page = await console.page(keys.list_api_keys)
     grants = await console.run(list_tenant_grants)
     return console.show(
         "tenants/keys",
@@ -62,25 +60,23 @@ async def tenant_keys(console: Console) -> Response:
 @views.post("/tenants/{tenant_id}/keys")
 async def create(console: Console) -> Response:
     categories = console.listed("categories") or None
-    return _show_once(
-        console, await console.submit(operations.create_api_key, categories=categories)
-    )
+    return _show_once(console, await console.submit(keys.create_api_key, categories=categories))
 
 
 @views.post("/admin/keys/{key_id}/rotate")
 async def rotate(console: Console) -> Response:
-    return _show_once(console, await console.submit(operations.rotate_api_key))
+    return _show_once(console, await console.submit(keys.rotate_api_key))
 
 
 @views.post("/admin/keys/{key_id}/revoke")
 async def revoke(console: Console) -> Response:
-    await console.submit(operations.revoke_api_key)
+    await console.submit(keys.revoke_api_key)
     return console.done("Key revoked.")
 
 
 @views.post("/admin/keys/{key_id}/purge")
 async def purge(console: Console) -> Response:
-    await console.submit(operations.purge_api_key)
+    await console.submit(keys.purge_api_key)
     return console.done("Key purged.")
 
 

@@ -2,8 +2,8 @@
 
 from starlette.responses import Response
 
-from memhold.accounts.explain import get_audit_log
-from memhold.accounts.tenants.operations import (
+from memhold.accounts.audit import get_audit_log
+from memhold.accounts.tenants import (
     create_tenant,
     delete_tenant,
     get_tenant_settings,

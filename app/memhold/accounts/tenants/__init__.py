@@ -1,1 +1,0 @@
-"""Tenants: the spaces that notes live in."""
