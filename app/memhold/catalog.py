@@ -7,8 +7,7 @@ from memhold.core.jobs.job import Job
 from memhold.core.operation import Operation
 from memhold.curation import lint, merging, queue, scan, sweeps, verifying
 from memhold.curation.refine import refining
-from memhold.derived import annotations, extracting, summaries
-from memhold.derived import linking as automatic_links
+from memhold.derived import annotations, autolinks, extracting, summaries
 from memhold.documents import (
     deleting,
     editing,
@@ -38,7 +37,7 @@ _MODULES = (
     *(editing, deleting, forgetting, history, restoring, linking),
     *(verifying, lint, queue, merging, refining, scan, sweeps),
     *(outcomes, stats, hot, logs, mining, pruning),
-    *(summaries, annotations, extracting, automatic_links),
+    *(summaries, annotations, extracting, autolinks),
     *(importing, import_job, exporting, feed),
     *(grants, explain, audit, users, groups, tenants, keys, connections, upkeep, instance),
     *(embedding, reindexing, runner),
