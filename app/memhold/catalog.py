@@ -1,7 +1,18 @@
 """Every operation and every job. Surfaces are made from these lists, or tested against them."""
 
-from memhold.accounts import audit, explain, grants, groups, instance, keys, tenants, users
+from memhold.accounts import (
+    audit,
+    explain,
+    grants,
+    groups,
+    guidance,
+    instance,
+    keys,
+    tenants,
+    users,
+)
 from memhold.accounts.oauth import connections, upkeep
+from memhold.accounts.onboarding import bootstrap
 from memhold.core.jobs import runner
 from memhold.core.jobs.job import Job
 from memhold.core.operation import Operation
@@ -40,15 +51,10 @@ _MODULES = (
     *(summaries, annotations, extracting, autolinks),
     *(importing, import_job, exporting, feed),
     *(grants, explain, audit, users, groups, tenants, keys, connections, upkeep, instance),
-    *(embedding, reindexing, runner),
+    *(bootstrap, guidance, embedding, reindexing, runner),
 )
 _DEFINED = [value for module in _MODULES for value in vars(module).values()]
 
-OPERATIONS = {
-    each.name: each
-    for each in _DEFINED
-    if isinstance(each, Operation)
-    and each.name not in ("link_note", "annotate_note", "extract_from_note")
-}
+OPERATIONS = {each.name: each for each in _DEFINED if isinstance(each, Operation)}
 TOOLS = {name: operation for name, operation in OPERATIONS.items() if operation.toolset}
 JOBS = list({each.name: each for each in _DEFINED if isinstance(each, Job)}.values())

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from memhold.documents.editing import update_title
+from memhold.documents.editing import rewrite_document, update_title
 from tests.support.instance import ToolError
 
 NOTE = "# Title\r\nIntro\r\n\r\n## One\r\nfirst  \r\n\r\n\r\n## Two\r\nsecond\r\n"
@@ -80,3 +80,23 @@ async def test_purging_takes_a_manager(instance, team, note):
     )
     for table in ("documents", "sections", "postings", "document_versions"):
         assert not await instance.sql(f"SELECT FROM {table} WHERE tenant_id = $1", team.tenant_id)
+
+
+async def test_a_chosen_title_stays_until_the_texts_own_title_changes(instance, team):
+    async def title():
+        return (await team.get(note))["title"]
+
+    note = await team.store("# Old\n\nOne.", "a/b")
+    await team.call("update_memory", document_id=note["id"], title="Chosen")
+
+    await team.store("# Old\n\nTwo.", "a/b")
+    assert await title() == "Chosen"
+    which = {"tenant_id": team.tenant_id, "document_id": note["id"]}
+    await instance.run(rewrite_document, **which, content="# Old\n\nThree.")
+    assert await title() == "Chosen"
+    (section,) = (await team.get(note))["sections"]
+    await team.call("update_section", section_id=section["id"], content="Four.")
+    assert await title() == "Chosen"
+
+    await team.store("# New\n\nFive.", "a/b")
+    assert await title() == "New"

@@ -9,8 +9,8 @@ from pydantic import BaseModel, Field
 
 from memhold.core.operation import Call, Effect, staged_operation
 from memhold.core.tx import Tx
-from memhold.db.sql import Params
-from memhold.derived import annotations, passages, writing
+from memhold.db.sql import Params, fetch_first
+from memhold.derived import passages, writing
 from memhold.derived.assistant import (
     Assistant,
     Line,
@@ -27,6 +27,13 @@ from memhold.storage import previews, queries, staleness
 from memhold.storage.backlog import Task
 from memhold.storage.document import Document
 from memhold.storage.rules import OnDocument
+
+SECTIONS_ANNOTATED = 20
+# Nobody waits for an annotation, so half of the daily quota is kept for calls that callers make.
+ANNOTATIONS_SHARE = 0.5
+MAX_KEYWORDS, MAX_TAGS = 7, 5
+
+log = structlog.get_logger(__name__)
 
 
 class Annotation(Result):
@@ -54,36 +61,22 @@ async def put(
         """INSERT INTO annotations VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
            ON CONFLICT (tenant_id, document_id) DO UPDATE SET derived_by = $3, summary = $4,
                context = $5, keywords = $6, tags = $7, section_ids = $8""",
-        document.tenant_id,
-        document.id,
-        model,
-        summary,
-        context,
-        keywords,
-        tags,
-        section_ids,
+        *(*document.key, model, summary, context, keywords, tags, section_ids),
     )
 
 
 async def of(tx: Tx, document: Document) -> Annotation | None:
     """Of a document that the caller can read. It is withheld with any part of the note."""
     bind = Params()
-    row = await tx.conn.fetchrow(
+    return await fetch_first(
+        tx.conn,
+        Annotation,
         f"""SELECT a.* FROM {queries.DOCUMENTS}
             JOIN annotations a ON (a.tenant_id, a.document_id) = (d.tenant_id, d.id)
             WHERE (d.tenant_id, d.id) = ({bind(document.tenant_id)}, {bind(document.id)})
               AND {previews.QUOTABLE} AND NOT {staleness.any_withheld(bind, tx.live)}""",
         *bind,
     )
-    return Annotation(**row) if row else None
-
-
-SECTIONS_ANNOTATED = 20
-# Annotations are asked for by nobody, so they leave half of the quota for what is.
-ANNOTATIONS_SHARE = 0.5
-MAX_KEYWORDS, MAX_TAGS = 7, 5
-
-log = structlog.get_logger(__name__)
 
 
 class Description(BaseModel):
@@ -93,13 +86,15 @@ class Description(BaseModel):
     tags: list[Word] = asking_for(2, MAX_TAGS)
 
 
-@staged_operation(access=OnDocument("editor"), effect=Effect.WRITE, toolset=None)
+@staged_operation(
+    access=OnDocument("editor"), effect=Effect.WRITE, toolset=None, begins_in_transaction=True
+)
 async def annotate_note(call: Call, args: OfNote) -> None:
     """Describe a note that has no annotation. If the model fails, it stays without."""
     async with call.transaction() as tx:
         assistant = await assistant_for(tx)
         read = await passages.of_documents(tx, [args.document_id], sections=SECTIONS_ANNOTATED)
-        annotated = await annotations.of(tx, await queries.by_id(tx, args.document_id))
+        annotated = await of(tx, await queries.by_id(tx, args.document_id))
     if annotated or not (assistant and read):
         return
     try:
@@ -109,7 +104,7 @@ async def annotate_note(call: Call, args: OfNote) -> None:
         return
     async with call.transaction() as tx:
         (note,) = await writing.lock_sources(tx, read)
-        await annotations.put(
+        await put(
             tx,
             note,
             model=assistant.model,

@@ -18,7 +18,7 @@ from memhold.text.terms import terms
 QUOTES = 5
 HITS_READ = 10
 REPHRASINGS = 2
-# What a sentence is worth for its section alone, beside 1 for holding all of the query's terms.
+# A sentence's base score. Holding all of the query's terms adds 1 to it.
 SECTION_WORTH = 0.25
 
 

@@ -1,4 +1,4 @@
-"""The one way to the language model: behind a tenant's opt-in and quota, and never trusted."""
+"""Every call to the language model. It needs the tenant's opt-in, and its replies are checked."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -7,10 +7,13 @@ from typing import Annotated, Any
 from uuid import UUID
 
 from pydantic import AfterValidator, BaseModel, Field, StringConstraints
+from sqlalchemy import select
 from typing_extensions import TypeAliasType
 
 from memhold.core.services import Services
 from memhold.core.tx import Tx, system_transaction
+from memhold.db import orm
+from memhold.db.models.accounts import Tenant
 from memhold.derived.passages import Passage
 from memhold.errors import Unavailable
 from memhold.llm import LlmClient, Reply
@@ -177,19 +180,17 @@ async def assistant_for(tx: Tx, guidance: str | None = None) -> Assistant | None
     """
     if tx.services.llm is None:
         return None
-    tenant = await tx.conn.fetchrow(
-        """SELECT id, guidance FROM tenants WHERE id = ANY ($1) AND llm_enabled
-           ORDER BY id <> $2, name LIMIT 1""",
-        [tx.target.tenant_id] if tx.target.tenant_id else tx.readable.holding("member"),
-        tx.subject.home,
-    )
+    payers = [tx.target.tenant_id] if tx.target.tenant_id else tx.readable.holding("member")
+    opted_in = select(Tenant).where(Tenant.id.in_(payers), Tenant.llm_enabled)
+    home_first = opted_in.order_by(Tenant.id != tx.subject.home, Tenant.name).limit(1)
+    tenant = await orm.fetch_first(tx.conn, home_first)
     if tenant is None:
         return None
     return Assistant(
         services=tx.services,
         client=tx.services.llm,
-        tenant_id=tenant["id"],
-        guidance=[text for text in (tenant["guidance"], guidance) if text],
+        tenant_id=tenant.id,
+        guidance=[text for text in (tenant.guidance, guidance) if text],
     )
 
 

@@ -56,7 +56,9 @@ class Fact(NamedTuple):
     tags: Sequence[str] = ()
 
 
-@staged_operation(access=OnDocument("editor"), effect=Effect.WRITE, toolset=None)
+@staged_operation(
+    access=OnDocument("editor"), effect=Effect.WRITE, toolset=None, begins_in_transaction=True
+)
 async def extract_from_note(call: Call, args: OfNote) -> None:
     """Add a derived note for each fact. If the model fails, for each list item and paragraph."""
     async with call.transaction() as tx:

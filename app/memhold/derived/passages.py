@@ -1,4 +1,4 @@
-"""The text that may be repeated in an answer, a digest or a prompt. All of it is loaded here."""
+"""The text that may be repeated in an answer, a summary or a prompt. All of it is loaded here."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -7,7 +7,7 @@ from datetime import datetime
 from uuid import UUID
 
 from memhold.core.tx import Tx
-from memhold.db.sql import Params
+from memhold.db.sql import Params, fetch_all
 from memhold.index.corpus import Corpus
 from memhold.schemas import Result
 from memhold.storage import previews, queries, staleness
@@ -21,7 +21,7 @@ _MARKERS = re.compile(r"\s*(?:(?:[-*+>]|\d{1,3}[.)])\s+)*")
 _SENTENCE_END = re.compile(
     r"(?<=[.!?])(?<!\b[A-Z]\.)(?<!\b(?:Dr|Mr|Ms|vs)\.)\s+(?![\sa-z])|(?<=[\u3002\uff01\uff1f])"
 )
-# Prose that an editor wrapped goes on in lower case.
+# A line break before a lower-case word is taken as soft wrapping.
 _WRAP = re.compile(r"(?<=[\w,])\r?\n(?= *[a-z])")
 
 
@@ -97,17 +97,18 @@ async def _load(
 ) -> list[Passage]:
     bind = Params()
     wanted = bind(ids, "uuid[]")
-    rows = await tx.conn.fetch(
+    return await fetch_all(
+        tx.conn,
+        Passage,
         f"""SELECT d.id AS document_id, s.id AS section_id, d.version, d.path, s.heading,
-                   left(s.content, {bind(chars)}) AS text, t.llm_enabled,
-                   coalesce(s.verified_at, s.created_at) AS fresh_at
+                   left({previews.SECTION_TEXT}, {bind(chars)}) AS text,
+                   t.llm_enabled, coalesce(s.verified_at, s.created_at) AS fresh_at
             FROM {queries.DOCUMENTS}, LATERAL (
                 SELECT * FROM sections s
                 WHERE (s.tenant_id, s.document_id) = (d.tenant_id, d.id) AND {repeatable(tx, bind)}
                   AND coalesce(s.id = ANY ({bind(section_ids, "uuid[]")}), true)
-                ORDER BY s.ordinal LIMIT {bind(sections)}) s
+                ORDER BY s.content = '', s.ordinal LIMIT {bind(sections)}) s
             WHERE {Corpus(tx.readable).documents(bind)} AND d.id = ANY ({wanted})
             ORDER BY array_position({wanted}, d.id), s.ordinal""",
         *bind,
     )
-    return [Passage(**row) for row in rows]

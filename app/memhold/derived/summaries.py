@@ -6,8 +6,7 @@ from pydantic import Field
 
 from memhold.core.operation import Call, Effect, staged_operation
 from memhold.core.rules import AnyReader
-from memhold.core.tx import Tx
-from memhold.db.sql import Params, Row, fetch_row
+from memhold.db.sql import Params
 from memhold.derived import passages
 from memhold.derived.assistant import Guidance, Prose, assistant_for, prose_or_warning
 from memhold.derived.passages import Quote
@@ -32,28 +31,26 @@ class Summary(Result):
     warnings: IfSet[list[str]]
 
 
-@staged_operation(access=AnyReader(), effect=Effect.READ, toolset="curation")
+@staged_operation(
+    access=AnyReader(), effect=Effect.READ, toolset="curation", begins_in_transaction=True
+)
 async def summarize_memory(call: Call, args: SummarizeMemory) -> Summary:
     """Get an overview of the selected notes: count, dates, top keywords, and the first sentence
     of each of the newest, cited. Stores nothing."""
     async with call.transaction() as tx:
-        extent = await _extent(tx, args)
-        keywords = await top_keywords(tx, args.corpus(tx))
-        read = await passages.of_documents(tx, extent["latest"])
+        bind, corpus = Params(), args.corpus(tx)
+        chosen = f"documents d WHERE {corpus.documents(bind)}"
+        ((count, oldest, newest, latest),) = await tx.conn.fetch(
+            f"""SELECT count(*), min(d.occurred_at), max(d.occurred_at), ARRAY(
+                    SELECT d.id FROM {chosen} AND d.derived_by IS NULL AND {previews.QUOTABLE}
+                    ORDER BY d.occurred_at DESC, d.path LIMIT {bind(args.limit)})
+                FROM {chosen}""",
+            *bind,
+        )
+        keywords = await top_keywords(tx, corpus)
+        read = await passages.of_documents(tx, latest)
         assistant = await assistant_for(tx, args.guidance)
     prose, warnings = await prose_or_warning(assistant, "Summarise the passages.", read)
     quotes = [passage.opening() for passage in read]
+    extent = {"count": count, "oldest": oldest, "newest": newest}
     return Summary(**extent, top_keywords=keywords, quotes=quotes, prose=prose, warnings=warnings)
-
-
-async def _extent(tx: Tx, args: SummarizeMemory) -> Row:
-    bind = Params()
-    chosen = f"documents d WHERE {args.corpus(tx).documents(bind)}"
-    return await fetch_row(
-        tx.conn,
-        f"""SELECT count(*), min(d.occurred_at) AS oldest, max(d.occurred_at) AS newest, ARRAY(
-                SELECT d.id FROM {chosen} AND d.derived_by IS NULL AND {previews.QUOTABLE}
-                ORDER BY d.occurred_at DESC, d.path LIMIT {bind(args.limit)}) AS latest
-            FROM {chosen}""",
-        *bind,
-    )

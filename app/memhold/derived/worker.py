@@ -1,4 +1,4 @@
-"""Works through the backlog of one task, as each note's writer, in the gaps between requests."""
+"""Runs a backlog task on each waiting note, with its writer's rights, between requests."""
 
 import asyncio
 from collections.abc import Mapping
@@ -43,7 +43,7 @@ def working_through(task: Task, operation: Operation[OfNote, None]) -> Job[NoPay
             await stand_aside()
             if not (entry := await _next(services, task)):
                 return
-            # In a burst of writes, on any replica, the newest entry is always young.
+            # Waits for a pause in the writes: during a burst the newest entry is always young.
             age = (datetime.now(UTC) - entry.queued_at).total_seconds()
             await asyncio.sleep(max(0, SETTLE_SECONDS - max(0, age)))
             await _attempt(services, operation, entry)

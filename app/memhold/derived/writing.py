@@ -1,4 +1,4 @@
-"""Writes documents that repeat others, so that they never outlive or outreach their sources."""
+"""Writes derived notes. None lasts longer than its sources, or is shown to more readers."""
 
 import secrets
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ async def write(
 ) -> Document:
     """Raises Conflict or NotFound if a source has changed since its passage was read."""
     sources = await lock_sources(tx, cited)
-    # Sharing their category is what keeps it from a key that may not read one of them.
+    # It takes their category, so that a key which may not read them cannot read it either.
     (category,) = {source.category for source in sources}
     columns = {
         **_inherited(tx, sources),
@@ -49,17 +49,15 @@ async def lock_sources(tx: Tx, cited: Sequence[Passage]) -> list[Document]:
 
 
 async def sources_in_use(tx: Tx, kind: str, ids: Sequence[UUID]) -> set[UUID]:
-    """Those of the documents from which a live one of this kind is derived."""
+    """Which of these notes already have a live derived note of this kind."""
     rows = await tx.conn.fetch(
         """SELECT v.source_id FROM derivations v
            JOIN documents d ON (d.tenant_id, d.id) = (v.tenant_id, v.document_id)
            WHERE v.tenant_id = $1 AND v.source_id = ANY ($2) AND d.state = 'live'
-             AND starts_with(d.slug, $3)""",
-        tx.tenant_id,
-        ids,
-        f"{kind}-",
+             AND d.metadata ->> 'derived' = $3""",
+        *(tx.tenant_id, ids, kind),
     )
-    return {row["source_id"] for row in rows}
+    return {source_id for (source_id,) in rows}
 
 
 def _inherited(tx: Tx, sources: Sequence[Document]) -> dict[str, Any]:
@@ -72,7 +70,7 @@ def _inherited(tx: Tx, sources: Sequence[Document]) -> dict[str, Any]:
         "occurred_at": max(source.occurred_at for source in sources),
         "expires_at": min(filter(None, (row.expires_at for row in sources)), default=None),
         "sensitivity": sensitivity,
-        # No passage is read from a sensitive note that lacks it.
+        # Every sensitive source has consent, or it would not have been read.
         "consent": bool(sensitivity),
         "owner": _shared(sources, "owner"),
         "project": _shared(sources, "project"),

@@ -15,8 +15,10 @@ async def current_session(tx: Tx) -> str:
                CASE WHEN s.active_at > now() - $3::interval THEN s.session_id
                     ELSE excluded.session_id END
            RETURNING session_id""",
-        tx.tenant_id,
-        tx.subject.id,
-        IDLE,
+        *(tx.tenant_id, tx.subject.id, IDLE),
     )
     return str(session_id)
+
+
+async def prune(tx: Tx) -> None:
+    await tx.conn.execute("DELETE FROM open_sessions WHERE active_at < now() - $1::interval", IDLE)

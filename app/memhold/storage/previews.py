@@ -6,12 +6,14 @@ from memhold.storage import staleness
 
 OPENING_CHARS = 150
 
-# A sensitive note is found by whoever searches for it, but never put before them unasked.
+# A search finds a sensitive note, but overviews and prompts leave it out unless it has consent.
 QUOTABLE = "(d.sensitivity = '{}' OR d.consent)"
+# Of a section `s`. If nothing stands under its heading, the heading is all that it says.
+SECTION_TEXT = "coalesce(nullif(s.content, ''), s.heading, '')"
 
 
 def keywords(tx: Tx, bind: Params) -> str:
-    """The writer's, or else the most frequent words, unless those could be of withheld text."""
+    """The note's own keywords, or else its most frequent words, unless any of it is withheld."""
     withheld = staleness.any_withheld(bind, tx.live)
     return f"""CASE WHEN d.keywords <> '{{}}' THEN d.keywords
         WHEN EXISTS (SELECT FROM tenants t WHERE t.id = d.tenant_id AND {withheld}) THEN '{{}}'
@@ -20,8 +22,8 @@ def keywords(tx: Tx, bind: Params) -> str:
 
 def opening(tx: Tx, bind: Params) -> str:
     """The start of the first section that is not withheld; NULL if all of them are."""
-    return f"""(SELECT left(s.content, {OPENING_CHARS})
+    return f"""(SELECT left({SECTION_TEXT}, {OPENING_CHARS})
         FROM sections s JOIN tenants t ON t.id = s.tenant_id
         WHERE (s.tenant_id, s.document_id) = (d.tenant_id, d.id)
           AND NOT {staleness.withheld(bind, tx.live)}
-        ORDER BY s.ordinal LIMIT 1)"""
+        ORDER BY s.content = '', s.ordinal LIMIT 1)"""

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from memhold.core.tx import Tx
-from memhold.db.sql import Params, Row
+from memhold.db.sql import Params
 from memhold.index.corpus import Corpus
 from memhold.storage import previews, priority
 from memhold.storage.queries import document_at
@@ -32,16 +32,13 @@ async def memory_md(tx: Tx, selectors: Selectors) -> str:
     recent = f"d.occurred_at > now() - interval '{RECENT_DAYS} days'"
     preferred = "(d.memory_type = 'preference' OR d.doc_type = 'preference')"
     parts = {
-        f"Last {RECENT_DAYS} days": await _foremost(tx, corpus, recent),
-        "Preferences": await _foremost(tx, corpus, preferred),
+        f"Last {RECENT_DAYS} days": await _most_important(tx, corpus, recent),
+        "Preferences": await _most_important(tx, corpus, preferred),
         "Keywords": [
             f"{each.keyword} ({each.count}, last seen {each.last_seen_at:%Y-%m-%d})"
             for each in await stats.top_keywords(tx, corpus)
         ],
-        "Most linked": [
-            f"{row['path']} ({row['links']}): {', '.join(row['keywords'])}"
-            for row in await _most_linked(tx, corpus)
-        ],
+        "Most linked": await _most_linked(tx, corpus),
     }
     return _page(
         "Memory index",
@@ -49,10 +46,10 @@ async def memory_md(tx: Tx, selectors: Selectors) -> str:
     )
 
 
-async def _foremost(tx: Tx, corpus: Corpus, condition: str) -> list[str]:
+async def _most_important(tx: Tx, corpus: Corpus, condition: str) -> list[str]:
     bind = Params()
     rows = await tx.conn.fetch(
-        f"""SELECT * FROM (
+        f"""SELECT path, opening, id FROM (
                 SELECT d.id, d.path, d.priority, {previews.opening(tx, bind)} AS opening
                 FROM (SELECT d.tenant_id, d.id, d.path, d.doc_type,
                              {priority.priority(tx, bind)} AS priority
@@ -62,13 +59,13 @@ async def _foremost(tx: Tx, corpus: Corpus, condition: str) -> list[str]:
             ) note WHERE opening IS NOT NULL ORDER BY priority DESC, path LIMIT {NOTES_PER_PART}""",
         *bind,
     )
-    return [_excerpt(row["path"], row["opening"], row["id"]) for row in rows]
+    return [_excerpt(path, opening, key) for path, opening, key in rows]
 
 
-async def _most_linked(tx: Tx, corpus: Corpus) -> list[Row]:
+async def _most_linked(tx: Tx, corpus: Corpus) -> list[str]:
     bind = Params()
     shown = f"{corpus.documents(bind)} AND {previews.QUOTABLE}"
-    return await tx.conn.fetch(
+    rows = await tx.conn.fetch(
         f"""WITH chosen AS (SELECT d.tenant_id, d.id FROM documents d WHERE {shown}), linked AS (
                 SELECT e.tenant_id, unnest(ARRAY[e.source_id, e.target_id]) AS id
                 FROM {stats.links_of("chosen", shown)}
@@ -79,6 +76,7 @@ async def _most_linked(tx: Tx, corpus: Corpus) -> list[Row]:
             ORDER BY links DESC, d.path LIMIT {NOTES_PER_PART}""",
         *bind,
     )
+    return [f"{path} ({links}): {', '.join(keywords)}" for path, links, keywords in rows]
 
 
 def _excerpt(path: str | None, opening: str, key: object) -> str:

@@ -1,4 +1,4 @@
-"""Counts how often each principal uses a note. Counting only appends, so it never waits."""
+"""Counts how often each subject uses a note. Counting only appends, so it never waits."""
 
 from collections.abc import Collection
 from datetime import datetime, timedelta
@@ -37,11 +37,7 @@ async def credit(
            SELECT $1, $2, $3, $4::bigint - coalesce(sum(uses), 0), least($5, now())
            FROM document_uses WHERE (tenant_id, document_id, subject_id) = ($1, $2, $3)
            HAVING $4::bigint > coalesce(sum(uses), 0)""",
-        document.tenant_id,
-        document.id,
-        tx.subject.id,
-        min(uses, 10**9),
-        last_used_at,
+        *(*document.key, tx.subject.id, min(uses, 10**9), last_used_at),
     )
 
 

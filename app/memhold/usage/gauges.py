@@ -35,8 +35,8 @@ async def read_backlog(services: Services) -> Backlog:
                FROM pgqueuer WHERE status = 'queued' GROUP BY 1"""
         )
         return Backlog(
-            jobs={row["entrypoint"]: row["count"] for row in queued},
-            longest_wait_seconds=max([0, *(row["waited"].total_seconds() for row in queued)]),
+            jobs={job: count for job, count, _ in queued},
+            longest_wait_seconds=max([0, *(waited.total_seconds() for *_, waited in queued)]),
             pending_embeddings=await tx.conn.fetchval("SELECT count(*) FROM pending_embeddings"),
         )
 

@@ -1,4 +1,4 @@
-"""The hot cache: the few notes that a principal wants at hand when a conversation starts.
+"""The hot cache: the few notes that a subject wants to see when a conversation starts.
 
 It is worked out on each read, from pins, marks and uses, so it holds no text and can never
 outlast a permission.
@@ -28,7 +28,7 @@ IDLE_DAYS = 14
 HALF_LIFE_DAYS = 7
 
 _RECENTLY = f"now() - interval '{IDLE_DAYS} days'"
-# Of a note in `_entrants`: the caller has put it in the cache, by its word or by its use.
+# Of a note in `_eligible`: the caller has marked it as hot, or used it often enough.
 _EARNED = f"(m.hot OR u.uses - coalesce(m.uses_before, 0) >= {USES_TO_ENTER})"
 _ACTIVE_AT = "greatest(u.used_at, CASE WHEN m.hot THEN m.marked_at END)"
 
@@ -88,12 +88,12 @@ async def mark(tx: Tx, document: Document, *, hot: bool) -> None:
 
 
 async def idle(tx: Tx, corpus: Corpus, *, limit: int) -> list[Document]:
-    """The notes that have dropped out for want of use, and that one more use would bring back."""
+    """Notes that left the cache by going unused. One more use would bring them back."""
     bind = Params()
     return await fetch_all(
         tx.conn,
         Document,
-        f"""SELECT {queries.COLUMNS} FROM tenants t, {_entrants(tx, bind, corpus, "'-infinity'")}
+        f"""SELECT {queries.COLUMNS} FROM tenants t, {_eligible(tx, bind, corpus, "'-infinity'")}
             AND t.id = d.tenant_id
             AND {_EARNED} AND NOT d.pinned AND {_ACTIVE_AT} <= {_RECENTLY}
             ORDER BY {_ACTIVE_AT}, d.id LIMIT {bind(limit)}""",
@@ -105,24 +105,25 @@ async def _notes(tx: Tx, corpus: Corpus) -> list[HotItem]:
     bind = Params()
     # Whoever can pin a note in another tenant must not thereby move it up this caller's prompt.
     pinned = f"(d.pinned AND d.tenant_id = {bind(tx.subject.home)})"
-    warmth = priority.halved_every(HALF_LIFE_DAYS, since=f"coalesce({_ACTIVE_AT}, d.updated_at)")
-    rows = await tx.conn.fetch(
+    recency = priority.halved_every(HALF_LIFE_DAYS, since=f"coalesce({_ACTIVE_AT}, d.updated_at)")
+    return await fetch_all(
+        tx.conn,
+        HotItem,
         f"""SELECT * FROM (
                 SELECT d.tenant_id, d.id, d.path, d.title, u.uses, u.used_at AS last_used_at,
-                       {previews.opening(tx, bind)} AS preview, u.uses + 0.5 * {warmth} AS score,
+                       {previews.opening(tx, bind)} AS preview, u.uses + 0.5 * {recency} AS score,
                        CASE WHEN {pinned} THEN 'pinned' WHEN m.hot THEN 'chosen' ELSE 'used' END
                            AS reason
-                FROM {_entrants(tx, bind, corpus, _RECENTLY)} AND {previews.QUOTABLE}
+                FROM {_eligible(tx, bind, corpus, _RECENTLY)} AND {previews.QUOTABLE}
                 AND CASE WHEN {pinned} THEN m.hot IS NULL OR {_EARNED}
                          ELSE {_EARNED} AND {_ACTIVE_AT} > {_RECENTLY} END
             ) note WHERE preview IS NOT NULL
             ORDER BY reason <> 'pinned', reason <> 'chosen', score DESC, path LIMIT {SIZE}""",
         *bind,
     )
-    return [HotItem(**row) for row in rows]
 
 
-def _entrants(tx: Tx, bind: Params, corpus: Corpus, since: str) -> str:
+def _eligible(tx: Tx, bind: Params, corpus: Corpus, since: str) -> str:
     """What follows FROM: notes `d` that might be hot, with the caller's uses `u` and mark `m`.
 
     Pins and uses count only at home, so that outsiders cannot plant text in a prompt.
@@ -133,7 +134,7 @@ def _entrants(tx: Tx, bind: Params, corpus: Corpus, since: str) -> str:
             UNION SELECT tenant_id, document_id FROM document_uses
             WHERE (tenant_id, subject_id) = ({home}, {me}) AND used_at > {since}
             UNION SELECT tenant_id, document_id FROM hot_marks WHERE subject_id = {me} AND hot
-        ) entrant CROSS JOIN {document_at("entrant.tenant_id", "entrant.id")}
+        ) eligible CROSS JOIN {document_at("eligible.tenant_id", "eligible.id")}
         LEFT JOIN LATERAL (
             SELECT * FROM hot_marks
             WHERE (tenant_id, document_id, subject_id) = (d.tenant_id, d.id, {me}) OFFSET 0

@@ -4,13 +4,15 @@ from datetime import timedelta
 from typing import Literal
 from uuid import UUID
 
-import asyncpg
+from sqlalchemy import ColumnElement, delete, func, select, update
 
 from memhold.core.operation import Effect, operation
 from memhold.core.rules import AnyReader
 from memhold.core.tx import Tx
+from memhold.db import orm
+from memhold.db.models.usage import RecallReceipt
 from memhold.db.sql import Params
-from memhold.errors import NotFound, Unavailable
+from memhold.errors import NotFound
 from memhold.index.corpus import Corpus
 from memhold.schemas import Status, TenantArguments
 from memhold.storage import queries
@@ -31,43 +33,40 @@ class Recorded(Status):
 @operation(access=AnyReader(), effect=Effect.WRITE, toolset="everyday")
 async def report_recall_outcome(tx: Tx, args: ReportRecallOutcome) -> Recorded:
     """Say whether the hits of a search helped. Only the first report counts."""
-    receipt = await tx.conn.fetchrow(
-        """SELECT section_ids, outcome FROM recall_receipts
-           WHERE (subject_id, id) = ($1, $2) AND created_at > now() - $3::interval FOR UPDATE""",
-        tx.subject.id,
-        args.recall_id,
-        timedelta(hours=tx.live.recall_receipt_ttl_hours),
-    )
+    own = (RecallReceipt.subject_id == tx.subject.id) & (RecallReceipt.id == args.recall_id)
+    fresh = select(RecallReceipt).where(own, ~_expired(tx)).with_for_update()
+    receipt = await orm.fetch_first(tx.conn, fresh)
     if receipt is None:
         raise NotFound("no such recall_id, or it has expired. Use one from your own recent search.")
-    if receipt["outcome"] is None:
-        await tx.conn.execute(
-            "UPDATE recall_receipts SET outcome = $3 WHERE (subject_id, id) = ($1, $2)",
-            tx.subject.id,
-            args.recall_id,
-            args.outcome,
-        )
-        await _count(tx, receipt["section_ids"], helped=args.outcome == "success")
-    outcome = receipt["outcome"] or args.outcome
+    if receipt.outcome is None:
+        await orm.execute(tx.conn, update(RecallReceipt).where(own).values(outcome=args.outcome))
+        await _count(tx, receipt.section_ids, helped=args.outcome == "success")
+    outcome = receipt.outcome or args.outcome
     return Recorded(status="recorded", recall_id=args.recall_id, outcome=outcome)
+
+
+async def prune(tx: Tx) -> None:
+    await orm.execute(tx.conn, delete(RecallReceipt).where(_expired(tx)))
+
+
+def _expired(tx: Tx) -> ColumnElement[bool]:
+    kept = timedelta(hours=tx.live.recall_receipt_ttl_hours)
+    return RecallReceipt.created_at <= func.now() - kept
 
 
 async def _count(tx: Tx, section_ids: list[UUID], *, helped: bool) -> None:
     bind, corpus = Params(), Corpus(tx.readable)
-    try:
-        await tx.conn.execute(
-            f"""INSERT INTO section_outcomes AS o
-                SELECT s.tenant_id, s.id, d.id, {int(helped)}, {int(not helped)}
-                FROM {queries.DOCUMENTS}
-                JOIN sections s ON (s.tenant_id, s.document_id) = (d.tenant_id, d.id)
-                WHERE s.tenant_id = ANY ({bind(corpus.all_tenants, "uuid[]")})
-                  AND s.id = ANY ({bind(section_ids, "uuid[]")}) AND {corpus.documents(bind)}
-                  AND (t.type <> 'personal' OR t.id = {bind(tx.subject.home)})
-                ORDER BY s.id
-                ON CONFLICT (tenant_id, section_id) DO UPDATE
-                SET hit_count = o.hit_count + excluded.hit_count,
-                    miss_count = o.miss_count + excluded.miss_count""",
-            *bind,
-        )
-    except asyncpg.ForeignKeyViolationError:
-        raise Unavailable("one of the hits was removed just now; nothing changed. Retry.") from None
+    await tx.conn.execute(
+        f"""INSERT INTO section_outcomes AS o
+            SELECT s.tenant_id, s.id, d.id, {int(helped)}, {int(not helped)}
+            FROM {queries.DOCUMENTS}
+            JOIN sections s ON (s.tenant_id, s.document_id) = (d.tenant_id, d.id)
+            WHERE s.tenant_id = ANY ({bind(corpus.all_tenants, "uuid[]")})
+              AND s.id = ANY ({bind(section_ids, "uuid[]")}) AND {corpus.documents(bind)}
+              AND (t.type <> 'personal' OR t.id = {bind(tx.subject.home)})
+            ORDER BY s.id
+            ON CONFLICT (tenant_id, section_id) DO UPDATE
+            SET hit_count = o.hit_count + excluded.hit_count,
+                miss_count = o.miss_count + excluded.miss_count""",
+        *bind,
+    )

@@ -1,4 +1,4 @@
-"""The job that keeps this feature's tables small."""
+"""The job that keeps the tables of uses, logs and open sessions small."""
 
 from datetime import timedelta
 
@@ -12,18 +12,9 @@ from memhold.usage.mining import candidates, logs
 
 async def _tidy(services: Services, _: NoPayload) -> None:
     async with system_transaction(services) as tx:
-        await tx.conn.execute(
-            "DELETE FROM output_logs WHERE created_at < now() - $1::interval",
-            timedelta(days=logs.KEPT_DAYS),
-        )
-        await tx.conn.execute(
-            """DELETE FROM mined_patterns
-               WHERE status = 'pending' AND last_seen_at < now() - $1::interval""",
-            timedelta(days=candidates.KEPT_DAYS),
-        )
-        await tx.conn.execute(
-            "DELETE FROM open_sessions WHERE active_at < now() - $1::interval", conversations.IDLE
-        )
+        await logs.prune(tx)
+        await candidates.prune(tx)
+        await conversations.prune(tx)
     async with system_transaction(services) as tx:
         await counts.fold(tx.conn)
 

@@ -1,15 +1,15 @@
 """Counts over the notes that a caller can read."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import date, datetime
-from typing import Any
+from functools import partial
 
 from pydantic import Field
 
 from memhold.core.operation import Effect, operation
 from memhold.core.rules import AnyReader
 from memhold.core.tx import Tx
-from memhold.db.sql import Params, fetch_row
+from memhold.db.sql import Params, fetch_all, fetch_one
 from memhold.index.corpus import Corpus
 from memhold.schemas import IfSet, Maybe, Result
 from memhold.storage import previews
@@ -60,12 +60,13 @@ class Day(Result):
 async def memory_stats(tx: Tx, args: Selectors) -> Stats:
     """Count notes, sections, links and sessions, by category, type and role, with top keywords."""
     corpus = args.corpus(tx)
-    return Stats(
-        **await _totals(tx, corpus),
+    stats = partial(
+        Stats,
         about=await _about(tx, corpus),
         top_keywords=await top_keywords(tx, corpus),
         hot_count=len(await hot.items(tx, args)),
     )
+    return await _with_totals(tx, corpus, stats)
 
 
 @operation(access=AnyReader(), effect=Effect.READ, toolset=None)
@@ -75,7 +76,9 @@ async def memory_activity(tx: Tx, args: MemoryActivity) -> Sequence[Day]:
     bind = Params()
     corpus = args.corpus(tx).documents(bind)
     today = "(now() AT TIME ZONE 'UTC')::date"
-    rows = await tx.conn.fetch(
+    return await fetch_all(
+        tx.conn,
+        Day,
         f"""WITH stored AS (
                 SELECT (d.created_at AT TIME ZONE 'UTC')::date AS day, count(*) AS notes
                 FROM documents d WHERE {corpus} GROUP BY 1
@@ -91,34 +94,35 @@ async def memory_activity(tx: Tx, args: MemoryActivity) -> Sequence[Day]:
             LEFT JOIN stored USING (day) LEFT JOIN recalled USING (day) ORDER BY day""",
         *bind,
     )
-    return [Day(**row) for row in rows]
 
 
 async def top_keywords(tx: Tx, corpus: Corpus) -> list[Keyword]:
     bind = Params()
-    rows = await tx.conn.fetch(
+    return await fetch_all(
+        tx.conn,
+        Keyword,
         f"""SELECT keyword, count(*), max(d.occurred_at) AS last_seen_at
             FROM documents d, unnest({previews.keywords(tx, bind)}) keyword
             WHERE {corpus.documents(bind)} AND {previews.QUOTABLE}
             GROUP BY keyword ORDER BY count(*) DESC, keyword COLLATE "C" LIMIT {TOP_KEYWORDS}""",
         *bind,
     )
-    return [Keyword(**row) for row in rows]
 
 
 def links_of(chosen: str, condition: str) -> str:
-    """What follows FROM: the edges `e` from documents in `chosen` to ones that meet `condition`."""
+    """What follows FROM: the links `e` from documents in `chosen` to ones that meet `condition`."""
     return f"""{chosen} source, LATERAL (
             SELECT * FROM edges
             WHERE (tenant_id, source_id) = (source.tenant_id, source.id) OFFSET 0
         ) e, {document_at("e.tenant_id", "e.target_id")} WHERE {condition}"""
 
 
-async def _totals(tx: Tx, corpus: Corpus) -> dict[str, Any]:
+async def _with_totals(tx: Tx, corpus: Corpus, stats: Callable[..., Stats]) -> Stats:
     bind = Params()
     selected = corpus.documents(bind)
-    row = await fetch_row(
+    return await fetch_one(
         tx.conn,
+        stats,
         f"""WITH chosen AS (
                 SELECT d.tenant_id, d.id, d.category, d.memory_type, d.role, d.session_id,
                        d.occurred_at, octet_length(d.content) AS bytes, (
@@ -143,7 +147,6 @@ async def _totals(tx: Tx, corpus: Corpus) -> dict[str, Any]:
             FROM chosen""",
         *bind,
     )
-    return dict(row)
 
 
 def _count_by(column: str) -> str:
@@ -162,4 +165,4 @@ async def _about(tx: Tx, corpus: Corpus) -> dict[str, str]:
             LIMIT {MAX_GROUPS}""",
         *bind,
     )
-    return {row["category"]: row["opening"] for row in rows if row["opening"]}
+    return {category: opening for category, opening in rows if opening}

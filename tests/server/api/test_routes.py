@@ -9,8 +9,13 @@ from memhold.core.operation import Effect
 from memhold.server.api.routes import ENDPOINTS
 from tests.support.rest import send
 
-# They belong to the command line, to a job and to the console.
+# They belong to the first run, MCP's handshake, the command line, jobs and the console.
 WITHOUT_ROUTE = {
+    "bootstrap",
+    "get_guidance",
+    "link_note",
+    "annotate_note",
+    "extract_from_note",
     "import_path",
     "advance_import",
     "inspect_document",

@@ -1,11 +1,15 @@
-"""A principal's mined patterns, while they wait to be approved or rejected."""
+"""A subject's mined patterns, while they wait to be approved or rejected."""
 
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Literal
 from uuid import UUID
 
+from sqlalchemy import ColumnElement, delete, func, select, update
+
 from memhold.core.tx import Tx
+from memhold.db import orm
+from memhold.db.models.usage import MinedPattern
 from memhold.errors import NotFound
 from memhold.schemas import Result
 from memhold.usage.mining.patterns import Kind, Pattern
@@ -13,8 +17,6 @@ from memhold.usage.mining.patterns import Kind, Pattern
 # Where approved patterns are stored. A key that may not use it has no part in mining.
 CATEGORY = "patterns"
 KEPT_DAYS = 30
-
-_PENDING = "(tenant_id, subject_id) = ($1, $2) AND status = 'pending'"
 
 
 class Candidate(Result):
@@ -43,7 +45,7 @@ async def add(tx: Tx, sightings: Sequence[tuple[Pattern, datetime]]) -> int:
                    last_seen_at = greatest(p.last_seen_at, excluded.last_seen_at)
                RETURNING id, logs
            ) SELECT count(*) FROM counted JOIN seen USING (id, logs)""",
-        *_owner(tx),
+        *owner(tx),
         [pattern.id for pattern, _ in sightings],
         [pattern.kind for pattern, _ in sightings],
         [pattern.text for pattern, _ in sightings],
@@ -56,47 +58,45 @@ async def pending(
     tx: Tx, *, limit: int, offset: int = 0, min_logs: int = 1, within_days: int = KEPT_DAYS
 ) -> list[Candidate]:
     """Those found most often come first."""
-    rows = await tx.conn.fetch(
-        f"""SELECT * FROM mined_patterns
-            WHERE {_PENDING} AND logs >= $3 AND last_seen_at > now() - make_interval(days => $4)
-            ORDER BY logs DESC, last_seen_at DESC, id LIMIT $5 OFFSET $6""",
-        *_owner(tx),
-        min_logs,
-        within_days,
-        limit,
-        offset,
-    )
-    return [Candidate(**row) for row in rows]
+    recent = MinedPattern.last_seen_at > func.now() - timedelta(days=within_days)
+    found = select(MinedPattern).where(_pending(tx), MinedPattern.logs >= min_logs, recent)
+    order = MinedPattern.logs.desc(), MinedPattern.last_seen_at.desc(), MinedPattern.id
+    page = found.order_by(*order).limit(limit).offset(offset)
+    return [Candidate.of(pattern) for pattern in await orm.fetch_all(tx.conn, page)]
 
 
 async def by_ids(tx: Tx, ids: Sequence[UUID]) -> list[Candidate]:
-    rows = await tx.conn.fetch(
-        f"SELECT * FROM mined_patterns WHERE {_PENDING} AND id = ANY ($3) ORDER BY id",
-        *_owner(tx),
-        ids,
-    )
-    if missing := set(ids) - {row["id"] for row in rows}:
+    named = select(MinedPattern).where(_pending(tx), MinedPattern.id.in_(ids))
+    found = await orm.fetch_all(tx.conn, named.order_by(MinedPattern.id))
+    if missing := set(ids) - {pattern.id for pattern in found}:
         raise NotFound(f"no candidate {min(missing)} is waiting. action=list shows those that are.")
-    return [Candidate(**row) for row in rows]
+    return [Candidate.of(pattern) for pattern in found]
 
 
 async def decide(tx: Tx, ids: Sequence[UUID], status: Literal["approved", "rejected"]) -> None:
-    await tx.conn.execute(
-        f"UPDATE mined_patterns SET status = $4, text = NULL WHERE {_PENDING} AND id = ANY ($3)",
-        *_owner(tx),
-        ids,
-        status,
-    )
+    named = update(MinedPattern).where(_pending(tx), MinedPattern.id.in_(ids))
+    await orm.execute(tx.conn, named.values(status=status, text=None))
 
 
 async def count_by_status(tx: Tx) -> dict[str, int]:
     rows = await tx.conn.fetch(
         """SELECT status, count(*) FROM mined_patterns
            WHERE (tenant_id, subject_id) = ($1, $2) GROUP BY status""",
-        *_owner(tx),
+        *owner(tx),
     )
-    return {row["status"]: row["count"] for row in rows}
+    return dict(map(tuple, rows))
 
 
-def _owner(tx: Tx) -> tuple[UUID, str]:
+async def prune(tx: Tx) -> None:
+    old = MinedPattern.last_seen_at < func.now() - timedelta(days=KEPT_DAYS)
+    await orm.execute(tx.conn, delete(MinedPattern).filter_by(status="pending").where(old))
+
+
+def owner(tx: Tx) -> tuple[UUID, str]:
+    """Logs and candidates belong to a subject, and are kept in its home tenant."""
     return tx.subject.home, tx.subject.id
+
+
+def _pending(tx: Tx) -> ColumnElement[bool]:
+    own = (MinedPattern.tenant_id == tx.subject.home) & (MinedPattern.subject_id == tx.subject.id)
+    return own & (MinedPattern.status == "pending")

@@ -6,11 +6,14 @@ from datetime import datetime, timedelta
 from typing import Annotated, Any, Literal
 
 from pydantic import StringConstraints
+from sqlalchemy import delete, func
 
 from memhold.authz.readable import Readable
 from memhold.core.operation import Call, Effect, staged_operation
 from memhold.core.tx import Target, Tx
-from memhold.db.sql import Row
+from memhold.db import orm
+from memhold.db.models.usage import OutputLog
+from memhold.db.sql import fetch_all
 from memhold.errors import Forbidden
 from memhold.schemas import Arguments, NotBlank, Result
 from memhold.usage.mining import candidates, patterns
@@ -18,7 +21,7 @@ from memhold.usage.mining.redaction import redact
 
 MAX_CHARS = 100_000
 KEPT_DAYS = 7
-# Beyond this many, a principal's oldest logs give way.
+# Beyond this many, a subject's oldest logs are dropped.
 MAX_WAITING = 500
 LOGS_PER_RUN = 100
 
@@ -61,8 +64,7 @@ async def log_output(call: Call, args: LogOutput) -> Logged:
                     SELECT created_at FROM output_logs WHERE {_OWN}
                     ORDER BY created_at DESC OFFSET {MAX_WAITING - 1} LIMIT 1))
                 INSERT INTO output_logs (tenant_id, subject_id, content) VALUES ($1, $2, $3)""",
-            tx.subject.home,
-            tx.subject.id,
+            *candidates.owner(tx),
             content,
         )
     return Logged()
@@ -70,13 +72,14 @@ async def log_output(call: Call, args: LogOutput) -> Logged:
 
 async def mine(tx: Tx, *, hours: int) -> Run:
     """Turns recent logs into candidates. That uses them up, so each is counted only once."""
-    logs = await tx.conn.fetch(
+    logs = await fetch_all(
+        tx.conn,
+        OutputLog,
         f"""DELETE FROM output_logs WHERE {_OWN} AND id IN (
                 SELECT id FROM output_logs WHERE {_OWN} AND created_at > now() - $3::interval
                 ORDER BY created_at LIMIT {LOGS_PER_RUN} FOR UPDATE SKIP LOCKED)
             RETURNING content, created_at""",
-        tx.subject.home,
-        tx.subject.id,
+        *candidates.owner(tx),
         timedelta(hours=min(hours, 24 * KEPT_DAYS)),
     )
     new = await candidates.add(tx, await asyncio.to_thread(_sightings, logs))
@@ -85,10 +88,15 @@ async def mine(tx: Tx, *, hours: int) -> Run:
 
 async def count_waiting(tx: Tx) -> int:
     count: int = await tx.conn.fetchval(
-        f"SELECT count(*) FROM output_logs WHERE {_OWN}", tx.subject.home, tx.subject.id
+        f"SELECT count(*) FROM output_logs WHERE {_OWN}", *candidates.owner(tx)
     )
     return count
 
 
-def _sightings(logs: list[Row]) -> list[tuple[patterns.Pattern, datetime]]:
-    return [(found, log["created_at"]) for log in logs for found in patterns.find(log["content"])]
+async def prune(tx: Tx) -> None:
+    old = OutputLog.created_at < func.now() - timedelta(days=KEPT_DAYS)
+    await orm.execute(tx.conn, delete(OutputLog).where(old))
+
+
+def _sightings(logs: list[OutputLog]) -> list[tuple[patterns.Pattern, datetime]]:
+    return [(found, log.created_at) for log in logs for found in patterns.find(log.content)]
