@@ -20,6 +20,35 @@ RELEASES = Path(__file__).with_name("releases")
 EMBEDDING = {"embedding_provider": "fake", "embedding_dimensions": 16}
 MASTER_KEY = "00" * 32
 RUNBOOK = "# Runbook\r\n\r\n## Failover\r\nSee PAY-4821.  \r\n\r\n## 迁移\r\nFridays.\r\n"
+# With headings that have no body: first, between others, and last.
+RESTORES = (
+    "# Restores\n\n## Never restore on the primary\n## Steps\nStop the pooler.\n\n"
+    "## Ask the quokka\n\n## Checks\nCount the rows.\n\n## Tell the wombat"
+)
+TURN = {"occurred_at": "2025-03-04T05:06:07Z", "role": "user", "session_id": "s1"}
+
+
+async def fill_drills(instance):
+    """A tenant with RESTORES in every state. Returns its id and a key."""
+    lead = await instance.person((await instance.tenant(staleness_mode="off")).tenant_id, "admin")
+    await lead.store(RESTORES.replace("Stop", "Pause"), "drills/live")
+    notes = {
+        "live": await lead.store(RESTORES, "drills/live", pinned=True, **TURN),
+        "archived": await lead.store(RESTORES, "drills/archived", ttl_days=36_500),
+        "deleted": await lead.store(RESTORES, "drills/deleted"),
+        "private": await lead.store(RESTORES, "drills/private", sensitivity=["health"]),
+        "plain": await lead.store("## Steps\nNothing is missing here.", "drills/plain"),
+    }
+    for note in notes.values():
+        await lead.call("mark_verified", section_id=(await lead.get(note))["sections"][-1]["id"])
+    await lead.call("delete_document", document_id=notes["deleted"]["id"])
+    await lead.call(
+        "link_documents",
+        source_id=notes["live"]["id"],
+        target_id=notes["archived"]["id"],
+        edge_type="supersedes",
+    )
+    return {"tenant_id": lead.tenant_id, "key": lead.key}
 
 
 async def fill(instance):
@@ -43,6 +72,8 @@ async def fill(instance):
     )
     bot = await instance.key(team.tenant_id, read_only=True, categories=["other"])
 
+    drills = await fill_drills(instance)
+
     calls = [
         (lead, "get_document_by_id", {"document_id": runbook["id"]}),
         (lead, "get_document_by_id", {"document_id": runbook["id"], "format": "markdown"}),
@@ -60,6 +91,7 @@ async def fill(instance):
     return {
         "tenant_id": team.tenant_id,
         "key": lead.key,
+        "drills": drills,
         "calls": [
             {
                 "key": who.key,
@@ -102,6 +134,8 @@ async def record(folder):
         memhold.output("backup", folder / "instance.backup")
         for name in ("export.jsonl", "export.zip"):
             memhold.output("export", "--tenant", expected["tenant_id"], folder / name)
+            drills = expected["drills"]["tenant_id"]
+            memhold.output("export", "--tenant", drills, folder / f"drills-{name}")
 
 
 if __name__ == "__main__":

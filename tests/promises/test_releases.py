@@ -36,6 +36,19 @@ async def load_backup(url, release):
     await restore(url, release / "instance.backup", replace=False)
 
 
+async def imported(instance, team, path):
+    archive = path.read_bytes()
+    job = await instance.run(
+        start_import, tenant_id=team.tenant_id, archive=archive, name=path.name
+    )
+
+    async def finished():
+        now = await instance.run(get_import, tenant_id=team.tenant_id, import_id=job.id)
+        return now.status in ("succeeded", "failed") and now
+
+    assert ((done := await eventually(finished)).status, done.failed) == ("succeeded", 0)
+
+
 @pytest.mark.parametrize("load", [load_dump, load_backup])
 async def test_the_database_answers_as_it_did(release, load, database_url, new_instance):
     await load(database_url, release)
@@ -55,14 +68,7 @@ async def test_the_database_answers_as_it_did(release, load, database_url, new_i
 
 @pytest.mark.parametrize("name", ["export.jsonl", "export.zip"])
 async def test_an_export_imports_whole(release, name, instance, team):
-    archive = (release / name).read_bytes()
-    job = await instance.run(start_import, tenant_id=team.tenant_id, archive=archive, name=name)
-
-    async def finished():
-        now = await instance.run(get_import, tenant_id=team.tenant_id, import_id=job.id)
-        return now.status in ("succeeded", "failed") and now
-
-    assert ((done := await eventually(finished)).status, done.failed) == ("succeeded", 0)
+    await imported(instance, team, release / name)
     place = {"category": "ops", "subcategory": "db", "slug": "runbook"}
     runbook = await team.call("get_document", **place, format="markdown")
     assert (runbook["content"], runbook["tags"], runbook["metadata"]["tier"]) == (

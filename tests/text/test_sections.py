@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from memhold.errors import InvalidInput
-from memhold.text.sections import replace_section, replace_title, split
+from memhold.text.sections import MAX_SECTIONS, replace_section, replace_title, split
 
 quick = settings(derandomize=True, max_examples=300, deadline=None)
 PIECES = ["# ", "## ", "### ", "\n", "\r\n", "\r", "\n\n", "---", "```", "> ", "- ", "a", "title: "]
@@ -51,6 +51,11 @@ def test_a_heading_on_the_last_line_is_a_section():
 def test_a_bare_heading_that_is_too_long_for_one_is_text():
     line = "## " + "long " * 200 + "line"
     assert parts(f"text\n{line}\n## B\nb") == [(None, "text"), (None, line), ("B", "b")]
+
+
+def test_more_empty_headings_than_a_note_may_have_sections_are_text():
+    bare = "## a\n" * MAX_SECTIONS
+    assert parts(f"{bare}## B\nb") == [(None, bare.strip()), ("B", "b")]
 
 
 @settings(quick, max_examples=1000)

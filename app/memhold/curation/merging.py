@@ -14,11 +14,11 @@ from memhold.errors import InvalidInput
 from memhold.schemas import Result, TenantArguments
 from memhold.storage import drafts, edges, links, queries, writer
 from memhold.storage.document import Document
-from memhold.storage.drafts import MAX_SECTIONS, Draft
+from memhold.storage.drafts import Draft
 from memhold.storage.results import DocumentView, show
 from memhold.storage.rules import OnDocument
 from memhold.text import front_matter
-from memhold.text.sections import replace_title
+from memhold.text.sections import MAX_SECTIONS, replace_title
 
 
 class MergeDocuments(TenantArguments):

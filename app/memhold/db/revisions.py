@@ -1,5 +1,6 @@
 """The Alembic side of migrating. Slow to import, so loaded only when there is work to do."""
 
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 import asyncpg
@@ -14,8 +15,13 @@ from memhold.db.sql import SCHEMA_LOCK
 
 def execute(script: str) -> None:
     """For migrations: run several statements, which SQLAlchemy's driver would not take."""
+    run(lambda conn: conn.execute(script))
+
+
+def run(step: Callable[[asyncpg.Connection], Awaitable[object]]) -> None:
+    """For migrations: run a coroutine on the migration's connection, in its transaction."""
     adapter: Any = op.get_bind().connection.dbapi_connection
-    adapter.run_async(lambda conn: conn.execute(script))
+    adapter.run_async(step)
 
 
 async def upgrade(arguments: dict[str, Any], revision: str = "head") -> None:

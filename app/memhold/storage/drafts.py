@@ -16,10 +16,9 @@ from memhold.index import keywords, vectors
 from memhold.index.models import Model
 from memhold.index.spaces import Space
 from memhold.text import terms
-from memhold.text.sections import split
+from memhold.text.sections import MAX_SECTIONS, split
 
 MAX_CONTENT_BYTES = 10 * 2**20
-MAX_SECTIONS = 20_000
 FREQUENT_WORDS = 7
 # A write waits for this many of the model's windows; a longer text is left to the job.
 INLINE_WINDOWS = 64

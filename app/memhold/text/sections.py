@@ -2,12 +2,14 @@
 
 import re
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 from memhold.attributes import MAX_TITLE
 from memhold.errors import InvalidInput
 from memhold.text import front_matter
 from memhold.text.headings import Heading, headings
+
+MAX_SECTIONS = 20_000
 
 _LINE_ENDING = re.compile(r"\r\n?|\n")
 
@@ -115,13 +117,18 @@ def _sections(markdown: str, title: Heading | None, openers: list[Heading]) -> l
         sections.append(_section(markdown, opener.end, end, opener))
     if not any(section.content for section in sections):
         return []
-    return [
-        _section(markdown, section.head_start, section.end)
-        if not section.content and len(section.heading or "") > MAX_TITLE
-        else section
-        for section in sections
-        if section.content or section.heading
-    ]
+    sections = [section for section in sections if section.content or section.heading]
+
+    def past_limit(section: SectionSpan) -> bool:
+        too_long = len(section.heading or "") > MAX_TITLE
+        return not section.content and (too_long or len(sections) > MAX_SECTIONS)
+
+    # Stored notes may hold empty headings past the limits. As plain text they stay editable.
+    kept = []
+    for as_text, group in groupby(sections, past_limit):
+        run = list(group)
+        kept += [_section(markdown, run[0].head_start, run[-1].end)] if as_text else run
+    return kept
 
 
 def _preamble(markdown: str, title: Heading | None, end: int) -> SectionSpan:

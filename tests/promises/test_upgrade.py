@@ -1,0 +1,169 @@
+"""What 0.1.0 left out, its data gains on upgrade: empty sections, and attributes in history."""
+
+import json
+import shutil
+
+import asyncpg
+import pytest
+from pydantic_core import to_jsonable_python
+
+from memhold.assets import MIGRATIONS
+from memhold.db import revisions
+from memhold.db.address import connect_arguments
+from memhold.index import keywords
+from tests.promises.release import EMBEDDING, RELEASES, RESTORES, TURN
+from tests.promises.test_releases import imported, load_backup, load_dump
+
+RELEASE = RELEASES / "0.1.0-e35d051"
+DRILLS = json.loads((RELEASE / "expected.json").read_text())["drills"]
+SECTIONS = [
+    ("Never restore on the primary", ""),
+    ("Steps", "Stop the pooler."),
+    ("Ask the quokka", ""),
+    ("Checks", "Count the rows."),
+    ("Tell the wombat", ""),
+]
+RECORDED = ["occurred_at", "role", "session_id", "expires_at", "pinned", "sensitivity", "consent"]
+# Everything but what the migration is meant to change.
+UNCHANGED = [
+    "SELECT to_jsonb(d) - 'section_count' FROM documents d",
+    "SELECT to_jsonb(s) - 'ordinal' FROM sections s WHERE content <> ''",
+    "SELECT to_jsonb(v) - 'attributes' - 'section_times' FROM document_versions v",
+    """SELECT to_jsonb(v) FROM document_versions v JOIN documents d
+       ON d.id = v.document_id AND d.version > v.version""",
+    "SELECT xmin::text, id FROM documents WHERE content NOT LIKE '%quokka%'",
+    *(f"SELECT to_jsonb(t) FROM {table} t" for table in ("annotations", "edges", "audit_log")),
+    *(f"SELECT to_jsonb(t) FROM {table} t" for table in ("backlog", "feeds", "vectors_1")),
+]
+INDEX = [
+    "SELECT to_jsonb(t) FROM section_terms t",
+    "SELECT to_jsonb(t) FROM postings t",
+    """SELECT tenant_id, category, sum(documents), sum(sections), sum(length) FROM term_totals
+       GROUP BY 1, 2""",
+]
+
+
+def texts(note):
+    return [(section["heading"], section["content"]) for section in note["sections"]]
+
+
+async def snapshot(conn, statements):
+    return [sorted(map(tuple, await conn.fetch(statement))) for statement in statements]
+
+
+@pytest.fixture
+async def conn(database_url):
+    """To the release's database, which is not migrated yet."""
+    await load_dump(database_url, RELEASE)
+    conn = await asyncpg.connect(**connect_arguments(database_url))
+    await conn.execute("SET memhold.operator = 'on'")
+    yield conn
+    await conn.close()
+
+
+@pytest.fixture
+def migrate(database_url):
+    return lambda: revisions.upgrade(connect_arguments(database_url), "0010")
+
+
+async def test_the_migration_changes_nothing_else(conn, migrate):
+    await conn.execute(
+        """INSERT INTO annotations
+           SELECT tenant_id, id, 'a model', 'a summary', NULL, '{}', '{}', '{}' FROM documents"""
+    )
+    before = await snapshot(conn, UNCHANGED)
+    await migrate()
+    assert await snapshot(conn, UNCHANGED) == before
+
+    await conn.execute("UPDATE documents SET state = 'archived'")
+    assert not await conn.fetch("TABLE annotations"), "the trigger is on again"
+
+
+@pytest.mark.parametrize("batch", ["", "BATCH_NOTES = 2", "BATCH_BYTES = 1"])
+async def test_notes_in_every_state_are_split_again(conn, migrate, batch, tmp_path, monkeypatch):
+    scripts = shutil.copytree(MIGRATIONS, tmp_path / "alembic")
+    (script,) = scripts.glob("versions/0010_*.py")
+    script.write_text(script.read_text() + batch)
+    monkeypatch.setattr(revisions, "MIGRATIONS", scripts)
+    await migrate()
+
+    notes = await conn.fetch(
+        """SELECT id, state, section_count, section_times FROM documents d JOIN document_versions v
+           ON (v.document_id, v.version) = (d.id, d.version) WHERE d.content = $1""",
+        RESTORES,
+    )
+    assert sorted(note["state"] for note in notes) == ["archived", "deleted", "live", "live"]
+    for note_id, state, count, times in notes:
+        rows = await conn.fetch(
+            """SELECT ordinal, heading, content, coalesce(verified_at, created_at),
+                      EXISTS (SELECT FROM pending_embeddings WHERE section_id = s.id),
+                      EXISTS (SELECT FROM postings WHERE section_id = s.id)
+               FROM sections s WHERE document_id = $1 ORDER BY ordinal""",
+            note_id,
+        )
+        ordinals, headings, contents, ages, pending, indexed = map(list, zip(*rows, strict=True))
+        assert (count, ordinals) == (5, [0, 1, 2, 3, 4])
+        assert list(zip(headings, contents, strict=True)) == SECTIONS
+        assert times == ages
+        assert ages[0] == ages[2] == ages[4] == min(ages[1], ages[3])
+        assert pending == [state == "live" and not content for content in contents]
+        assert indexed == [state == "live"] * 5
+
+
+async def test_the_keyword_index_is_as_if_written_anew(conn, migrate):
+    await migrate()
+    migrated = await snapshot(conn, INDEX)
+    for key in await conn.fetch("SELECT tenant_id, id FROM documents"):
+        await keywords.renew(conn, *key)
+    assert await snapshot(conn, INDEX) == migrated
+
+
+async def test_current_versions_record_attributes_as_the_writer_does(conn, migrate):
+    await conn.execute(
+        "UPDATE documents SET occurred_at = '1000-01-02 0:0:0.12Z' WHERE slug = 'old'"
+    )
+    await migrate()
+    notes = await conn.fetch(
+        """SELECT d.*, v.attributes FROM documents d JOIN document_versions v
+           ON (v.document_id, v.version) = (d.id, d.version)"""
+    )
+    assert len(notes) == 9
+    for note in notes:
+        recorded = json.loads(note["attributes"])
+        assert recorded["tags"] == note["tags"]
+        for name in RECORDED:
+            assert recorded[name] == to_jsonable_python(note[name])
+
+
+@pytest.mark.parametrize("load", [load_dump, load_backup])
+async def test_an_upgraded_note_is_found_edited_and_undone(load, database_url, new_instance):
+    await load(database_url, RELEASE)
+    instance = await new_instance(database_url, embedding=EMBEDDING, bootstrapped=False)
+    lead = instance.caller(DRILLS["key"])
+    note = await lead.call("get_document", category="drills", slug="live")
+    assert texts(note) == SECTIONS
+    assert [bool(section.get("verified_at")) for section in note["sections"]] == [0, 0, 0, 1, 0]
+
+    assert (await lead.search("quokka", semantic_weight=0))[0]["heading"] == "Ask the quokka"
+    await instance.embedded()
+    hit = (await lead.search("Restores: Tell the wombat", semantic_weight=1))[0]
+    assert (hit["heading"], hit["similarity"] > 0.9) == ("Tell the wombat", True)
+
+    later = {"occurred_at": "2026-01-01T00:00:00Z", "role": "assistant", "session_id": "s2"}
+    await lead.call("update_memory", document_id=note["id"], **later)
+    undone = await lead.call("restore_document", document_id=note["id"])
+    assert {name: undone[name] for name in TURN} == TURN
+
+    await lead.call("update_section", section_id=note["sections"][3]["id"], content="Sum them.")
+    edited = await lead.get(note, format="markdown")
+    assert edited["content"] == RESTORES.replace("Count the rows.", "Sum them.")
+
+    (deleted,) = await lead.call("list_documents", state="deleted")
+    assert texts(await lead.call("restore_document", document_id=deleted["id"])) == SECTIONS
+
+
+@pytest.mark.parametrize("name", ["drills-export.jsonl", "drills-export.zip"])
+async def test_an_export_gains_its_empty_sections(name, instance, team):
+    await imported(instance, team, RELEASE / name)
+    assert texts(await team.call("get_document", category="drills", slug="live")) == SECTIONS
+    assert (await team.search("quokka", semantic_weight=0))[0]["heading"] == "Ask the quokka"
