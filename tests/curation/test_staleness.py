@@ -114,3 +114,16 @@ async def test_only_new_words_make_a_section_fresh(strict, stale):
     assert old["verify_hints"] == ["tools/deploy.sh"]
     edited = await strict.call("update_section", section_id=old["id"], content="By CI now.")
     assert edited["age_days"] == 0
+
+
+async def test_a_section_is_not_verified_if_its_note_has_changed_since_it_was_read(team):
+    note = await team.store("Port 5432.")
+    (section,) = (await team.get(note))["sections"]
+    edited = await team.call("update_section", section_id=section["id"], content="Port 6432.")
+
+    with pytest.raises(ToolError, match="conflict: expected version 1"):
+        await team.call("mark_verified", section_id=section["id"], expected_version=1)
+
+    assert (await team.get(note))["sections"][0]["verified_at"] == edited["verified_at"]
+    await team.call("mark_verified", section_id=section["id"], expected_version=2)
+    assert (await team.get(note))["sections"][0]["verified_at"] > edited["verified_at"]

@@ -101,3 +101,15 @@ async def test_linking_needs_the_source_writable_and_superseding_both(instance, 
     ):
         with pytest.raises(ToolError, match=error):
             await link(visitor, source, edge_type, target)
+
+
+@pytest.mark.parametrize("argument", ["expected_version", "expected_target_version"])
+async def test_nothing_is_superseded_if_either_end_has_changed_since_it_was_read(team, argument):
+    old, new = await team.store("Old."), await team.store("New.")
+    ends = {"source_id": new["id"], "target_id": old["id"], "edge_type": "supersedes"}
+
+    with pytest.raises(ToolError, match="conflict: expected version 2"):
+        await team.call("link_documents", **ends, **{argument: 2})
+
+    assert (await edges(team, old), await text_of(team, old)) == ([], "Old.")
+    assert (await team.call("link_documents", **ends, **{argument: 1}))["target_archived"]

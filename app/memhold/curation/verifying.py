@@ -9,7 +9,7 @@ from memhold.core.rules import AnyReader
 from memhold.core.tx import Tx
 from memhold.db.sql import Params
 from memhold.index.corpus import Corpus
-from memhold.schemas import Limit, Maybe, Offset, Status, TenantArguments
+from memhold.schemas import Limit, Maybe, Offset, Status, TenantArguments, Version
 from memhold.storage import queries, staleness, writer
 from memhold.storage.document import Label
 from memhold.storage.rules import OnDocument, by_section_id
@@ -17,6 +17,7 @@ from memhold.storage.rules import OnDocument, by_section_id
 
 class MarkVerified(TenantArguments):
     section_id: UUID
+    expected_version: Version | None = None
 
 
 class Verified(Status):
@@ -31,6 +32,7 @@ class ListStaleSections(TenantArguments):
 class StaleSection(Label):
     section_id: UUID
     document_id: UUID
+    version: int
     path: str
     doc_title: str
     heading: Maybe[str] = None
@@ -45,6 +47,7 @@ class StaleSection(Label):
 async def mark_verified(tx: Tx, args: MarkVerified) -> Verified:
     """Confirm that a section is still true, after checking it. It stops being stale."""
     document = await queries.locked(tx)
+    writer.require_version(document, args.expected_version)
     await writer.verify(tx, document, args.section_id)
     target = f"document:{document.id} section:{args.section_id}"
     await tx.audit("mark_verified", target, tenant_id=tx.tenant_id)
@@ -57,7 +60,7 @@ async def list_stale_sections(tx: Tx, args: ListStaleSections) -> Sequence[Stale
     bind = Params()
     rows = await tx.conn.fetch(
         f"""SELECT {queries.LABEL}, s.id AS section_id, s.document_id, d.path, d.doc_type,
-                   d.title AS doc_title, s.heading, s.verified_at,
+                   d.version, d.title AS doc_title, s.heading, s.verified_at,
                    left(s.content, {staleness.PREVIEW_CHARS}) AS preview,
                    extract(day FROM now() - coalesce(s.verified_at, s.created_at)) AS age_days,
                    t.staleness_mode = 'hard' AS withheld

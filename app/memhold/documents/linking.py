@@ -13,7 +13,7 @@ from memhold.db.models.documents import Link
 from memhold.db.sql import Params, fetch_first
 from memhold.errors import Forbidden, InvalidInput, NotFound
 from memhold.index.corpus import Corpus
-from memhold.schemas import IfSet, Limit, Offset, Status, TenantArguments
+from memhold.schemas import IfSet, Limit, Offset, Status, TenantArguments, Version
 from memhold.storage import links, queries
 from memhold.storage.document import Document
 from memhold.storage.edges import LinkType
@@ -26,6 +26,8 @@ class LinkDocuments(TenantArguments):
     target_id: UUID
     edge_type: LinkType
     strength: float = Field(1, ge=0, le=1)
+    expected_version: Version | None = Field(None, description="Of the source")
+    expected_target_version: Version | None = None
 
 
 class ListEdges(TenantArguments):
@@ -60,8 +62,9 @@ async def link_documents(tx: Tx, args: LinkDocuments) -> Linked:
         raise InvalidInput("the two documents are in different tenants; link within one")
     if args.edge_type == "supersedes":
         await _require_editor(tx, args.target_id)
+    versions = (args.expected_version, args.expected_target_version)
     return await links.link(
-        tx, args.source_id, args.target_id, args.edge_type, strength=args.strength
+        tx, args.source_id, target.id, args.edge_type, strength=args.strength, versions=versions
     )
 
 

@@ -52,13 +52,16 @@ async def link(
     strength: float = 1,
     label: str | None = None,
     automatic: bool = False,
+    versions: tuple[int | None, int | None] = (None, None),
 ) -> Linked:
     """Repeating a link changes nothing, except that an automatic one becomes deliberate."""
     if source_id == target_id:
         raise InvalidInput("a document cannot be linked to itself; give two different ids")
     if edge_type == "supersedes":
         await one_superseder_at_a_time(tx)
-    _, target = await lock_both(tx, source_id, target_id, states=LINKABLE)
+    source, target = await lock_both(tx, source_id, target_id, states=LINKABLE)
+    writer.require_version(source, versions[0])
+    writer.require_version(target, versions[1])
     if edge_type == "supersedes":
         await _require_replaceable(tx, source_id, target_id)
         if target.state == "live":
