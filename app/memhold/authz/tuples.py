@@ -86,6 +86,13 @@ async def delete_grants(conn: Connection, target: Ref) -> None:
     )
 
 
+def grants_sql(document_id: str) -> str:
+    """SQL for the grants on a document, as a sorted array. `document_id` is an SQL expression."""
+    return f"""ARRAY(SELECT (relation, subject_type, subject_id, subject_relation)::text FROM tuples
+        WHERE object_type = 'document' AND object_id = {document_id}::text
+          AND subject_type IN ('user', 'group') ORDER BY 1)"""
+
+
 async def forget(conn: Connection, *refs: Ref) -> None:
     """Removes every tuple that names one of these, on either side."""
     await conn.executemany(
