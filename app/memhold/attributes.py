@@ -78,14 +78,26 @@ class Attribute:
     protects: bool = False
     # Its value when two notes are merged, if not the one that `merged` gives by its type.
     merge: Callable[["Attributes", "Attributes"], Any] | None = None
+    # Joins its values in two copies of a text, for the copy that consolidation keeps. Without
+    # this rule, notes that differ in the attribute are not copies.
+    carry: Callable[[Any, Any], Any] | None = None
+
+
+def _joined(first: list[str], second: list[str]) -> list[str]:
+    return _distinct(first + second)
 
 
 def _higher_importance(*notes: "Attributes") -> float | None:
     return max((note.importance for note in notes if note.importance is not None), default=None)
 
 
-def _later_expiry(first: "Attributes", second: "Attributes") -> datetime | None:
-    return first.expires_at and second.expires_at and max(first.expires_at, second.expires_at)
+def _winners_expiry(winner: "Attributes", _: "Attributes") -> datetime | None:
+    """Only like lifetimes are merged. Were it extended, an undo could erase the note at once."""
+    return winner.expires_at
+
+
+def _later_expiry(first: datetime | None, second: datetime | None) -> datetime | None:
+    return first and second and max(first, second)
 
 
 def _consent_of_all(*notes: "Attributes") -> bool:
@@ -95,10 +107,14 @@ def _consent_of_all(*notes: "Attributes") -> bool:
 
 
 class Attributes(Result):
-    occurred_at: Annotated[datetime, Attribute(Time, "When it happened; default now")]
+    occurred_at: Annotated[datetime, Attribute(Time, "When it happened; default now", carry=max)]
     memory_type: Annotated[Maybe[str], Attribute(MemoryType)] = None
-    tags: Annotated[IfSet[list[str]], Attribute(Labels)] = Field(default_factory=list)
-    keywords: Annotated[IfSet[list[str]], Attribute(Labels)] = Field(default_factory=list)
+    tags: Annotated[IfSet[list[str]], Attribute(Labels, carry=_joined)] = Field(
+        default_factory=list
+    )
+    keywords: Annotated[IfSet[list[str]], Attribute(Labels, carry=_joined)] = Field(
+        default_factory=list
+    )
     importance: Annotated[Maybe[float], Attribute(Importance, "0-1", merge=_higher_importance)] = (
         None
     )
@@ -106,9 +122,9 @@ class Attributes(Result):
     project: Annotated[Maybe[str], Attribute(Name)] = None
     role: Annotated[Maybe[str], Attribute(Role, "Who said it, for conversation turns")] = None
     session_id: Annotated[Maybe[str], Attribute(Name)] = None
-    expires_at: Annotated[Maybe[datetime], Attribute(None, protects=True, merge=_later_expiry)] = (
-        None
-    )
+    expires_at: Annotated[
+        Maybe[datetime], Attribute(None, protects=True, merge=_winners_expiry, carry=_later_expiry)
+    ] = None
     pinned: Annotated[IfSet[bool], Attribute(bool, protects=True)] = False
     sensitivity: Annotated[IfSet[list[str]], Attribute(Sensitivity, protects=True)] = Field(
         default_factory=list
@@ -147,7 +163,7 @@ def merged(winner: Attributes, loser: Attributes) -> dict[str, Any]:
     def by_type(name: str) -> Any:
         ours, theirs = getattr(winner, name), getattr(loser, name)
         if isinstance(ours, list):
-            return _distinct(ours + theirs)
+            return _joined(ours, theirs)
         if isinstance(ours, dict):
             return theirs | ours
         return theirs if ours == UNSET.get(name) else ours
@@ -155,6 +171,15 @@ def merged(winner: Attributes, loser: Attributes) -> dict[str, Any]:
     return {
         name: attribute.merge(winner, loser) if attribute.merge else by_type(name)
         for name, attribute in ATTRIBUTES.items()
+    }
+
+
+def carried(keeper: Attributes, copy: Attributes) -> dict[str, Any]:
+    """The keeper's new value of each attribute in which copies may differ."""
+    return {
+        name: attribute.carry(getattr(keeper, name), getattr(copy, name))
+        for name, attribute in ATTRIBUTES.items()
+        if attribute.carry
     }
 
 

@@ -34,6 +34,9 @@ class Note:
     # The sections of each version, oldest first. A section is one word.
     versions: list[list[str]]
     state: str = "live"
+    # Of its latest merge: its own version after that or its undo, the loser, the loser's version,
+    # and whether it is undone.
+    merge: tuple = (0, None, 0, False)
 
     @property
     def sections(self):
@@ -133,6 +136,11 @@ class Memory(RuleBasedStateMachine):
         self.call("merge_documents", winner_id=winner, loser_id=loser, sections_to_keep=list(kept))
         self.notes[winner].add_version(kept.values())
         self.notes[loser].change(self.notes[loser].sections, "deleted")
+        self.record_merge(winner, loser)
+
+    def record_merge(self, winner, loser):
+        own, others = (len(self.notes[key].versions) for key in (winner, loser))
+        self.notes[winner].merge = (own, loser, others, False)
 
     @precondition(lambda self: len(self.ids("live", "archived")) > 1)
     @rule(first=picks, step=st.integers(1, 3))
@@ -175,12 +183,29 @@ class Memory(RuleBasedStateMachine):
         if version is not None:
             version = 1 + version % len(note.versions)
         number = version or len(note.versions) - (note.state == "live")
-        if not number or self.occupant(note.path) not in (None, key):
+        merged_at, loser_key, lost_at, undone = note.merge
+        of_merge = merged_at == len(note.versions) == number + 1
+        loser = self.notes.get(loser_key)
+        returns = of_merge and loser and len(loser.versions) == lost_at
+        unchanged = loser and (loser.state, loser.sections) == ("live", loser.versions[lost_at - 1])
+        if (
+            not number
+            or self.occupant(note.path) not in (None, key)
+            or (returns and self.occupant(loser.path))
+            or (of_merge and undone and not unchanged)
+        ):
             with refused("conflict" if number else "invalid input"):
                 self.call("restore_document", document_id=key, version=version)
         else:
             self.call("restore_document", document_id=key, version=version)
             self.revive(key, note.versions[number - 1])
+            if returns:
+                self.revive(loser_key, loser.sections)
+            if of_merge and undone:
+                loser.change(loser.sections, "deleted")
+                self.record_merge(key, loser_key)
+            elif of_merge:
+                note.merge = (len(note.versions), loser_key, lost_at, True)
 
     @precondition(lambda self: self.notes)
     @rule(note=picks)

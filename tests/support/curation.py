@@ -35,10 +35,12 @@ async def link(caller, source, edge_type, target):
     )
 
 
-async def merge(caller, winner, loser, sections):
-    return await caller.call(
-        "merge_documents", winner_id=winner["id"], loser_id=loser["id"], sections_to_keep=sections
-    )
+async def merge(caller, winner, loser, sections=None, **arguments):
+    """By default it keeps every section."""
+    if sections is None:
+        sections = await section_ids(caller, winner) + await section_ids(caller, loser)
+    ends = {"winner_id": winner["id"], "loser_id": loser["id"]}
+    return await caller.call("merge_documents", **ends, sections_to_keep=sections, **arguments)
 
 
 async def guest(instance, *grants):

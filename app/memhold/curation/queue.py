@@ -6,11 +6,14 @@ from typing import Literal, Self
 from uuid import UUID
 
 from pydantic import Field, model_validator
+from sqlalchemy import Update, func, update
 
 from memhold.core.operation import Effect, operation
 from memhold.core.rules import OnTenant
 from memhold.core.tx import Tx
-from memhold.db.sql import Params
+from memhold.db import orm
+from memhold.db.models.curation import CleanupPair
+from memhold.db.sql import Params, fetch_all
 from memhold.errors import InvalidInput, NotFound
 from memhold.schemas import Limit, Maybe, Offset, Reason, Result, Status, TenantArguments
 from memhold.storage import queries
@@ -77,14 +80,17 @@ async def add(tx: Tx, pairs: Mapping[tuple[UUID, UUID], float]) -> int:
     return len(added)
 
 
-async def note_merge(tx: Tx, *, winner_id: UUID, loser_id: UUID) -> None:
-    await tx.conn.execute(
-        """UPDATE cleanup_pairs SET resolved_at = now(), resolution = 'merged', merged_into = $4
-           WHERE (tenant_id, doc_a_id, doc_b_id) = ($1, $2, $3)""",
-        tx.tenant_id,
-        *sorted([winner_id, loser_id]),
-        winner_id,
-    )
+async def close_merged(tx: Tx, winner_id: UUID, loser_id: UUID) -> None:
+    """A pair that was dismissed stays so, or undoing the merge would bring it back."""
+    still_open = _update_pair(tx, winner_id, loser_id).filter_by(resolved_at=None)
+    closed = still_open.values(resolved_at=func.now(), resolution="merged", merged_into=winner_id)
+    await orm.execute(tx.conn, closed)
+
+
+async def reopen_merged(tx: Tx, winner_id: UUID, loser_id: UUID) -> None:
+    closed = _update_pair(tx, winner_id, loser_id).filter_by(resolution="merged")
+    unset = dict.fromkeys(["resolved_at", "resolution", "resolution_note", "merged_into"])
+    await orm.execute(tx.conn, closed.values(unset))
 
 
 @operation(access=OnTenant("member"), effect=Effect.READ, toolset="curation")
@@ -92,7 +98,9 @@ async def get_cleanup_queue(tx: Tx, args: GetCleanupQueue) -> Sequence[Pair]:
     """List pairs of notes that seem to say the same, newest first. Settle each with
     merge_documents or mark_cleanup_done."""
     bind = Params()
-    rows = await tx.conn.fetch(
+    return await fetch_all(
+        tx.conn,
+        Pair,
         f"""{_readable_pairs(tx, bind)}
             AND CASE WHEN e.resolved_at IS NULL THEN a.state = 'live' AND b.state = 'live'
                      ELSE {bind(args.include_resolved, "boolean")} END
@@ -100,7 +108,6 @@ async def get_cleanup_queue(tx: Tx, args: GetCleanupQueue) -> Sequence[Pair]:
             LIMIT {bind(args.limit)} OFFSET {bind(args.offset)}""",
         *bind,
     )
-    return [Pair(**row) for row in rows]
 
 
 @operation(access=OnTenant("member"), effect=Effect.WRITE, toolset="curation")
@@ -116,17 +123,20 @@ async def mark_cleanup_done(tx: Tx, args: MarkCleanupDone) -> Resolved:
         remaining = await queries.by_id(tx, args.merged_into, states=queries.ANY_STATE)
         if remaining.tenant_id != tx.tenant_id:
             raise InvalidInput("merged_into must be a document of the pair's tenant")
-    await tx.conn.execute(
-        """UPDATE cleanup_pairs
-           SET resolved_at = now(), resolution = $3, resolution_note = $4, merged_into = $5
-           WHERE (tenant_id, id) = ($1, $2)""",
-        tx.tenant_id,
-        args.queue_id,
-        args.resolution,
-        args.note,
-        args.merged_into,
+    await orm.execute(
+        tx.conn,
+        update(CleanupPair)
+        .filter_by(tenant_id=tx.tenant_id, id=args.queue_id)
+        .values(resolved_at=func.now(), resolution=args.resolution)
+        .values(resolution_note=args.note, merged_into=args.merged_into),
     )
     return Resolved(status="resolved", queue_id=args.queue_id)
+
+
+def _update_pair(tx: Tx, *ids: UUID) -> Update:
+    return update(CleanupPair).filter_by(
+        tenant_id=tx.tenant_id, doc_a_id=min(ids), doc_b_id=max(ids)
+    )
 
 
 def _readable_pairs(tx: Tx, bind: Params) -> str:

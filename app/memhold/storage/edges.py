@@ -23,6 +23,7 @@ async def put(
     automatic: bool = False,
     overwrite: bool = False,
 ) -> UUID:
+    """An existing link changes only with `overwrite`, or from automatic to deliberate."""
     key = (tx.tenant_id, source_id, target_id, edge_type)
     edge_id: UUID = await tx.conn.fetchval(
         """INSERT INTO edges AS e
@@ -40,9 +41,9 @@ async def put(
     return edge_id
 
 
-async def remove(tx: Tx, edge_id: UUID) -> None:
-    query = "DELETE FROM edges WHERE (tenant_id, id) = ($1, $2)"
-    await tx.conn.execute(query, tx.tenant_id, edge_id)
+async def remove(tx: Tx, *edge_ids: UUID) -> None:
+    query = "DELETE FROM edges WHERE tenant_id = $1 AND id = ANY ($2)"
+    await tx.conn.execute(query, tx.tenant_id, edge_ids)
 
 
 async def remove_superseding(tx: Tx, tenant_id: UUID, target_id: UUID) -> None:
@@ -65,17 +66,18 @@ async def relate(tx: Tx, source_id: UUID, strengths: Mapping[UUID, float], *, mo
     )
 
 
-async def copy(tx: Tx, *, old_id: UUID, new_id: UUID) -> None:
-    """Gives one document the deliberate links of another, `supersedes` aside."""
-    await tx.conn.execute(
+async def copy(tx: Tx, *, old_id: UUID, new_id: UUID) -> list[UUID]:
+    """Gives one document the deliberate links of another, except `supersedes`. Returns the new."""
+    added = await tx.conn.fetch(
         """INSERT INTO edges (tenant_id, source_id, target_id, edge_type, strength, label)
            SELECT $1, CASE source_id WHEN $2 THEN $3 ELSE source_id END,
                   CASE target_id WHEN $2 THEN $3 ELSE target_id END, edge_type, strength, label
            FROM edges
            WHERE tenant_id = $1 AND (source_id = $2 OR target_id = $2)
              AND $3 NOT IN (source_id, target_id) AND edge_type <> 'supersedes' AND NOT automatic
-           ON CONFLICT DO NOTHING""",
+           ON CONFLICT DO NOTHING RETURNING id""",
         tx.tenant_id,
         old_id,
         new_id,
     )
+    return [edge_id for (edge_id,) in added]

@@ -1,5 +1,6 @@
 """The forms that change notes."""
 
+import re
 from uuid import UUID
 
 import pytest
@@ -129,6 +130,43 @@ async def test_a_merge_keeps_the_ticked_sections_of_the_versions_that_were_seen(
     assert outdated.status_code == 409
     await send(owner.browser, path, winner=b["id"], **form)
     assert await text_of(owner, b) == "# B\n\n## B2\n\nSecond.\n\n## A1\n\nFirst.\n"
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "same"),
+    [
+        ("## Staging", "## Production", False),
+        ("# Staging", "# Production", False),
+        ("# Staging", "## Staging", True),
+        ("", "", True),
+    ],
+)
+async def test_compare_counts_what_a_text_stands_under(owner, first, second, same):
+    a, b = [await owner.store(f"{line}\n\nBackups are on.") for line in (first, second)]
+    page = (await owner.browser.get(f"/ui/curation/compare/{a['id']}/{b['id']}")).text
+    assert ("The same in both" in page) == same
+    assert len(re.findall('name="keep-[^>]* checked', page)) == 2 - same
+
+
+async def test_compare_shows_attributes_and_leads_to_a_merge_and_its_undo(owner):
+    a = await owner.store("One.", tags=["alpha"], metadata={"<b>": ["x", "y"]})
+    b = await owner.store("Two.", tags=["beta"], ttl_days=1)
+    address = f"/ui/curation/compare/{a['id']}/{b['id']}"
+    page = (await owner.browser.get(address)).text
+    assert all(text in page for text in ("alpha", "beta", "&lt;b&gt;: x, y", "Expires at"))
+    assert "cannot be merged" in page
+    assert "/ui/curation/merge/" not in page
+
+    await send(owner.browser, re.search('action="(/ui/curation/lasting/.*?)"', page)[1])
+    page = (await owner.browser.get(address)).text
+    assert page.count(">beta<") == 3  # its own, and after either merge
+
+    keep = {f"keep-{b['id']}": (await owner.get(b))["sections"][0]["id"]}
+    merged = await send(owner.browser, address.replace("compare", "merge"), **keep)
+    assert "Undo the merge" in (await owner.browser.get(merged.headers["location"])).text
+    await send(owner.browser, f"/ui/documents/{a['id']}/restore", expected_version=2)
+    assert [await text_of(owner, note) for note in (a, b)] == ["One.", "Two."]
+    assert "Undo the merge" not in (await owner.browser.get(merged.headers["location"])).text
 
 
 async def test_a_mined_candidate_becomes_a_note(owner):

@@ -7,7 +7,16 @@ from uuid import UUID
 from sqlalchemy import Index, UniqueConstraint, func
 from sqlalchemy.orm import Mapped, mapped_column
 
-from memhold.db.models.base import Base, Now, RandomKey, TenantKey, TextKey, UuidKey, belongs_to
+from memhold.db.models.base import (
+    Base,
+    Json,
+    Now,
+    RandomKey,
+    TenantKey,
+    TextKey,
+    UuidKey,
+    belongs_to,
+)
 
 
 class Schedule(Base):
@@ -55,6 +64,22 @@ class CleanupPair(Base):
     resolution: Mapped[Literal["merged", "ignored", "false_positive"] | None]
     resolution_note: Mapped[str | None]
     merged_into: Mapped[UUID | None]
+
+
+class Merge(Base):
+    """A note's latest merge: what it takes to undo it, or to redo it once it is undone."""
+
+    __tablename__ = "merges"
+    __table_args__ = (belongs_to("documents", "winner_id"),)
+
+    tenant_id: Mapped[UuidKey]
+    winner_id: Mapped[UuidKey]
+    undone: Mapped[bool]
+    version: Mapped[int]  # the winner's, as the merge or its undo left it
+    attributes: Mapped[Json]  # the winner's, just before that version
+    loser_id: Mapped[UUID]  # no foreign key, since the row outlives a purge of the loser
+    loser_version: Mapped[int]  # as the merge left it
+    link_ids: Mapped[list[UUID]]  # the winner's copies of the loser's links
 
 
 class ScannedDocument(Base):

@@ -4,16 +4,19 @@ from uuid import UUID
 
 from starlette.responses import Response
 
+from memhold.attributes import Attributes
 from memhold.curation.lint import lint_memory
-from memhold.curation.merging import merge_documents
+from memhold.curation.merging import merge_documents, merged_attributes
 from memhold.curation.queue import get_cleanup_queue, mark_cleanup_done
 from memhold.curation.verifying import list_stale_sections
 from memhold.documents.mining import mine_patterns
-from memhold.documents.reading import inspect_document
+from memhold.documents.reading import Inspected, inspect_document
+from memhold.documents.updating import update_memory
 from memhold.errors import Conflict, InvalidInput
 from memhold.server.console.dispatch import Console, Views
 from memhold.server.console.request import PAGE_SIZE
 from memhold.server.console.views.documents import with_html
+from memhold.storage.document import real_title
 from memhold.usage.hot import get_hot_cache
 
 views = Views()
@@ -28,10 +31,21 @@ async def duplicates(console: Console) -> Response:
 @views.get("/curation/compare/{first_id}/{second_id}")
 async def compare(console: Console, first_id: UUID, second_id: UUID) -> Response:
     notes = [await console.run(inspect_document, document_id=key) for key in (first_id, second_id)]
+    first, second = notes
+    results, refusal = {}, None
+    for winner, loser in ((first, second), (second, first)):
+        try:
+            results[winner.id] = Attributes(**merged_attributes(winner, loser)).model_dump()
+        except InvalidInput as error:
+            refusal = error.message
+    in_first = set(_texts(first).values())
     return console.show(
         "curation/compare",
         sides=[(note, await with_html(note.sections or [])) for note in notes],
-        in_first={section.content for section in notes[0].sections or [] if section.content},
+        repeated={key for key, text in _texts(second).items() if text in in_first},
+        attributes={note.id: Attributes.of(note).model_dump() for note in notes},
+        results=results,
+        refusal=refusal,
     )
 
 
@@ -40,16 +54,24 @@ async def merge(console: Console, first_id: UUID, second_id: UUID) -> Response:
     winner, loser = first_id, second_id
     if console.given("winner") == str(second_id):
         winner, loser = loser, winner
-    for key in (winner, loser):
-        # A section that was added since would be dropped unseen.
-        note = await console.run(inspect_document, document_id=key)
-        if note.version != console.number(f"version-{key}", note.version):
-            raise Conflict("one of the notes has changed. Reload this page, and choose again.")
     kept = [*console.form.getlist(f"keep-{winner}"), *console.form.getlist(f"keep-{loser}")]
     if not kept:
         raise InvalidInput("tick at least one section to keep.")
-    await console.run(merge_documents, winner_id=winner, loser_id=loser, sections_to_keep=kept)
-    return console.done("Notes merged.", console.note_url(winner))
+    merged = await console.run(
+        merge_documents,
+        winner_id=winner,
+        loser_id=loser,
+        sections_to_keep=kept,
+        expected_winner_version=console.given(f"version-{winner}"),
+        expected_loser_version=console.given(f"version-{loser}"),
+    )
+    return console.done("Notes merged.", console.note_url(winner, merged=merged.winner.version))
+
+
+@views.post("/curation/lasting/{document_id}")
+async def make_lasting(console: Console) -> Response:
+    await console.submit(update_memory, clear=["ttl_days"])
+    return console.done("It no longer expires.")
 
 
 @views.post("/curation/pairs/{queue_id}/dismiss")
@@ -90,3 +112,12 @@ async def mine(console: Console) -> Response:
 async def hot(console: Console) -> Response:
     items = await console.run(get_hot_cache)
     return console.show("curation/hot", tenant=await console.named_tenant(), items=items)
+
+
+def _texts(note: Inspected) -> dict[UUID, tuple[str | None, str]]:
+    """Each section that is not withheld, with the heading or else the title that it is under."""
+    return {
+        section.id: (section.heading or real_title(note.title, note.slug), section.content)
+        for section in note.sections or []
+        if section.content is not None
+    }
