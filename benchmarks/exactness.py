@@ -19,7 +19,7 @@ from memhold.embeddings.base import Vectors
 from memhold.index import nearest, packed, postings
 from memhold.index.packed import Rows
 from memhold.index.postings import K1, B
-from memhold.ranking.candidates import CANDIDATES
+from memhold.ranking.ranking import PER_ARM
 from memhold.storage.drafts import Draft
 from memhold.text.terms import terms
 
@@ -71,15 +71,13 @@ async def measure(
 ) -> dict[str, float]:
     """The mean share for each arm, in percent."""
     async with system_transaction(services) as tx:
-        rows = await tx.conn.fetch(
-            "SELECT id, digest FROM sections WHERE tenant_id = $1", tenant_id
-        )
-    digests = {row["id"]: row["digest"] for row in rows}
+        text = "SELECT id, digest FROM sections WHERE tenant_id = $1"
+        digests = dict(map(tuple, await tx.conn.fetch(text, tenant_id)))
 
     def share(exact: Scores, found: Rows) -> float:
-        return scan.share(exact, [digests[key] for key in packed.to_uuids(found["section_id"])])
+        return scan.share(exact, [digests[key] for key in packed.to_uuids(found.section_id)])
 
-    shares, limit = defaultdict(list), CANDIDATES
+    shares, limit = defaultdict(list), PER_ARM
     for text in queries:
         async with bulk.asking(services, tenant_id, text) as (tx, query):
             conn, corpus, space = tx.conn, query.corpus, query.model.space
@@ -87,7 +85,7 @@ async def measure(
                 near = await nearest.closest(conn, corpus, space, vector, limit=limit)
                 shares["meaning"].append(share(scan.by_meaning(vector), near))
             if (exact := scan.by_keywords(query.terms)).any():
-                first = query.postings.best(1)[0]["section_id"]
+                first = query.postings.best(1)[0].section_id
                 read = await postings.complete(conn, corpus, query.postings, also=first)
                 shares["keywords"].append(share(exact, read.best(limit)[0]))
     return {arm: 100 * fmean(each) for arm, each in shares.items()}

@@ -38,7 +38,7 @@ STEPS: dict[str, Switch] = {
     "without headings": _weights_off("words_in_heading"),
     "without dates": _weights_off("date"),
     "without doubting keywords": partial(patch.object, scoring, "LEAST_TRUST", 1.0),
-    "without dropping common words": partial(patch.object, query, "EVERYWHERE_SHARE", 1.0),
+    "without dropping common words": partial(patch.object, query, "COMMON_SHARE", 1.0),
     "without the question discount": partial(patch.object, ranking, "QUESTION_DISCOUNT", 1.0),
 }
 
@@ -103,8 +103,8 @@ async def _measure(server: LocalServer, cases: list[Case]) -> dict[str, dict[str
 
 
 async def _scores(services: Services, case: Case) -> dict[str, float]:
-    async with bulk.asking(services, UUID(case.tenant_id), case.text) as (tx, understood):
-        ranked = await ranking.rank(tx, understood, limit=50)
+    async with bulk.asking(services, UUID(case.tenant_id), case.text) as (tx, prepared):
+        ranked = await ranking.rank(tx, prepared, limit=50)
     documents = distinct(str(each.document_id) for each in ranked)
     if case.sections is None:
         return {"paraphrase top-1": any_found(documents, case.documents, 1)}

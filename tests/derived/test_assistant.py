@@ -237,6 +237,11 @@ async def test_the_model_is_not_called_for_a_tenant_that_has_not_opted_in(llm_in
     assert llm.requests == []
 
 
+async def test_the_model_is_not_called_for_a_search_of_no_notes(llm, llm_team):
+    await answer(llm_team, "billing", expand=True)
+    assert llm.requests == []
+
+
 async def test_an_opt_in_does_not_cover_notes_of_other_tenants(llm_instance, llm, llm_team):
     await share(llm_instance, await (await llm_instance.tenant()).store(ALIKE[2]), llm_team)
     await llm_team.store(ALIKE[0])

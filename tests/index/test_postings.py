@@ -14,9 +14,9 @@ from memhold.text import terms
 async def best(conn, corpus, wanted, limit=10):
     counted = await postings.gather(conn, corpus, wanted)
     found = await postings.read(conn, corpus, counted)
-    found = await postings.complete(conn, corpus, found, also=found.best(1)[0]["section_id"])
+    found = await postings.complete(conn, corpus, found, also=found.best(1)[0].section_id)
     rows, scores = found.best(limit)
-    return dict(zip(packed.to_uuids(rows["section_id"]), scores, strict=True))
+    return dict(zip(packed.to_uuids(rows.section_id), scores, strict=True))
 
 
 @pytest.fixture(scope="module")
@@ -67,7 +67,7 @@ async def test_a_shared_document_scores_as_if_it_stood_alone(instance, team, rea
     async with reading(instance, team) as (conn, corpus):
         guest = Corpus(replace(corpus.readable, tenants={}, shared=grant))
         seen = await postings.read(conn, guest, await postings.gather(conn, guest, ["red"]))
-    assert seen.rows.tobytes() == alone.rows.tobytes()
+    assert seen.rows.packed == alone.rows.packed
     assert seen.scores.tolist() == alone.scores.tolist()
 
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from memhold.derived import answers
 from memhold.errors import Unavailable
+from memhold.search import searching
 from tests.support.attention import uses_of
 
 
@@ -99,9 +99,9 @@ async def test_rephrasings_add_their_hits_and_are_ignored_without_an_llm(team, m
     await team.store("Invoices go out monthly.")
     assert await team.search("billing", expand=True) == await team.search("billing")
 
-    async def rephrase(call, text, *, guidance):
+    async def rephrase(call, args):
         return ["monthly invoices", "invoices"], []
 
-    monkeypatch.setattr(answers, "rephrase", rephrase)
+    monkeypatch.setattr(searching, "_rephrase", rephrase)
     (hit,) = await team.search("billing", expand=True, tenant_id=team.tenant_id)
     assert hit["relevance"] == "high"

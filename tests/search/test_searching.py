@@ -119,3 +119,17 @@ async def test_related_notes_come_closest_first(real_team):
     far = await real_team.store("The office plants are watered on Mondays.")
     related = await real_team.call("get_related", document_id=source["id"])
     assert [row["document_id"] for row in related] == [close["id"], far["id"]]
+
+
+@pytest.mark.parametrize("ending", ["", "\n## Ports\nUse 6432."])
+async def test_a_heading_with_no_body_is_found(real_team, ending):
+    heading = "Never restore backups on the primary"
+    await real_team.store(f"# Runbook\n## Lunch\nIt is at noon.\n## {heading}{ending}")
+    for query, options in [
+        ("primary", {"semantic_weight": 0}),
+        ("recovering a dump onto the main database", {"semantic_weight": 1}),
+        ("restore primary", {"snippet": True}),
+        ("where must I not restore backups", {"rerank": True, "response": "both"}),
+    ]:
+        best = (await real_team.search(query, **options))[0]
+        assert (best["heading"], best["content"]) == (heading, "")

@@ -115,7 +115,6 @@ class Call:
             tx.target = await self.operation.access.admit(tx, self.args)
             if writes and tx.target.tenant_id:
                 await tx.hold_tenant()
-                await tx.apply_scope()
             try:
                 yield tx
             except asyncpg.ForeignKeyViolationError as error:

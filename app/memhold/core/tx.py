@@ -12,7 +12,7 @@ from memhold.authz.tuples import Ref
 from memhold.core.services import Services
 from memhold.db.database import Scope
 from memhold.db.models.accounts import Tenant
-from memhold.db.sql import Connection, fetch_first
+from memhold.db.sql import Connection, Params, fetch_first
 from memhold.errors import NotFound
 from memhold.settings.live import LiveSettings
 
@@ -77,17 +77,22 @@ class Tx:
         )
 
     async def hold_tenant(self) -> None:
-        """A write ends before its tenant's deletion begins, or else waits and finds it gone."""
-        self.held_tenant = await fetch_first(
-            self.conn, Tenant, "SELECT * FROM tenants WHERE id = $1 FOR KEY SHARE", self.tenant_id
-        )
+        """Makes the target's tenant writable, and keeps it from being deleted until the end."""
+        bind = Params()
+        scoping = self.services.db.scoping(bind, self._scope())
+        text = f"""SELECT t.* FROM tenants t, ({scoping}) scope
+                   WHERE t.id = {bind(self.tenant_id)} FOR KEY SHARE OF t"""
+        self.held_tenant = await fetch_first(self.conn, Tenant, text, *bind)
         if not self.held_tenant:
             raise NotFound("the tenant has just been deleted. Use another one.")
 
     async def apply_scope(self) -> None:
         """Tells row-level security what may be read, and that only the target may change."""
+        await self.services.db.set_scope(self.conn, self._scope())
+
+    def _scope(self) -> Scope:
         writable = [self.target.tenant_id] if self.writes and self.target.tenant_id else []
-        scope = Scope(
+        return Scope(
             subject_id=self.subject.id,
             operator=self.subject.operator,
             readable=[*self.readable.tenants, *([INSTANCE] if self.readable.system_admin else [])],
@@ -95,7 +100,6 @@ class Tx:
             writable=writable,
             durable=self.writes,
         )
-        await self.services.db.set_scope(self.conn, scope)
 
 
 @asynccontextmanager

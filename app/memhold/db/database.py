@@ -17,7 +17,7 @@ from pgvector.asyncpg import register_vector
 from memhold import metrics
 from memhold.db.address import connect_arguments, verify_database
 from memhold.db.migrate import migrate
-from memhold.db.sql import Connection, Row
+from memhold.db.sql import Connection, Params, Row
 from memhold.errors import Unavailable
 
 ACQUIRE_TIMEOUT = 10.0
@@ -95,21 +95,23 @@ class Database:
         return share
 
     async def set_scope(self, conn: Connection, scope: "Scope") -> None:
-        await conn.execute(
-            """SELECT set_config('role', $1, true), set_config('memhold.subject', $2, true),
-                      set_config('memhold.operator', $3, true),
-                      set_config('memhold.readable', $4, true),
-                      set_config('memhold.shared', $5, true),
-                      set_config('memhold.writable', $6, true),
-                      CASE WHEN $7 THEN set_config('synchronous_commit', 'off', true) END""",
-            self.role or "none",
-            scope.subject_id,
-            "on" if scope.operator else "",
-            _array([*scope.readable, *scope.writable]),
-            _array(scope.shared),
-            _array(scope.writable),
-            not scope.durable,
-        )
+        bind = Params()
+        await conn.execute(self.scoping(bind, scope), *bind)
+
+    def scoping(self, bind: Params, scope: "Scope") -> str:
+        """The statement of `set_scope`, for a caller that has more to do in the same round trip."""
+        settings = {
+            "role": self.role or "none",
+            "memhold.subject": scope.subject_id,
+            "memhold.operator": "on" if scope.operator else "",
+            "memhold.readable": _array([*scope.readable, *scope.writable]),
+            "memhold.shared": _array(scope.shared),
+            "memhold.writable": _array(scope.writable),
+        }
+        if not scope.durable:
+            settings["synchronous_commit"] = "off"
+        calls = (f"set_config('{name}', {bind(value)}, true)" for name, value in settings.items())
+        return f"SELECT {', '.join(calls)}"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,7 +7,14 @@ from pydantic import BaseModel
 
 from memhold.core.operation import Call
 from memhold.derived import passages
-from memhold.derived.assistant import Line, Prose, asking_for, assistant_for, prose_or_warning
+from memhold.derived.assistant import (
+    Assistant,
+    Line,
+    Prose,
+    asking_for,
+    assistant_for,
+    prose_or_warning,
+)
 from memhold.derived.passages import PASSAGE_CHARS, Passage, Quote
 from memhold.errors import Unavailable
 from memhold.ranking.hits import Hit
@@ -58,14 +65,8 @@ async def answer(
     return Answer(quotes=list(best.values())[:QUOTES], prose=prose), warnings
 
 
-async def rephrase(
-    call: Call, text: str, *, guidance: str | None = None
-) -> tuple[list[str], list[str]]:
+async def rephrase(assistant: Assistant, text: str) -> tuple[list[str], list[str]]:
     """Other wordings of a query, and any warnings. Call it outside any transaction."""
-    async with call.transaction() as tx:
-        assistant = await assistant_for(tx, guidance)
-    if assistant is None:
-        return [], []
     task = f"Write {REPHRASINGS} other short search queries that mean the same as the query."
     try:
         reply = await assistant.ask(Rephrasings, task, {"query": text}, max_tokens=256)

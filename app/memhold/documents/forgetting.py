@@ -46,7 +46,9 @@ class Forgotten(Result):
     notes: list[Entry]
 
 
-@staged_operation(access=OnTenant("member"), effect=Effect.DESTROY, toolset="curation")
+@staged_operation(
+    access=OnTenant("member"), effect=Effect.DESTROY, toolset="curation", begins_in_transaction=True
+)
 async def forget(call: Call, args: Forget) -> Forgotten:
     """Delete notes in two steps: preview by query or selectors, then call again with their ids
     and dry_run=false. Pinned and system notes are skipped. restore_document undoes it."""

@@ -40,7 +40,8 @@ class LocalEmbedder:
         return self._cutter.cut(heading, content)
 
     async def embed_query(self, text: str) -> Vectors:
-        return await self._lanes.query(partial(self._vector, text, query=True))
+        spare = self._lanes.have_a_spare_core
+        return await self._lanes.query(partial(self._vector, text, query=True, two_threads=spare))
 
     async def embed_passages(self, texts: Sequence[str], *, bulk: bool = False) -> Vectors:
         return await self.embed(texts, query=False, bulk=bulk)
@@ -48,7 +49,7 @@ class LocalEmbedder:
     async def embed(self, texts: Sequence[str], *, query: bool, bulk: bool = False) -> Vectors:
         vectors = np.empty((len(texts), self.identity.dimension), np.float32)
 
-        # Several texts take a thread each. A query is too short to gain from a second one.
+        # Several texts take a thread each. One text alone gains from a second thread.
         is_alone = len(texts) == 1 and not bulk and self._lanes.have_a_spare_core
 
         def fill(row: int) -> None:

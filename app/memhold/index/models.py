@@ -88,11 +88,15 @@ class Models:
         return self._active
 
     @property
+    def loaded(self) -> Model | None:
+        """The active model, unless `active` would first have to load it or look for a switch."""
+        return None if self._trial and self._trial.passed else self._active
+
+    @property
     def at_hand(self) -> Model | None:
         """The active model, if it can embed a short text so soon that a transaction may wait."""
-        switching = self._trial and self._trial.passed
-        ready = self._active and not switching and self._active.embedder.answers_at_once
-        return self._active if ready else None
+        model = self.loaded
+        return model if model and model.embedder.answers_at_once else None
 
     async def of(self, space: Space) -> Model:
         return Model(space, await self.embedder(space.identity))

@@ -4,17 +4,18 @@ The temperature, from 0 to 1, says how far it strays.
 """
 
 from collections import Counter
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from math import ceil
-from typing import Literal, NamedTuple
+from typing import Literal
 from uuid import UUID
 
 import numpy as np
 
 from memhold.core.tx import Tx
-from memhold.db.sql import Params, Row
+from memhold.db.sql import Params, fetch_all
+from memhold.embeddings.base import Vectors
 from memhold.index import nearest, postings
 from memhold.index.corpus import Corpus
 from memhold.index.models import Model
@@ -26,17 +27,29 @@ from memhold.storage.document import Label
 from memhold.storage.edges import LinkType
 from memhold.text.terms import MAX_QUERY_TERMS, terms
 
+STARTS, STEPS, WALKERS = 3, 3, 3
+THEME_TERMS = 10
+KEYWORD_JUMPS, VECTOR_JUMPS, LINKS_SEEN = 3, 2, 20
+# Sections asked for at each jump, since those of notes already met are passed over.
+SECTIONS_SEEN = 30
+MMR_LAMBDA = 0.7
+
+Via = Literal["link", "keywords", "meaning"]
+
 _NOTE = f"""{queries.LABEL}, d.id AS document_id, d.path, d.category, d.subcategory, d.slug,
     d.title AS doc_title, d.derived_by"""
 
 
-class Neighbour(Label):
+class Reference(Label):
     document_id: UUID
     path: str
     category: str
     subcategory: Maybe[str] = None
     slug: str
     doc_title: str
+
+
+class Neighbour(Reference):
     derived_by: Maybe[str] = None
 
 
@@ -53,40 +66,14 @@ async def linked(tx: Tx, tenant_id: UUID, document_id: UUID, *, limit: int) -> l
     """The live notes one link away: deliberate links first, then the strongest."""
     bind = Params()
     own = bind(document_id, "uuid")
-    rows = await tx.conn.fetch(
-        f"""SELECT {_NOTE}, e.id AS edge_id, e.edge_type, e.strength, e.label, e.automatic,
+    text = f"""SELECT {_NOTE}, e.id AS edge_id, e.edge_type, e.strength, e.label, e.automatic,
                    CASE e.source_id WHEN {own} THEN 'outgoing' ELSE 'incoming' END AS direction
             FROM {queries.DOCUMENTS} JOIN edges e ON e.tenant_id = d.tenant_id
              AND d.id = CASE e.source_id WHEN {own} THEN e.target_id ELSE e.source_id END
             WHERE e.tenant_id = {bind(tenant_id)} AND (e.source_id = {own} OR e.target_id = {own})
               AND {Corpus(tx.readable).documents(bind)}
-            ORDER BY e.automatic, e.strength DESC, d.path, e.edge_type LIMIT {bind(limit)}""",
-        *bind,
-    )
-    return [Linked(**row) for row in rows]
-
-
-async def describe(tx: Tx, ids: Sequence[UUID]) -> list[Row]:
-    """Rows for `Neighbour`, with `role` and `keywords`, in the order given."""
-    bind = Params()
-    wanted = bind(ids, "uuid[]")
-    return await tx.conn.fetch(
-        f"""SELECT {_NOTE}, d.role, {previews.keywords(tx, bind)} AS keywords
-            FROM {queries.DOCUMENTS}
-            WHERE {Corpus(tx.readable).documents(bind)} AND d.id = ANY ({wanted})
-            ORDER BY array_position({wanted}, d.id)""",
-        *bind,
-    )
-
-
-STARTS, STEPS, WALKERS = 3, 3, 3
-THEME_TERMS = 10
-KEYWORD_JUMPS, VECTOR_JUMPS, LINKS_SEEN = 3, 2, 20
-# Sections asked for at each jump, since those of notes already met are passed over.
-SECTIONS_SEEN = 30
-MMR_LAMBDA = 0.7
-
-Via = Literal["link", "keywords", "meaning"]
+            ORDER BY e.automatic, e.strength DESC, d.path, e.edge_type LIMIT {bind(limit)}"""
+    return await fetch_all(tx.conn, Linked, text, *bind)
 
 
 class Step(Result):
@@ -99,12 +86,12 @@ class Associated(Neighbour):
     discovery_path: list[Step]
 
 
-class _Scored(NamedTuple):
-    note: Associated
+class _Visited(Neighbour):
+    role: str | None
     keywords: frozenset[str]
 
 
-@dataclass(kw_only=True)
+@dataclass
 class Walk:
     tx: Tx
     model: Model
@@ -117,11 +104,10 @@ class Walk:
     def corpus(self) -> Corpus:
         return Corpus(self.tx.readable)
 
-    async def starts_for(self, query: Query) -> list[UUID]:
-        hits = await ranking.rank(self.tx, query, limit=SECTIONS_SEEN)
-        return self._new((hit.document_id for hit in hits), STARTS)
-
-    async def random_starts(self) -> list[UUID]:
+    async def starts_for(self, query: Query | None) -> list[UUID]:
+        """The best notes for the query, or without one, some at random."""
+        if query:
+            return await self._best(query, STARTS)
         bind = Params()
         rows = await self.tx.conn.fetch(
             f"""SELECT d.id FROM documents d WHERE {self.corpus.documents(bind)}
@@ -129,22 +115,32 @@ class Walk:
                 LIMIT {STARTS}""",
             *bind,
         )
-        return [row["id"] for row in rows]
+        return [key for (key,) in rows]
 
     async def associate(self, start_ids: Sequence[UUID], *, limit: int) -> list[Associated]:
-        starts = await describe(self.tx, start_ids)
-        self.paths = {note["document_id"]: [] for note in starts}
+        starts = await self._describe(start_ids)
+        self.paths = {note.document_id: [] for note in starts}
         theme = await self._theme(start_ids)
-        met, walkers = list[Row](), starts
+        met, walkers = list[_Visited](), starts
         for _ in range(STEPS):
-            found = await describe(self.tx, await self._step(walkers, theme))
+            found = await self._describe(await self._step(walkers, theme))
             met += found
             walkers = [found[at] for at in self.random.permutation(len(found))[:WALKERS]]
-        roles = {note["role"] for note in starts}
-        return _varied([self._scored(note, theme, roles) for note in met], limit)
+        roles = {note.role for note in starts}
+        scored = [self._scored(note, theme, roles) for note in met]
+        return _varied(scored, [note.keywords for note in met], limit)
+
+    async def _describe(self, ids: Sequence[UUID]) -> list[_Visited]:
+        bind = Params()
+        wanted = bind(ids, "uuid[]")
+        text = f"""SELECT {_NOTE}, d.role, {previews.keywords(self.tx, bind)} AS keywords
+                   FROM {queries.DOCUMENTS}
+                   WHERE {self.corpus.documents(bind)} AND d.id = ANY ({wanted})
+                   ORDER BY array_position({wanted}, d.id)"""
+        return await fetch_all(self.tx.conn, _Visited, text, *bind)
 
     async def _theme(self, ids: Sequence[UUID]) -> list[str]:
-        """The starting notes' most telling terms, by TF-IDF over what the caller can read."""
+        """The starting notes' most distinctive terms, by TF-IDF over what the caller can read."""
         bind = Params()
         rows = await self.tx.conn.fetch(
             f"""SELECT concat(s.heading, ' ', left(s.content, 2000)) FROM {queries.DOCUMENTS}
@@ -155,41 +151,40 @@ class Walk:
             *bind,
         )
         counts = dict(
-            Counter(t for row in rows for t in terms(row[0])).most_common(MAX_QUERY_TERMS)
+            Counter(t for (text,) in rows for t in terms(text)).most_common(MAX_QUERY_TERMS)
         )
         known = await postings.gather(self.tx.conn, self.corpus, list(counts))
-        # A term that only one section holds leads nowhere, however telling it is.
+        # A term that only one section holds leads nowhere, however distinctive it is.
         worth = dict(
             zip(counts, known.idf * list(counts.values()) * (known.holders > 1), strict=True)
         )
         return sorted(worth, key=lambda term: (-worth[term], term))[:THEME_TERMS]
 
-    async def _step(self, walkers: Sequence[Row], theme: Sequence[str]) -> list[UUID]:
-        found = []
-        async for origin, via, ids in self._moves(walkers, theme):
-            for key in ids:
-                self.paths[key] = [*self.paths[origin], Step(from_id=origin, via=via)]
-            found += ids
-        return found
-
-    async def _moves(
-        self, walkers: Sequence[Row], theme: Sequence[str]
-    ) -> AsyncIterator[tuple[UUID, Via, list[UUID]]]:
+    async def _step(self, walkers: Sequence[_Visited], theme: Sequence[str]) -> list[UUID]:
+        """The new notes that the walkers reach: by links, by the theme's terms and by meaning."""
+        known = len(self.paths)
         for note in walkers:
-            yield note["document_id"], "link", await self._along_links(note)
+            self._reach(await self._along_links(note), note.document_id, "link")
         if walkers and theme:
-            yield walkers[0]["document_id"], "keywords", await self._by_keywords(theme)
-        ids = [note["document_id"] for note in walkers]
+            self._reach(await self._by_keywords(theme), walkers[0].document_id, "keywords")
+        ids = [note.document_id for note in walkers]
         for origin, vector in (await grouping.of_documents(self.tx, self.model, ids)).items():
-            noise = grouping.unit(self.random.standard_normal(len(vector), np.float32))
-            blurred = grouping.unit(vector + np.float32(0.3 * self.temperature) * noise)
-            near = await nearest.by_meaning(
-                self.tx.conn, self.corpus, self.model.space, blurred, limit=SECTIONS_SEEN
-            )
-            yield origin, "meaning", self._new((hit.document_id for hit in near), VECTOR_JUMPS)
+            self._reach(await self._by_meaning(vector), origin, "meaning")
+        return list(self.paths)[known:]
 
-    async def _along_links(self, note: Row) -> list[UUID]:
-        links = await linked(self.tx, note["tenant_id"], note["document_id"], limit=LINKS_SEEN)
+    def _reach(self, ids: Iterable[UUID], origin: UUID, via: Via) -> None:
+        self.paths |= {key: [*self.paths[origin], Step(from_id=origin, via=via)] for key in ids}
+
+    async def _by_meaning(self, vector: Vectors) -> list[UUID]:
+        noise = grouping.unit(self.random.standard_normal(len(vector), np.float32))
+        blurred = grouping.unit(vector + np.float32(0.3 * self.temperature) * noise)
+        near = await nearest.by_meaning(
+            self.tx.conn, self.corpus, self.model.space, blurred, limit=SECTIONS_SEEN
+        )
+        return self._new((hit.document_id for hit in near), VECTOR_JUMPS)
+
+    async def _along_links(self, note: _Visited) -> list[UUID]:
+        links = await linked(self.tx, note.tenant_id, note.document_id, limit=LINKS_SEEN)
         strong = 0.7 - 0.4 * self.temperature
         followed = (
             link.document_id
@@ -201,24 +196,27 @@ class Walk:
     async def _by_keywords(self, theme: Sequence[str]) -> list[UUID]:
         count = ceil(len(theme) * (0.3 + 0.7 * self.temperature))
         chosen = [theme[at] for at in self.random.permutation(len(theme))[:count]]
-        query = await of_terms(self.tx, self.corpus, self.model, chosen)
+        return await self._best(
+            await of_terms(self.tx, self.corpus, self.model, chosen), KEYWORD_JUMPS
+        )
+
+    async def _best(self, query: Query, count: int) -> list[UUID]:
         hits = await ranking.rank(self.tx, query, limit=SECTIONS_SEEN)
-        return self._new((hit.document_id for hit in hits), KEYWORD_JUMPS)
+        return self._new((hit.document_id for hit in hits), count)
 
     def _new(self, ids: Iterable[UUID], count: int) -> list[UUID]:
         return list(islice((key for key in dict.fromkeys(ids) if key not in self.paths), count))
 
-    def _scored(self, note: Row, theme: Sequence[str], roles: set[str | None]) -> _Scored:
-        keywords = frozenset(note["keywords"])
-        shared = sum(not set(terms(word)).isdisjoint(theme) for word in keywords)
-        path = self.paths[note["document_id"]]
+    def _scored(self, note: _Visited, theme: Sequence[str], roles: set[str | None]) -> Associated:
+        shared = sum(not set(terms(word)).isdisjoint(theme) for word in note.keywords)
+        path = self.paths[note.document_id]
         worth = score(
-            overlap=shared / max(1, len(keywords)),
+            overlap=shared / max(1, len(note.keywords)),
             steps=len(path),
             temperature=self.temperature,
-            new_role=note["role"] is not None and note["role"] not in roles,
+            new_role=note.role is not None and note.role not in roles,
         )
-        return _Scored(Associated(**note, score=round(worth, 3), discovery_path=path), keywords)
+        return Associated.of(note, score=round(worth, 3), discovery_path=path)
 
 
 def score(*, overlap: float, steps: int, temperature: float, new_role: bool) -> float:
@@ -229,24 +227,19 @@ def score(*, overlap: float, steps: int, temperature: float, new_role: bool) -> 
     return min(1, blend + 0.2 * new_role)
 
 
-def _varied(scored: Sequence[_Scored], limit: int) -> list[Associated]:
-    """Maximal marginal relevance, with likeness as the Jaccard index of keywords."""
-    likeness: Mapping[int, float] = dict.fromkeys(range(len(scored)), 0)
+def _varied(
+    notes: list[Associated], keywords: list[frozenset[str]], limit: int
+) -> list[Associated]:
+    """Maximal marginal relevance, with the Jaccard index of keywords as similarity."""
+    overlap = dict.fromkeys(range(len(notes)), 0.0)  # of each note left, with those picked
     picked: list[Associated] = []
-    while likeness and len(picked) < limit:
-        gains = {
-            at: MMR_LAMBDA * scored[at].note.score - (1 - MMR_LAMBDA) * alike
-            for at, alike in likeness.items()
-        }
-        best = max(gains, key=gains.__getitem__)
-        picked.append(scored[best].note)
-        likeness = {
-            at: max(alike, _jaccard(scored[at].keywords, scored[best].keywords))
-            for at, alike in likeness.items()
-            if at != best
-        }
+    while overlap and len(picked) < limit:
+        best = max(
+            overlap, key=lambda at: MMR_LAMBDA * notes[at].score - (1 - MMR_LAMBDA) * overlap[at]
+        )
+        picked.append(notes[best])
+        del overlap[best]
+        for at in overlap:
+            shared, either = keywords[at] & keywords[best], keywords[at] | keywords[best]
+            overlap[at] = max(overlap[at], len(shared) / max(1, len(either)))
     return picked
-
-
-def _jaccard(first: frozenset[str], second: frozenset[str]) -> float:
-    return len(first & second) / max(1, len(first | second))

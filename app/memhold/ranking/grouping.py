@@ -34,7 +34,7 @@ async def of_documents(tx: Tx, model: Model, ids: Sequence[UUID]) -> dict[UUID, 
         Corpus(tx.readable).all_tenants,
         ids,
     )
-    return {row["id"]: unit(row["mean"].to_numpy()) for row in rows}
+    return {key: unit(mean.to_numpy()) for key, mean in rows}
 
 
 def unit(vector: Vectors) -> Vectors:
@@ -45,7 +45,7 @@ def unit(vector: Vectors) -> Vectors:
 def clusters(model: Model, vectors: Mapping[UUID, Vectors], *, least: float) -> list[Cluster]:
     """Each document in turn leads those near it that no earlier one took. Takes CPU time.
 
-    Nearness is to the leader, so a chain of small steps never joins unlike documents.
+    Similarity is to the leader, so a chain of small steps never joins unlike documents.
     """
     ids, matrix = list(vectors), np.array(list(vectors.values()))
     free = np.ones(len(ids), bool)

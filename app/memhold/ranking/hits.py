@@ -1,17 +1,14 @@
-"""Turns ranked sections into hits, and reranks them on request."""
+"""Turns ranked sections into hits, with their text and their notes' details."""
 
 from collections.abc import Sequence
 from datetime import datetime
-from types import SimpleNamespace
+from typing import Any, NamedTuple
 from uuid import UUID
 
 from pydantic import Field
 
 from memhold.core.tx import Tx
-from memhold.db.sql import by_key
-from memhold.embeddings.rerank import Reranker
-from memhold.index.vectors import label
-from memhold.ranking.query import Query
+from memhold.db.sql import by_key, fetch_all
 from memhold.ranking.ranking import Ranked, Relevance
 from memhold.schemas import IfSet, Maybe, Result
 from memhold.settings.live import DocType
@@ -19,6 +16,16 @@ from memhold.storage import queries, staleness
 from memhold.storage.document import Label
 from memhold.storage.results import SectionText
 from memhold.text.snippets import snippet
+
+_LOAD = f"""
+SELECT place - 1 AS at, {queries.LABEL}, s.heading, s.content, s.verified_at,
+       coalesce(s.verified_at, s.created_at) AS checked_at, d.path, d.category, d.subcategory,
+       d.slug, d.title AS doc_title, d.doc_type, d.occurred_at, d.tags, d.derived_by
+FROM unnest($1::uuid[], $2::uuid[]) WITH ORDINALITY chosen (tenant, section, place),
+     {by_key("sections", "tenant", "section")} s,
+     {by_key("documents", "tenant", "s.document_id")} d,
+     LATERAL (SELECT * FROM tenants WHERE id = tenant OFFSET 0) t
+ORDER BY place"""
 
 
 class Explanation(Result):
@@ -59,60 +66,34 @@ class Hit(Label, SectionText):
         return text, centered
 
 
+class _Aging(NamedTuple):
+    staleness_mode: str
+    doc_type: DocType
+
+
 async def load(tx: Tx, ranked: Sequence[Ranked], *, force: bool = False) -> list[Hit]:
-    rows = await tx.conn.fetch(
-        f"""SELECT {queries.LABEL}, s.id AS section_id, s.document_id, s.heading, s.content,
-                   s.verified_at, s.created_at, d.path, d.category, d.subcategory, d.slug,
-                   d.title AS doc_title, d.doc_type, d.occurred_at, d.tags, d.derived_by
-            FROM unnest($1::uuid[], $2::uuid[]) chosen (tenant, section),
-                 {by_key("sections", "tenant", "section")} s,
-                 {by_key("documents", "tenant", "s.document_id")} d,
-                 LATERAL (SELECT * FROM tenants WHERE id = tenant OFFSET 0) t""",
-        [item.tenant_id for item in ranked],
-        [item.section_id for item in ranked],
-    )
-    by_id = {row["section_id"]: row for row in rows}
-    return [
-        Hit(
-            **{
-                **row,
-                **staleness.shown(
-                    row["content"],
-                    row["verified_at"] or row["created_at"],
-                    SimpleNamespace(**row),
-                    tx.live,
-                    force=force,
-                ),
-            },
+    """In the same order, less any section that has been deleted meanwhile."""
+
+    def hit(
+        at: int,
+        content: str,
+        checked_at: datetime,
+        staleness_mode: str,
+        doc_type: DocType,
+        **rest: Any,
+    ) -> Hit:
+        item, aging = ranked[at], _Aging(staleness_mode, doc_type)
+        return Hit(
+            **rest,
+            **staleness.shown(content, checked_at, aging, tx.live, force=force),
+            section_id=item.section_id,
+            document_id=item.document_id,
+            doc_type=doc_type,
             score=round(item.score, 4),
             relevance=item.relevance,
             similarity=None if item.similarity is None else round(item.similarity, 3),
             piece=item.piece,
         )
-        for item in ranked
-        if (row := by_id.get(item.section_id))
-    ]
 
-
-# How many hits to rank before reranking, if fewer were asked for. Each costs a run of the model.
-DEPTH = 20
-# The rest stays with the first ranking, which also knows dates and neighbouring sections.
-RERANKER_SHARE = 0.5
-_PASSAGE_CHARS = 1000
-
-
-async def rerank(reranker: Reranker, query: Query, hits: Sequence[Hit]) -> list[Hit]:
-    """The hits with new scores, best first. Call it outside any transaction."""
-    opinions = await reranker.score(query.text, [_passage(hit, query) for hit in hits[:DEPTH]])
-    opinions += [0.0] * (len(hits) - len(opinions))
-    rescored = [
-        hit.model_copy(
-            update={"score": round(RERANKER_SHARE * opinion + (1 - RERANKER_SHARE) * hit.score, 4)}
-        )
-        for hit, opinion in zip(hits, opinions, strict=True)
-    ]
-    return sorted(rescored, key=lambda hit: -hit.score)
-
-
-def _passage(hit: Hit, query: Query) -> str:
-    return f"{label(hit.doc_title, hit.heading)}: {hit.window(query.terms, _PASSAGE_CHARS)[0]}"
+    keys = [item.tenant_id for item in ranked], [item.section_id for item in ranked]
+    return await fetch_all(tx.conn, hit, _LOAD, *keys) if ranked else []

@@ -1,16 +1,14 @@
-"""What a search makes of its text, before it ranks any section."""
+"""Prepares a query for ranking: counts its terms, embeds it, and reads its postings."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Sequence, Set
-from contextlib import ExitStack, asynccontextmanager
-from dataclasses import dataclass, field
-from functools import cache, lru_cache
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import compress
-from uuid import UUID
 
 import structlog
 
-from memhold.authz.subject import Subject
 from memhold.core.operation import Call
 from memhold.core.tx import Tx
 from memhold.embeddings.base import Vectors
@@ -18,20 +16,20 @@ from memhold.errors import Unavailable
 from memhold.index import postings
 from memhold.index.corpus import Corpus
 from memhold.index.models import Model
-from memhold.index.postings import Postings, Statistics, gather
+from memhold.index.postings import Postings, Statistics
 from memhold.text.dates import Period, periods
 from memhold.text.terms import identifiers, query_terms, without
 
-# A word in this share of the sections, such as the team's own name, would pull the vector towards
-# all of them alike. Among a handful of notes a share means nothing, hence the least number.
-EVERYWHERE_SHARE, EVERYWHERE_SECTIONS = 1 / 3, 30
+# A term in over this share of the sections, such as the team's own name, would pull the vector
+# towards all of them alike. Among a handful of notes a share means nothing, hence the least number.
+COMMON_SHARE, COMMON_SECTIONS = 1 / 3, 30
 
 log = structlog.get_logger(__name__)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Query:
-    """Ranked only in the transaction that it was made in."""
+    """Valid only in the transaction that it was made in."""
 
     text: str
     corpus: Corpus
@@ -39,8 +37,8 @@ class Query:
     model: Model
     vector: Vectors | None = None
     # Terms that are meant exactly, each with its share of the query's words.
-    identifiers: dict[str, float] = field(default_factory=dict)
-    periods: Sequence[Period] = ()
+    identifiers: dict[str, float]
+    periods: Sequence[Period]
 
     @property
     def statistics(self) -> Statistics:
@@ -53,61 +51,51 @@ class Query:
     @property
     def degraded(self) -> bool:
         """The provider is away, so only keywords count."""
-        return self.vector is None and self.model.space.has_vectors
-
-
-async def of_terms(tx: Tx, corpus: Corpus, model: Model, terms: Sequence[str]) -> Query:
-    found = await postings.read(tx.conn, corpus, await gather(tx.conn, corpus, terms))
-    return Query(text=" ".join(terms), corpus=corpus, postings=found, model=model)
+        return self.vector is None and self.model.space.has_vectors and not self.statistics.is_empty
 
 
 @asynccontextmanager
 async def prepare_query(
     call: Call, texts: Sequence[str], corpus_of: Callable[[Tx], Corpus]
 ) -> AsyncIterator[tuple[Tx, list[Query]]]:
-    """Opens the call's transaction, with a query for each text.
+    """Gives a transaction of the call, and a query for each text. An empty corpus embeds nothing.
 
-    What to embed depends on which words are everywhere, and the model should not wait to learn
-    that. So it starts on a guess from the caller's earlier searches, and again if that was wrong.
+    A model that answers at once runs while the postings are read. Any other runs between two
+    transactions, so that no connection is held while it does.
     """
-    model = await call.services.models.active()
-    seen = _seen_everywhere(call.subject, getattr(call.args, "tenant_id", None))
-    phrasings = {text: query_terms(text) for text in texts}
-    telling = [without_common_terms(text, terms, seen) for text, terms in phrasings.items()]
-    with ExitStack() as stack:
-
-        @cache
-        def embedding(text: str) -> asyncio.Task[Vectors | None]:
-            stack.callback((task := asyncio.create_task(_embed(model, text))).cancel)
-            return task
-
-        for is_last_try in (False, True):
-            vectors = [embedding(text) for text in telling]
-            if model.embedder.answers_at_once:
+    models = call.services.models
+    async with call.transaction() as tx:
+        corpus = corpus_of(tx)
+        counted = [await postings.gather(tx.conn, corpus, query_terms(text)) for text in texts]
+        if model := models.loaded if counted[0].is_empty else models.at_hand:
+            embedding = asyncio.gather(*map(partial(_embed, model), texts, counted))
+            try:
                 await asyncio.sleep(0)  # lets it start
-            else:
-                await asyncio.gather(*vectors)
-            async with call.transaction() as tx:
-                corpus = corpus_of(tx)
-                counts = {t: await gather(tx.conn, corpus, terms) for t, terms in phrasings.items()}
-                guessed, telling = telling, [_learn(*each, seen) for each in counts.items()]
-                if telling == guessed or is_last_try:
-                    queries = [
-                        await _query(tx, corpus, model, *each, vector)
-                        for each, vector in zip(counts.items(), vectors, strict=True)
-                    ]
-                    yield tx, queries
-                    return
+                queries = [
+                    await _read(tx, corpus, model, *each)
+                    for each in zip(texts, counted, strict=True)
+                ]
+                yield tx, _with_vectors(queries, await embedding)
+            finally:
+                embedding.cancel()
+            return
+
+    model = await models.active()
+    vectors = await asyncio.gather(*map(partial(_embed, model), texts, counted))
+    async with call.transaction() as tx:
+        corpus, queries = corpus_of(tx), []
+        for text in texts:  # counted again, since notes and access may have changed
+            statistics = await postings.gather(tx.conn, corpus, query_terms(text))
+            queries.append(await _read(tx, corpus, model, text, statistics))
+        yield tx, _with_vectors(queries, vectors)
 
 
-async def _query(
-    tx: Tx,
-    corpus: Corpus,
-    model: Model,
-    text: str,
-    statistics: Statistics,
-    vector: asyncio.Task[Vectors | None],
-) -> Query:
+async def of_terms(tx: Tx, corpus: Corpus, model: Model, terms: Sequence[str]) -> Query:
+    """A query by keywords only."""
+    return await _read(tx, corpus, model, "", await postings.gather(tx.conn, corpus, terms))
+
+
+async def _read(tx: Tx, corpus: Corpus, model: Model, text: str, statistics: Statistics) -> Query:
     return Query(
         text=text,
         corpus=corpus,
@@ -115,34 +103,24 @@ async def _query(
         model=model,
         identifiers=identifiers(text),
         periods=periods(text),
-        vector=await vector,  # last, so that all the rest is done while the model runs
     )
 
 
-async def _embed(model: Model, text: str) -> Vectors | None:
-    if not model.space.has_vectors:
+def _with_vectors(queries: Sequence[Query], vectors: Sequence[Vectors | None]) -> list[Query]:
+    return [replace(query, vector=vector) for query, vector in zip(queries, vectors, strict=True)]
+
+
+async def _embed(model: Model, text: str, statistics: Statistics) -> Vectors | None:
+    if statistics.is_empty or not model.space.has_vectors:
         return None
     try:
-        return await model.embedder.embed_query(text)
+        return await model.embedder.embed_query(_without_common_terms(text, statistics))
     except Unavailable as error:
         log.warning("searching by keywords only", cause=str(error))
         return None
 
 
-@lru_cache(maxsize=1000)
-def _seen_everywhere(subject: Subject, tenant_id: UUID | None) -> set[str]:
-    """Kept apart for each credential, or a wrong guess would tell of what others can read."""
-    return set()
-
-
-def _learn(text: str, statistics: Statistics, seen: set[str]) -> str:
-    """Corrects `seen` for the text's terms, and gives its telling part."""
-    most = max(EVERYWHERE_SHARE * statistics.sections, EVERYWHERE_SECTIONS)
-    seen.difference_update(statistics.terms)
-    seen.update(compress(statistics.terms, statistics.holders > most))
-    return without_common_terms(text, statistics.terms, seen)
-
-
-def without_common_terms(text: str, terms: Sequence[str], everywhere: Set[str]) -> str:
-    unwanted = everywhere & set(terms)
-    return without(text, unwanted) if 0 < len(unwanted) < len(terms) else text
+def _without_common_terms(text: str, statistics: Statistics) -> str:
+    most = max(COMMON_SHARE * statistics.sections, COMMON_SECTIONS)
+    common = set(compress(statistics.terms, statistics.holders > most))
+    return without(text, common) if 0 < len(common) < len(statistics.terms) else text

@@ -1,22 +1,35 @@
-"""Ranks the sections of a corpus for a query: scores the contenders, and varies the top."""
+"""Ranks the sections of a corpus for a query: finds candidates, scores them and varies the top."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime, time
 from itertools import count
-from typing import Literal
+from typing import Literal, NamedTuple
 from uuid import UUID
 
 import numpy as np
 
 from memhold.core.tx import Tx
-from memhold.db.sql import Connection, Params, Row, by_key
-from memhold.index import packed
+from memhold.db.sql import Connection, Params, by_key, fetch_all, opaque_param
+from memhold.index import graphs, nearest, packed, postings
+from memhold.index.corpus import Corpus
 from memhold.index.models import Model
-from memhold.index.packed import Keys, Rows
-from memhold.index.postings import Floats
-from memhold.ranking import candidates, scoring
+from memhold.index.nearest import Pieces
+from memhold.index.packed import Floats, Ids, Indexes, Rows
+from memhold.ranking import scoring
 from memhold.ranking.query import Query
+from memhold.ranking.scoring import REACH, CandidateSet
+from memhold.text.dates import Period
 
+# How many sections each arm proposes, and how many of them all are scored with their neighbours.
+PER_ARM, CANDIDATES = 100, 50
+# Each arm adds this many from the period that the query names.
+PER_ARM_IN_PERIOD = 10
+# Meaning and keywords count alike: that ranked best with each model we measured.
+SEMANTIC_WEIGHT = 0.5
+# The least range of calibrated similarity that is stretched to 0-1. Without it, a slight lead
+# among few sections would look decisive.
+LEAST_SPREAD = 0.25
 # Beyond the hits asked for, so that varying the top has some to choose from.
 RUNNERS_UP = 10
 # A section that ends by asking seldom holds the answer.
@@ -36,83 +49,190 @@ class Ranked:
     similarity: float | None
     # The range of the section's content that is closest in meaning.
     piece: tuple[int, int] | None
-    # Places in each arm's own list, from 1.
+    # Ranks in each arm's own list, from 1.
     keyword_rank: int | None
     semantic_rank: int | None
+
+
+class _Finalist(NamedTuple):
+    tenant_id: UUID
+    document_id: UUID
+    section_id: UUID
+    at: int  # its index among those asked for
+    asks: bool | None
+    # Of its closest piece. The cosine is None if it or the query has no vector.
+    cosine: float | None
+    start_at: int = 0
+    end_at: int = 0
+    embedding: bytes | None = None
 
 
 async def rank(
     tx: Tx, query: Query, *, limit: int, semantic_weight: float | None = None
 ) -> list[Ranked]:
     """The best sections, best first, with scores in 0-1."""
-    found = await candidates.find(tx.conn, query, limit=limit, semantic_weight=semantic_weight)
-    field, model = found.field, query.model
-    if not len(field.rows):
+    conn, corpus, model = tx.conn, query.corpus, query.model
+    by_meaning = await _closest(conn, corpus, query, limit=PER_ARM)
+    closeness = _closeness(model.calibrated_to_query(by_meaning.cosine))
+    found = await postings.complete(conn, corpus, query.postings, also=by_meaning.section_id)
+    by_words, bm25 = found.best(PER_ARM)
+
+    weight = SEMANTIC_WEIGHT if semantic_weight is None else semantic_weight
+    weight = weight if by_meaning else 0.0
+    shares = [bm25 * ((1 - weight) / bm25.max(initial=1e-9)), weight * closeness]
+    candidates = await _candidates(conn, query, [by_words, by_meaning], shares, limit=limit)
+    if not candidates:
         return []
     scores = scoring.score(
-        field,
+        candidates,
         query,
-        found.postings,
-        field.spread(found.by_meaning, found.closeness),
-        semantic_weight=found.semantic_weight,
+        found,
+        candidates.spread(by_meaning.sections, closeness),
+        semantic_weight=weight,
         by_rank=tx.live.fusion == "rrf",
     )
 
     top = np.argsort(-scores.total, kind="stable")[: limit + RUNNERS_UP]
     top = top[scores.total[top] > 0]
-    finalists = await _finalists(tx.conn, query, field.rows.take(top))
-    top = top[[row["place"] - 1 for row in finalists]]  # a writer sees others' changes as it goes
-    totals = scores.total[top] * [QUESTION_DISCOUNT if row["asks"] else 1 for row in finalists]
-    similarities = model.calibrated_to_query([row["cosine"] or 0 for row in finalists]).tolist()
-    keys, coverage = field.keys[top].tolist(), scores.coverage[top].tolist()
-    keyword_ranks, semantic_ranks = _places(found.by_words), _places(found.by_meaning)
-    return [
-        _ranked(
-            finalists[at],
+    finalists = await _finalists(conn, query, candidates, top)
+    top = top[[each.at for each in finalists]]  # in a write, some may have been deleted by now
+    totals = scores.total[top] * [QUESTION_DISCOUNT if each.asks else 1 for each in finalists]
+    similarities = model.calibrated_to_query([each.cosine or 0 for each in finalists]).tolist()
+    keys, coverage = candidates.sections[top].tolist(), scores.coverage[top].tolist()
+    keyword_ranks, semantic_ranks = _ranks(by_words), _ranks(by_meaning)
+
+    def ranked(at: int, score: float) -> Ranked:
+        finalist = finalists[at]
+        similarity = None if finalist.cosine is None else similarities[at]
+        return Ranked(
+            tenant_id=finalist.tenant_id,
+            document_id=finalist.document_id,
+            section_id=finalist.section_id,
             score=score,
-            similarity=None if finalists[at]["cosine"] is None else similarities[at],
-            coverage=coverage[at],
+            relevance=_relevance(similarity or 0, coverage[at]),
+            similarity=similarity,
+            piece=None if similarity is None else (finalist.start_at, finalist.end_at),
             keyword_rank=keyword_ranks.get(keys[at]),
             semantic_rank=semantic_ranks.get(keys[at]),
         )
-        for at, score in _varied(totals, _likeness(model, finalists), tx.live.mmr_lambda, limit)
-    ]
+
+    picked = _varied(totals, _mutual_similarity(model, finalists), tx.live.mmr_lambda, limit)
+    return [ranked(at, score) for at, score in picked]
 
 
-async def _finalists(conn: Connection, query: Query, sections: Rows) -> list[Row]:
-    """Those that still exist, in the same order, each with its closest piece if it has any."""
+async def _closest(conn: Connection, corpus: Corpus, query: Query, *, limit: int) -> Pieces:
+    if query.vector is None:
+        return Pieces()
+    exact = query.statistics.sections < graphs.WORTH_A_GRAPH
+    space = query.model.space
+    return await nearest.closest(conn, corpus, space, query.vector, limit=limit, exact=exact)
+
+
+def _closeness(similarities: Floats) -> Floats:
+    """1 for the closest section, falling to next to nothing for the last."""
+    if not len(similarities):
+        return similarities
+    behind = similarities[0] - similarities
+    spread = max(behind[-1], LEAST_SPREAD if len(behind) < PER_ARM else 1e-9)
+    closeness: Floats = 1 - behind / spread
+    return closeness.clip(min=1e-3)
+
+
+async def _candidates(
+    conn: Connection, query: Query, arms: list[Rows], shares: list[Floats], *, limit: int
+) -> CandidateSet:
+    """The sections whose shares from both arms add up to most, with their neighbours."""
+    keys = np.concatenate([arm.sections for arm in arms])
+    chosen, _ = packed.top(keys, np.concatenate(shares), max(CANDIDATES, limit))
+    if query.periods:
+        arms = arms + await _in_periods(conn, query)
+        chosen = np.concatenate([chosen, np.arange(len(keys), sum(map(len, arms)))])
+    sections = np.concatenate([arm.section_id for arm in arms])[chosen]
+    documents = np.concatenate([arm.document_id for arm in arms])[chosen]
+    return await _around(conn, query.corpus, sections, documents)
+
+
+async def _in_periods(conn: Connection, query: Query) -> list[Rows]:
+    """Each arm's best in the periods that the query names, which other times could crowd out."""
+
+    def during(bind: Params, period: Period) -> str:
+        if period.year is None:
+            return f"extract(month FROM d.occurred_at AT TIME ZONE 'UTC') = {bind(period.month)}"
+        first, last = period.days(period.year)
+        start, end = datetime.combine(first, time.min, UTC), datetime.combine(last, time.max, UTC)
+        return f"d.occurred_at BETWEEN {bind(start)} AND {bind(end)}"
+
+    then = query.corpus.narrowed(
+        lambda bind: [f"({' OR '.join(during(bind, period) for period in query.periods)})"]
+    )
+    by_words, _ = (await postings.read(conn, then, query.statistics)).best(PER_ARM_IN_PERIOD)
+    return [by_words, await _closest(conn, then, query, limit=PER_ARM_IN_PERIOD)]
+
+
+async def _around(conn: Connection, corpus: Corpus, sections: Ids, documents: Ids) -> CandidateSet:
+    """In the order that breaks ties: the newer document, then by path, then the earlier section."""
     bind = Params()
-    tenant_ids = bind(packed.to_text(sections["tenant_id"]), "uuid[]")
-    section_ids = bind(packed.to_text(sections["section_id"]), "uuid[]")
+    ids = f"{packed.uuid_array(bind, sections)}, {packed.uuid_array(bind, documents)}"
+    tenants = opaque_param(bind, corpus.all_tenants, "uuid[]")
+    found = await conn.fetchval(
+        f"""SELECT {CandidateSet.aggregate} FROM (
+                SELECT tenant_id, document_id, centre, section_count,
+                       (occurred_at AT TIME ZONE 'UTC')::date - date '0001-01-01' + 1 AS day,
+                       dense_rank() OVER (ORDER BY occurred_at DESC, path, document_id) precedence
+                FROM unnest({ids}) candidate (centre, document_id),
+                     LATERAL (SELECT * FROM documents
+                              WHERE id = document_id AND tenant_id = ANY ({tenants}) OFFSET 0) d
+                WHERE state = 'live'
+            ) d, LATERAL (
+                SELECT centre AS section_id, 0 AS ordinal WHERE section_count = 1
+                UNION ALL
+                SELECT near.* FROM {by_key("sections", "d.tenant_id", "centre")} s, LATERAL (
+                    SELECT id, ordinal FROM sections
+                    WHERE (tenant_id, document_id) = (d.tenant_id, d.document_id)
+                      AND ordinal BETWEEN s.ordinal - {REACH} AND s.ordinal + {REACH} OFFSET 0) near
+                WHERE section_count > 1
+            ) around""",
+        *bind,
+    )
+    overlapping = CandidateSet(found)
+    places = overlapping.precedence.astype("u8") << 32 | overlapping.ordinal.astype("u8")
+    return overlapping.take(packed.grouped(places)[0])
+
+
+async def _finalists(
+    conn: Connection, query: Query, candidates: CandidateSet, top: Indexes
+) -> list[_Finalist]:
+    """Those of the `top` candidates that still exist, in the same order."""
+    bind = Params()
+    tenant_ids = packed.uuid_array(bind, candidates.tenant_id[top])
+    section_ids = packed.uuid_array(bind, candidates.section_id[top])
     piece = "SELECT NULL AS cosine"
     if query.vector is not None:
         piece = f"""SELECT -(embedding <#> {bind(query.vector, "halfvec")}) AS cosine,
                            start_at, end_at, halfvec_send(embedding) AS embedding
                     FROM {query.model.space.table}
                     WHERE (tenant_id, section_id) = (s.tenant_id, s.id) ORDER BY 1 DESC LIMIT 1"""
-    return await conn.fetch(
-        f"""SELECT s.tenant_id, s.document_id, s.id, place, piece.*,
-                   CASE WHEN octet_length(content) < 2000 THEN content LIKE '%?' END AS asks
-            FROM unnest({tenant_ids}, {section_ids}) WITH ORDINALITY c (tenant, section, place),
-                 {by_key("sections", "tenant", "section")} s
-                 LEFT JOIN LATERAL ({piece}) piece ON true
-            ORDER BY place""",
-        *bind,
-    )
+    text = f"""SELECT s.tenant_id, s.document_id, s.id AS section_id, place - 1 AS at, piece.*,
+                      CASE WHEN octet_length(content) < 2000 THEN content LIKE '%?' END AS asks
+               FROM unnest({tenant_ids}, {section_ids}) WITH ORDINALITY c (tenant, section, place),
+                    {by_key("sections", "tenant", "section")} s
+                    LEFT JOIN LATERAL ({piece}) piece ON true
+               ORDER BY place"""
+    return await fetch_all(conn, _Finalist, text, *bind)
 
 
-def _likeness(model: Model, finalists: Sequence[Row]) -> Floats:
+def _mutual_similarity(model: Model, finalists: Sequence[_Finalist]) -> Floats:
     """Of each finalist to each, from 0 to 1."""
-    sent = [row.get("embedding") for row in finalists]
+    sent = [each.embedding for each in finalists]
     vectors = packed.half_vectors(sent, model.space.identity.dimension)
     return model.calibrated(vectors @ vectors.T).clip(0, 1).round(4)
 
 
-def _varied(scores: Floats, likeness: Floats, keep: float, limit: int) -> list[tuple[int, float]]:
+def _varied(scores: Floats, similar: Floats, keep: float, limit: int) -> list[tuple[int, float]]:
     """Maximal marginal relevance: a copy of a better hit has only `keep` of its score."""
     picked = []
-    # Cubed, so that sharing a subject costs little, and being a copy costs it all.
-    discounts = 1 - (1 - keep) * likeness**3
+    # Cubed, so that only a near copy gets much of the discount.
+    discounts = 1 - (1 - keep) * similar**3
     remaining = scores.copy()
     for _ in range(min(limit, len(scores))):
         best = int(remaining.argmax())
@@ -122,30 +242,8 @@ def _varied(scores: Floats, likeness: Floats, keep: float, limit: int) -> list[t
     return picked
 
 
-def _places(keys: Keys) -> dict[int, int]:
-    return dict(zip(keys.tolist(), count(1), strict=False))
-
-
-def _ranked(
-    row: Row,
-    *,
-    score: float,
-    similarity: float | None,
-    coverage: float,
-    keyword_rank: int | None,
-    semantic_rank: int | None,
-) -> Ranked:
-    return Ranked(
-        tenant_id=row["tenant_id"],
-        document_id=row["document_id"],
-        section_id=row["id"],
-        score=score,
-        relevance=_relevance(similarity or 0, coverage),
-        similarity=similarity,
-        piece=None if similarity is None else (row["start_at"], row["end_at"]),
-        keyword_rank=keyword_rank,
-        semantic_rank=semantic_rank,
-    )
+def _ranks(arm: Rows) -> dict[int, int]:
+    return dict(zip(arm.sections.tolist(), count(1), strict=False))
 
 
 def _relevance(similarity: float, coverage: float) -> Relevance:

@@ -1,8 +1,8 @@
 """The ranking recipe, as arithmetic on the candidates and their neighbours. No I/O.
 
-Each arm is scaled so that its best section has 1, and then gains from context: from neighbouring
-sections, from the whole document, and for keywords from the heading. The arms are mixed, with
-keywords trusted only as far as some passage holds most of the query.
+Search has two arms: keywords and meaning. Each is scaled so that its best section has 1, and then
+gains from context: from neighbouring sections, from the whole document, and for keywords from the
+heading. The arms are mixed, with keywords trusted only as far as a passage holds most of the query.
 """
 
 from dataclasses import dataclass
@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from memhold.index import packed
-from memhold.index.packed import Keys, Places, Rows
-from memhold.index.postings import Floats, Postings, Statistics, saturated
+from memhold.index.packed import Floats, Ids, Indexes, Integers, Keys, Rows
+from memhold.index.postings import Postings, Statistics, saturated
 from memhold.ranking.query import Query
 
 # Sections on either side that count as a section's context.
@@ -25,19 +25,9 @@ DOUBTFUL_COVERAGE, CONVINCING_COVERAGE = 0.25, 0.75
 LEAST_TRUST = 0.1
 # In that share, a word that no section has counts for less: it may be a typo, or mere phrasing.
 UNKNOWN_WORD = 0.5
-# In so few sections, an identifier is what the query is about, whatever else it says.
+# An identifier that at most this many sections hold outweighs the rest of the query.
 RARE_IDENTIFIER = 10
 RRF_K = 60
-
-SECTION = packed.Layout(
-    tenant_id="uuid",
-    document_id="uuid",
-    section_id="uuid",
-    ordinal="int4",
-    section_count="int4",
-    day="int4",
-    precedence="int4",
-)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,22 +48,18 @@ class Weights:
 WEIGHTS = Weights()
 
 
-@dataclass(frozen=True)
-class CandidateSet:
-    """The sections in the running, as distinct `SECTION` rows. There is at least one."""
+class CandidateSet(Rows):
+    """The distinct sections that are scored. There is at least one."""
 
-    rows: Rows
-
-    @cached_property
-    def keys(self) -> Keys:
-        return packed.keys(self.rows["section_id"])
-
-    @cached_property
-    def documents(self) -> Keys:
-        return packed.keys(self.rows["document_id"])
+    tenant_id: Ids
+    ordinal: Integers
+    # Of the section's document: its size, the day of `occurred_at`, and its rank in a tie.
+    section_count: Integers
+    day: Integers
+    precedence: Integers
 
     @cached_property
-    def by_document(self) -> tuple[Places, Places]:
+    def by_document(self) -> tuple[Indexes, Indexes]:
         return packed.grouped(self.documents)
 
     def around(self, values: Floats) -> Floats:
@@ -82,20 +68,20 @@ class CandidateSet:
         return (values[..., at] * exists).swapaxes(-2, 0)
 
     @cached_property
-    def _neighbours(self) -> tuple[Places, NDArray[np.bool_]]:
-        places = self.documents + self.rows["ordinal"].astype(np.uint64)
+    def _neighbours(self) -> tuple[Indexes, NDArray[np.bool_]]:
+        places = self.documents + self.ordinal.astype(np.uint64)
         steps = np.arange(2 * REACH + 1, dtype=np.uint64)[:, None]
         return packed.locate(places + steps - np.uint64(REACH), places)
 
     def spread(self, sections: Keys, values: Floats) -> Floats:
         """For each section, the sum of the values given for it."""
-        at, present = packed.locate(sections, self.keys)
-        return np.bincount(at, values * present, len(self.rows)).astype(float)
+        at, present = packed.locate(sections, self.sections)
+        return np.bincount(at, values * present, len(self)).astype(float)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Scores:
-    # From 0 to 1; 0 if nothing speaks for the section or its neighbours.
+    # From 0 to 1; 0 if neither the section nor its neighbours match.
     total: Floats
     # The share of the query's IDF that each section holds.
     coverage: Floats
@@ -106,12 +92,12 @@ class _Arm:
     # From the section and its neighbours.
     near: Floats
     document: Floats
-    # What a section gets that is the best in every way.
+    # The score of a section that is the best in every respect.
     most: float
 
 
 def score(
-    field: CandidateSet,
+    candidates: CandidateSet,
     query: Query,
     postings: Postings,
     closeness: Floats,
@@ -120,24 +106,24 @@ def score(
     by_rank: bool,
 ) -> Scores:
     """`closeness` is each section's match by meaning, from 0 to 1."""
-    at, present = packed.locate(postings.sections, field.keys)
-    by_term = np.zeros((len(query.terms), len(field.rows)))
+    at, present = packed.locate(postings.rows.sections, candidates.sections)
+    by_term = np.zeros((len(query.terms), len(candidates)))
     by_term[postings.terms[present], at[present]] = postings.scores[present]
-    around = field.around(by_term)
+    around = candidates.around(by_term)
 
-    words = _by_words(field, postings, around)
-    meaning = _by_meaning(field, closeness)
+    words = _by_words(candidates, postings, around)
+    meaning = _by_meaning(candidates, closeness)
     trust = _trust(query.statistics, around) if semantic_weight and closeness.any() else 1.0
     arms = [((1 - semantic_weight) * trust, words), (semantic_weight, meaning)]
 
-    total = np.zeros(len(field.rows))
+    total = np.zeros(len(candidates))
     for weight, arm in arms:
         values = arm.near + arm.document
         total += weight * (arm.most * _reciprocal_rank(values) if by_rank else values)
     most = (1 - semantic_weight) * words.most + semantic_weight * meaning.most
     evidence = sum(weight * arm.near for weight, arm in arms)
     if query.periods:
-        dated = WEIGHTS.date * _nearness_in_time(field, query)
+        dated = WEIGHTS.date * _nearness_in_time(candidates, query)
         total += dated
         evidence += dated
         most += WEIGHTS.date
@@ -152,25 +138,25 @@ def score(
     return Scores(total=total.round(9) * (evidence > 0), coverage=coverage)
 
 
-def _by_words(field: CandidateSet, postings: Postings, around: Floats) -> _Arm:
+def _by_words(candidates: CandidateSet, postings: Postings, around: Floats) -> _Arm:
     by_term, nearby = around[REACH], around.max(axis=0)
     own = by_term.sum(axis=0)
     before = np.maximum(around[REACH - 1] - by_term, 0).sum(axis=0)
     context = WEIGHTS.words_before * before + WEIGHTS.words_nearby * (nearby.sum(axis=0) - own)
-    in_heading = postings.rows["heading_terms"].nonzero()
-    named = field.spread(
-        postings.sections[in_heading], 1 / postings.rows["heading_terms"][in_heading]
-    )
+    rows = postings.rows
+    in_heading = rows.heading_terms.nonzero()
+    named = candidates.spread(rows.sections[in_heading], 1 / rows.heading_terms[in_heading])
+    by_document = _document_bm25(candidates, postings)
     return _Arm(
         near=(own + context) / _peak(own) + WEIGHTS.words_in_heading * named,
-        document=WEIGHTS.words_in_document * _scaled(_document_bm25(field, postings)),
+        document=WEIGHTS.words_in_document * by_document / _peak(by_document),
         most=1 + WEIGHTS.words_in_heading + WEIGHTS.words_in_document,
     )
 
 
-def _by_meaning(field: CandidateSet, closeness: Floats) -> _Arm:
-    before = np.maximum(field.around(closeness)[REACH - 1] - closeness, 0)
-    _, document = field.by_document
+def _by_meaning(candidates: CandidateSet, closeness: Floats) -> _Arm:
+    before = np.maximum(candidates.around(closeness)[REACH - 1] - closeness, 0)
+    _, document = candidates.by_document
     closest = np.zeros(len(closeness))
     np.maximum.at(closest, document, closeness)
     return _Arm(
@@ -180,15 +166,15 @@ def _by_meaning(field: CandidateSet, closeness: Floats) -> _Arm:
     )
 
 
-def _document_bm25(field: CandidateSet, postings: Postings) -> Floats:
+def _document_bm25(candidates: CandidateSet, postings: Postings) -> Floats:
     """For each section, its document's. A document's length is counted in sections."""
     statistics = postings.statistics
-    first, document = field.by_document
-    documents = field.documents[first]
-    at, present = packed.locate(postings.documents, documents)
+    first, document = candidates.by_document
+    documents = candidates.documents[first]
+    at, present = packed.locate(postings.rows.documents, documents)
     counts = np.zeros((len(statistics.terms), len(documents)))
-    np.add.at(counts, (postings.terms[present], at[present]), postings.rows["count"][present])
-    lengths = field.rows["section_count"][first] * (statistics.documents / statistics.sections)
+    np.add.at(counts, (postings.terms[present], at[present]), postings.rows.count[present])
+    lengths = candidates.section_count[first] * (statistics.documents / statistics.sections)
     scores: Floats = postings.document_idf @ saturated(counts, lengths)
     return scores[document]
 
@@ -205,8 +191,8 @@ def _trust(statistics: Statistics, around: Floats) -> float:
     return float(np.interp(coverage, [DOUBTFUL_COVERAGE, CONVINCING_COVERAGE], [LEAST_TRUST, 1]))
 
 
-def _nearness_in_time(field: CandidateSet, query: Query) -> Floats:
-    days, day = np.unique(field.rows["day"].clip(1, date.max.toordinal()), return_inverse=True)
+def _nearness_in_time(candidates: CandidateSet, query: Query) -> Floats:
+    days, day = np.unique(candidates.day.clip(1, date.max.toordinal()), return_inverse=True)
     written = map(date.fromordinal, days.tolist())
     return np.array([max(p.nearness(each) for p in query.periods) for each in written], float)[day]
 
@@ -215,10 +201,6 @@ def _reciprocal_rank(values: Floats) -> Floats:
     """1 for the best, and 0 for a section that this arm did not find."""
     better = np.sort(-values).searchsorted(-values)
     return (values > 0) * (RRF_K + 1) / (RRF_K + 1 + better)
-
-
-def _scaled(values: Floats) -> Floats:
-    return values / _peak(values)
 
 
 def _peak(values: Floats) -> float:

@@ -40,7 +40,9 @@ class Fetched(Link):
     metadata: dict[str, Any]
 
 
-@staged_operation(access=AnyReader(), effect=Effect.READ, toolset="chatgpt")
+@staged_operation(
+    access=AnyReader(), effect=Effect.READ, toolset="chatgpt", begins_in_transaction=True
+)
 async def search(call: Call, args: Search) -> Links:
     """Find notes, best first, to read with fetch. search_memory also returns their text."""
     found = await search_memory.handler(call, SearchMemory(query=args.query, limit=_HITS))
@@ -50,7 +52,9 @@ async def search(call: Call, args: Search) -> Links:
     )
 
 
-@staged_operation(access=AnyReader(), effect=Effect.READ, toolset="chatgpt")
+@staged_operation(
+    access=AnyReader(), effect=Effect.READ, toolset="chatgpt", begins_in_transaction=True
+)
 async def fetch(call: Call, args: Fetch) -> Fetched:
     """Read a note by an id from search."""
     whole = GetDocumentById(document_id=args.id, format="markdown")

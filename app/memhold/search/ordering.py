@@ -1,12 +1,16 @@
-"""Optional steps that put a search's hits in another order, or account for the order."""
+"""Optional steps that rescore a search's hits, or explain their scores."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from itertools import chain, repeat
 from uuid import UUID
 
 from memhold.core.tx import Tx
 from memhold.db.sql import Params
+from memhold.embeddings.rerank import Reranker
 from memhold.index.corpus import Corpus
+from memhold.index.vectors import label
 from memhold.ranking.hits import Explanation, Hit
+from memhold.ranking.query import Query
 from memhold.ranking.ranking import Ranked
 from memhold.storage.priority import priority
 from memhold.storage.queries import document_at
@@ -14,14 +18,23 @@ from memhold.storage.queries import document_at
 # How many hits priority chooses among, if fewer were asked for.
 PRIORITY_DEPTH = 30
 PRIORITY_SHARE = 0.3
+# The same for reranking, where each hit costs a run of the model.
+RERANK_DEPTH = 20
+# The rest stays with the first ranking, which also knows dates and neighbouring sections.
+RERANKER_SHARE = 0.5
+_PASSAGE_CHARS = 1000
 
 
-def best_of(rankings: Iterable[Sequence[Ranked]]) -> list[Ranked]:
-    """Joins the rankings for several phrasings of a query. A section keeps its best score."""
-    best: dict[UUID, Ranked] = {}
-    for item in sorted((item for each in rankings for item in each), key=lambda item: -item.score):
-        best.setdefault(item.section_id, item)
-    return list(best.values())
+async def rerank(reranker: Reranker, query: Query, hits: Sequence[Hit]) -> list[Hit]:
+    """Mixes a cross-encoder's scores into the hits' own. Call it outside any transaction."""
+    passages = [
+        f"{label(hit.doc_title, hit.heading)}: {hit.window(query.terms, _PASSAGE_CHARS)[0]}"
+        for hit in hits[:RERANK_DEPTH]
+    ]
+    opinions = await reranker.score(query.text, passages)
+    for hit, opinion in zip(hits, chain(opinions, repeat(0.0)), strict=False):
+        hit.score = round(RERANKER_SHARE * opinion + (1 - RERANKER_SHARE) * hit.score, 4)
+    return sorted(hits, key=lambda hit: -hit.score)
 
 
 async def priorities(tx: Tx, hits: Sequence[Hit]) -> dict[UUID, float]:
@@ -36,34 +49,21 @@ async def priorities(tx: Tx, hits: Sequence[Hit]) -> dict[UUID, float]:
             WHERE {Corpus(tx.readable).documents(bind)}""",
         *bind,
     )
-    return {row["id"]: round(row["priority"], 4) for row in rows}
+    return {key: round(value, 4) for key, value in rows}
 
 
 def by_priority(hits: Sequence[Hit], of_document: dict[UUID, float]) -> list[Hit]:
     best = max((hit.score for hit in hits), default=0) or 1
-
-    def rescored(hit: Hit) -> Hit:
-        score = (1 - PRIORITY_SHARE) * hit.score / best
-        score += PRIORITY_SHARE * of_document[hit.document_id]
-        return hit.model_copy(update={"score": round(score, 4)})
-
-    return sorted(map(rescored, hits), key=lambda hit: -hit.score)
+    for hit in hits:
+        relevance = (1 - PRIORITY_SHARE) * hit.score / best
+        hit.score = round(relevance + PRIORITY_SHARE * of_document[hit.document_id], 4)
+    return sorted(hits, key=lambda hit: -hit.score)
 
 
-def explained(
-    hits: Sequence[Hit], ranked: Sequence[Ranked], of_document: dict[UUID, float]
-) -> list[Hit]:
+def explain(hits: Sequence[Hit], ranked: Sequence[Ranked], of_document: dict[UUID, float]) -> None:
     by_section = {item.section_id: item for item in ranked}
-
-    def explanation(item: Ranked) -> Explanation:
-        return Explanation(
-            keyword_rank=item.keyword_rank,
-            semantic_rank=item.semantic_rank,
-            fused_score=round(item.score, 4),
-            priority=of_document[item.document_id],
+    for hit in hits:
+        item = by_section[hit.section_id]
+        hit.explanation = Explanation.of(
+            item, fused_score=round(item.score, 4), priority=of_document[item.document_id]
         )
-
-    return [
-        hit.model_copy(update={"explanation": explanation(by_section[hit.section_id])})
-        for hit in hits
-    ]

@@ -1,4 +1,4 @@
-"""Going from one note to others."""
+"""Finds the notes that are similar to one, linked to it, or associated with it."""
 
 from collections.abc import Sequence
 from typing import Literal, Self
@@ -9,14 +9,17 @@ from pydantic import Field, model_validator
 
 from memhold.core.operation import Call, Effect, staged_operation
 from memhold.core.rules import AnyReader
+from memhold.core.tx import Tx
+from memhold.db.sql import Params
+from memhold.index import nearest
 from memhold.index.corpus import Corpus
 from memhold.index.models import Model
-from memhold.ranking import association
-from memhold.ranking.association import Associated, Linked, Walk
-from memhold.ranking.query import prepare_query
-from memhold.ranking.similar import Related, similar_to
+from memhold.ranking import association, grouping
+from memhold.ranking.association import Associated, Linked, Reference, Walk
+from memhold.ranking.query import Query, prepare_query
 from memhold.schemas import Limit, TenantArguments
 from memhold.storage import queries
+from memhold.storage.document import Document
 from memhold.storage.selectors import QueryText
 
 
@@ -37,26 +40,60 @@ class GetRelated(TenantArguments):
         return self
 
 
-@staged_operation(access=AnyReader(), effect=Effect.READ, toolset="everyday")
+class Related(Reference):
+    similarity: float
+
+
+@staged_operation(
+    access=AnyReader(), effect=Effect.READ, toolset="everyday", begins_in_transaction=True
+)
 async def get_related(call: Call, args: GetRelated) -> Sequence[Related | Linked | Associated]:
     """Find notes similar or linked to one. associate roams from a note, from text or at random."""
-    model = await call.services.models.active()
-    if args.mode == "associate" or args.document_id is None:
-        return await _associate(call, args, model)
+    if args.text:
+        async with prepare_query(call, [args.text], lambda tx: Corpus(tx.readable)) as (tx, asked):
+            return await _related(tx, args, asked[0].model, asked[0])
     async with call.transaction() as tx:
-        note = await queries.by_id(tx, args.document_id)
-        if args.mode == "links":
-            return await association.linked(tx, note.tenant_id, note.id, limit=args.limit)
-        return await similar_to(tx, model, note, Corpus(tx.readable), limit=args.limit)
+        if model := call.services.models.loaded:
+            return await _related(tx, args, model)
+    model = await call.services.models.active()
+    async with call.transaction() as tx:
+        return await _related(tx, args, model)
 
 
-async def _associate(call: Call, args: GetRelated, model: Model) -> list[Associated]:
-    texts = [args.text] if args.text else []
-    async with prepare_query(call, texts, lambda tx: Corpus(tx.readable)) as (tx, asked):
-        random = np.random.default_rng(args.random_seed)
-        walk = Walk(tx=tx, model=model, temperature=args.temperature, random=random)
-        if args.document_id:
-            starts = [(await queries.by_id(tx, args.document_id)).id]
-        else:
-            starts = await (walk.starts_for(*asked) if asked else walk.random_starts())
-        return await walk.associate(starts, limit=args.limit)
+async def _related(
+    tx: Tx, args: GetRelated, model: Model, query: Query | None = None
+) -> Sequence[Related | Linked | Associated]:
+    note = await queries.by_id(tx, args.document_id) if args.document_id else None
+    if note and args.mode == "links":
+        return await association.linked(tx, *note.key, limit=args.limit)
+    if note and args.mode == "similar":
+        return await _similar(tx, model, note, limit=args.limit)
+    walk = Walk(tx, model, args.temperature, np.random.default_rng(args.random_seed))
+    starts = [note.id] if note else await walk.starts_for(query)
+    return await walk.associate(starts, limit=args.limit)
+
+
+async def _similar(tx: Tx, model: Model, note: Document, *, limit: int) -> list[Related]:
+    """By the other notes' closest piece to the mean of this one's. Empty without vectors."""
+    space = model.space
+    if not space.has_vectors or not (
+        own := await nearest.vectors_of(tx.conn, space, *note.key, limit=grouping.PIECES_AVERAGED)
+    ):
+        return []
+    others = Corpus(tx.readable, lambda bind: [f"d.id <> {bind(note.id)}"])
+    mean = grouping.unit(np.mean(own, axis=0))
+    near = await nearest.by_meaning(tx.conn, others, space, mean, limit=limit * 20)
+    cosines = {match.document_id: match.cosine for match in reversed(near)}
+    bind = Params()
+    condition = f"{others.documents(bind)} AND d.id = ANY ({bind(list(cosines), 'uuid[]')})"
+    found = await queries.where(tx, condition, *bind)
+    found.sort(key=lambda other: (-cosines[other.id], other.path))
+    return [
+        Related.of(
+            other,
+            document_id=other.id,
+            doc_title=other.title,
+            similarity=round(model.embedder.calibrate(cosines[other.id]), 3),
+        )
+        for other in found[:limit]
+    ]

@@ -12,8 +12,9 @@ from memhold.core.tx import Tx
 from memhold.db.sql import Params
 from memhold.derived import answers
 from memhold.derived.answers import Answer
-from memhold.derived.assistant import Guidance
+from memhold.derived.assistant import Guidance, assistant_for
 from memhold.errors import Unavailable
+from memhold.index import postings
 from memhold.ranking import hits, ranking
 from memhold.ranking.hits import Hit
 from memhold.ranking.query import Query, prepare_query
@@ -52,8 +53,8 @@ class SearchMemory(staleness.ForceRead, Selectors, Question):
     @property
     def depth(self) -> int:
         """How many hits to rank, so that the later steps have some to choose from."""
-        by_priority = self.rank == "priority"
-        return max(self.limit, hits.DEPTH * self.rerank, ordering.PRIORITY_DEPTH * by_priority)
+        by_priority = ordering.PRIORITY_DEPTH * (self.rank == "priority")
+        return max(self.limit, ordering.RERANK_DEPTH * self.rerank, by_priority)
 
 
 class Found(Result):
@@ -67,18 +68,17 @@ class Found(Result):
     warnings: IfSet[list[str]] = Field(default_factory=list)
 
 
-@staged_operation(access=AnyReader(), effect=Effect.READ, toolset="everyday")
+@staged_operation(
+    access=AnyReader(), effect=Effect.READ, toolset="everyday", begins_in_transaction=True
+)
 async def search_memory(call: Call, args: SearchMemory) -> Found:
     """Find notes by meaning and by keyword. Search before you answer or decide anything that
     the team may have settled already. Hits of low relevance are probably not about the query."""
-    others: list[str] = []
-    warnings: list[str] = []
-    if args.expand:
-        others, warnings = await answers.rephrase(call, args.query, guidance=args.guidance)
+    others, warnings = await _rephrase(call, args) if args.expand else ([], [])
     query, found = await _search(call, args, [args.query, *others])
     found.degraded = query.degraded
     found.warnings += warnings
-    if args.min_similarity and query.vector is None:
+    if args.min_similarity and (query.degraded or not query.model.space.has_vectors):
         found.warnings.append("min_similarity was ignored: this search compared keywords only.")
     if args.response != "memories":
         found.answer, warnings = await answers.answer(
@@ -95,20 +95,27 @@ async def search_memory(call: Call, args: SearchMemory) -> Found:
     return found
 
 
+async def _rephrase(call: Call, args: SearchMemory) -> tuple[list[str], list[str]]:
+    """Other wordings of the query, and any warnings. An empty corpus is not worth an LLM's time."""
+    if not call.services.llm:
+        return [], []
+    async with call.transaction() as tx:
+        assistant = await assistant_for(tx, args.guidance)
+        if not assistant or (await postings.gather(tx.conn, args.corpus(tx), [])).is_empty:
+            return [], []
+    return await answers.rephrase(assistant, args.query)
+
+
 async def _search(call: Call, args: SearchMemory, phrasings: Sequence[str]) -> tuple[Query, Found]:
     async with prepare_query(call, phrasings, args.corpus) as (tx, queries):
-        rankings = [
-            await ranking.rank(tx, query, limit=args.depth, semantic_weight=args.semantic_weight)
-            for query in queries
-        ]
-        ranked = ordering.best_of(rankings)[: args.depth]
+        ranked = await _rank(tx, args, queries)
         results = await hits.load(tx, ranked, force=args.force_read)
-        if not args.rerank:
+        if not (args.rerank and results):
             return queries[0], await _serve(tx, args, ranked, results)
 
     warnings = []
     try:
-        results = await hits.rerank(call.services.models.reranker, queries[0], results)
+        results = await ordering.rerank(call.services.models.reranker, queries[0], results)
     except Unavailable as error:
         warnings.append(f"rerank was skipped: {error.message}")
     async with call.transaction() as tx:
@@ -116,8 +123,21 @@ async def _search(call: Call, args: SearchMemory, phrasings: Sequence[str]) -> t
     return queries[0], found.model_copy(update={"warnings": warnings})
 
 
+async def _rank(tx: Tx, args: SearchMemory, queries: Sequence[Query]) -> list[Ranked]:
+    """A section that several phrasings find keeps its best score."""
+    ranked = []
+    for query in queries:
+        ranked += await ranking.rank(
+            tx, query, limit=args.depth, semantic_weight=args.semantic_weight
+        )
+    best: dict[UUID, Ranked] = {}
+    for item in sorted(ranked, key=lambda item: -item.score):
+        best.setdefault(item.section_id, item)
+    return list(best.values())[: args.depth]
+
+
 async def _serve(tx: Tx, args: SearchMemory, ranked: list[Ranked], results: list[Hit]) -> Found:
-    """Makes the last cut, and records what is served. A plain search takes one statement here."""
+    """Cuts to the limit, and records what is served. A plain search takes one statement here."""
     if args.rerank or args.explain or args.rank == "priority":
         priorities = await ordering.priorities(tx, results)
         # Access may have changed while the reranker ran.
@@ -125,7 +145,7 @@ async def _serve(tx: Tx, args: SearchMemory, ranked: list[Ranked], results: list
         if args.rank == "priority":
             results = ordering.by_priority(results, priorities)
         if args.explain:
-            results = ordering.explained(results, ranked, priorities)
+            ordering.explain(results, ranked, priorities)
     best = results[: args.limit]
     least = args.min_similarity or -1
     kept = [hit for hit in best if hit.similarity is None or hit.similarity >= least]
