@@ -100,3 +100,51 @@ async def test_a_chosen_title_stays_until_the_texts_own_title_changes(instance, 
 
     await team.store("# New\n\nFive.", "a/b")
     assert await title() == "New"
+
+
+BARE = "# T\n\n## First\n## Body\ntext\n\n## Middle\n\n## End\nend\n## Last"
+
+
+@pytest.mark.parametrize(
+    ("ordinal", "change", "old", "new", "shown", "ids"),
+    [
+        (0, {"content": "a"}, "First\n", "First\n\na\n", 0, "01234"),
+        (4, {"content": "a"}, "Last", "Last\n\na", 4, "01234"),
+        (2, {"heading": "Mid"}, "Middle", "Mid", 2, "01234"),
+        (2, {"heading": "Mid", "content": "a"}, "Middle", "Mid\n\na", 2, "01234"),
+        (2, {"heading": "Mid", "content": ""}, "Middle", "Mid", 2, "01234"),
+        (0, {"heading": ""}, "## First", "", 0, "1234"),
+        (2, {"heading": ""}, "## Middle", "", 1, "0134"),
+        (4, {"heading": ""}, "## Last", "", 3, "0123"),
+        (2, {"heading": "", "content": "a"}, "## Middle", "a", 1, "0134"),
+        (3, {"heading": ""}, "## End\n", "", 2, "0124"),
+        (3, {"heading": "", "content": "a\n## New"}, "## End\nend", "a\n## New", 2, "012+4"),
+        (1, {"content": "a\n## New"}, "text", "a\n## New", 1, "01+234"),
+        (1, {"content": "a\n## Middle"}, "text", "a\n## Middle", 1, "012+34"),
+        (2, {"content": "## New"}, "Middle", "Middle\n\n## New", 2, "012+34"),
+        (1, {"content": "## Body\na"}, "text", "a", 1, "01234"),
+        (1, {"content": "## New\na"}, "text", "## New\na", 2, "0+1234"),
+    ],
+)
+async def test_edits_on_and_around_empty_sections(team, ordinal, change, old, new, shown, ids):
+    """`ids` has the old ordinal of each section's id, or + for a new id."""
+    note = await team.get(await team.store(BARE))
+    before = {section["id"]: str(section["ordinal"]) for section in note["sections"]}
+    edited = await team.call("update_section", section_id=list(before)[ordinal], **change)
+
+    assert await markdown(team, note) == BARE.replace(old, new)
+    after = [section["id"] for section in (await team.get(note))["sections"]]
+    assert "".join(before.get(each, "+") for each in after) == ids
+    assert edited["id"] == after[shown]
+
+
+async def test_an_edit_may_leave_only_headings(team):
+    note = await team.get(await team.store("## A\n## B\nb\n## C"))
+    edited = await team.call("update_section", section_id=note["sections"][1]["id"], content="## D")
+    assert edited["content"] == await markdown(team, note) == "## A\n## B\n## D\n## C"
+
+
+async def test_content_may_not_swallow_an_empty_section(team):
+    note = await team.get(await team.store(BARE))
+    with pytest.raises(ToolError, match="close its code fence"):
+        await team.call("update_section", section_id=note["sections"][3]["id"], content="```")

@@ -1,3 +1,5 @@
+import cProfile
+import pstats
 import re
 
 import pytest
@@ -33,6 +35,46 @@ def test_parts_are_substrings_and_lose_no_word(text):
     assert all(part.content.strip() and part.content in text for part in parts)
     kept = " ".join(f"{part.title} {part.content}" for part in parts)
     assert set(re.findall(r"\w+", text)) <= set(re.findall(r"\w+", kept))
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Ports:\n\n| a |\n|---|\n| 1 |\n---\nEnd", ["Ports:\n\n| a |\n|---|\n| 1 |", "End"]),
+        ("See [a].\n\n[a]: /x 'T'\n[b]:\n/y\nEnd", ["See [a].\n\n[a]: /x 'T'\n[b]:\n/y", "End"]),
+        ("Run:\n\n    ls\n\n    pwd\nEnd", ["Run:\n\n    ls\n\n    pwd", "End"]),
+        ("> a\nlazy\n> - b\n\n> c", ["> a\nlazy\n> - b", "> c"]),
+        (
+            "1. a\n\n   more\n2. b\nlazy\n<div>\n- c",
+            ["1. a\n\n   more", "2. b\nlazy", "<div>\n- c"],
+        ),
+        ("a | b\n\n[no]: definition here", ["a | b", "[no]: definition here"]),
+    ],
+)
+def test_each_kind_of_block_ends_where_it_should(text, expected):
+    assert [part.content for part in split(text)] == expected
+
+
+def test_an_underlined_paragraph_is_a_heading():
+    assert split("Ops\n===\nOn\ncall\n --\nAda") == [("Ops: On\ncall", "Ada")]
+
+
+def calls(text):
+    with cProfile.Profile() as profile:
+        split(text)
+    return pstats.Stats(profile).total_calls
+
+
+@pytest.mark.parametrize(
+    "unit",
+    [
+        *("> # h\ntext\n", "> ```\na\n", "> > > a\nb\n", ">", "> - > - a\nb\n"),
+        *("- a\nb\n", "- ", "- a\n  - b\n    - # c\nd\n"),
+        *("[a]: b\n", "[a\n", "[a]: b 'c\n", "a|b\n-|-\n", "|a", "# h\n", "a\n===\n"),
+    ],
+)
+def test_work_grows_no_faster_than_the_text(unit):
+    assert calls(unit * 800) <= 4.1 * calls(unit * 200)
 
 
 @given(texts)

@@ -2,11 +2,11 @@ import re
 from itertools import chain
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from memhold.errors import InvalidInput
-from memhold.text.sections import MAX_SECTIONS, replace_section, replace_title, split
+from memhold.text.sections import MAX_SECTIONS, heading_line, replace_section, split
 
 quick = settings(derandomize=True, max_examples=300, deadline=None)
 PIECES = ["# ", "## ", "### ", "\n", "\r\n", "\r", "\n\n", "---", "```", "> ", "- ", "a", "title: "]
@@ -159,7 +159,8 @@ def test_a_document_that_was_only_a_title_keeps_it():
 @quick
 @given(documents(), phrases)
 def test_replacing_the_title_keeps_every_word(markdown, title):
-    changed = replace_title(markdown, title)
+    assume("# Title" in markdown)
+    changed = markdown.replace("# Title", heading_line(1, title))
     assert split(changed).title == title
     assert [(h, c.split()) for h, c in parts(changed)] == [
         (h, c.split()) for h, c in parts(markdown)
@@ -168,4 +169,4 @@ def test_replacing_the_title_keeps_every_word(markdown, title):
 
 def test_a_heading_cannot_hold_a_line_break():
     with pytest.raises(InvalidInput, match="one line"):
-        replace_title("text", "a\n## b")
+        replace_section("text", 0, heading="a\n## b", content="text")

@@ -26,7 +26,7 @@ from memhold.storage.document import Document, DocumentInfo, real_title
 from memhold.storage.results import DocumentView, show
 from memhold.storage.rules import OnDocument
 from memhold.text import front_matter
-from memhold.text.sections import MAX_SECTIONS, replace_title, split
+from memhold.text.sections import MAX_SECTIONS, heading_line, split
 
 # `ttl_days` is whole days, so it can bring two ends to within half a day, and no closer.
 SAME_END = timedelta(hours=13)
@@ -214,7 +214,7 @@ def _compose(
 
 
 def _title_line(text: str) -> str:
-    return replace_title("", " ".join(text.split())).strip()
+    return heading_line(1, " ".join(text.split()))
 
 
 def _joined_front_matter(ours: str, theirs: str, their_path: str) -> str:

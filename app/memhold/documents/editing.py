@@ -11,7 +11,7 @@ from memhold.attributes import MAX_TITLE, Title
 from memhold.core.operation import Call, Effect, operation, staged_operation
 from memhold.core.tx import Tx
 from memhold.db.models.documents import Section
-from memhold.errors import Conflict, InvalidInput, NotFound
+from memhold.errors import Conflict, NotFound
 from memhold.schemas import TenantArguments, Version
 from memhold.storage import drafts, indexing, queries, writer
 from memhold.storage.document import DocumentInfo, real_title
@@ -47,6 +47,12 @@ class UpdateTitle(TenantArguments):
     expected_version: Version | None = None
 
 
+class RewriteDocument(TenantArguments):
+    document_id: UUID
+    content: Content
+    expected_version: Version | None = None
+
+
 @staged_operation(
     access=OnDocument("editor", by_section_id), effect=Effect.WRITE, toolset="everyday"
 )
@@ -59,7 +65,7 @@ async def update_section(call: Call, args: UpdateSection) -> SectionView:
             writer.require_version(seen, args.expected_version)
             markdown = await queries.content_of(tx, seen)
             sections = await queries.sections_of(tx, seen)
-        draft, ordinal = await _edit(markdown, sections, args)
+        draft, old = await _edit(markdown, sections, args)
         known = {section.digest for section in sections}
         draft = await drafts.embed(
             draft, model, title=real_title(seen.title, seen.slug), known=known
@@ -69,9 +75,7 @@ async def update_section(call: Call, args: UpdateSection) -> SectionView:
             document = await queries.locked(tx)
             if document.version != seen.version:
                 continue
-            # A section that loses its heading joins the one above, and gives up its id.
-            joined = len(draft.sections) < len(sections)
-            edited = (ordinal, sections[ordinal].id if joined else args.section_id)
+            ordinal, edited = _locate(draft, sections, old)
             title = {"title": document.title}
             await writer.revise(tx, document, draft, title, change="update_section", edited=edited)
             return show_section(tx, (await queries.sections_of(tx, document))[ordinal], document)
@@ -86,31 +90,6 @@ async def update_title(tx: Tx, args: UpdateTitle) -> DocumentView:
     draft = await drafts.prepare(await queries.content_of(tx, document))
     saved = await writer.revise(tx, document, draft, {"title": args.title}, change="update_title")
     return await show(tx, saved.document)
-
-
-async def _edit(
-    markdown: str, sections: Sequence[Section], args: UpdateSection
-) -> tuple[Draft, int]:
-    """The new text, and the ordinal of the section that now holds the edit."""
-    old = next((section for section in sections if section.id == args.section_id), None)
-    if old is None:
-        raise NotFound(queries.NO_SECTION)
-    ordinal = old.ordinal
-    heading = old.heading if args.heading is None else args.heading.strip() or None
-    edited = await asyncio.to_thread(
-        replace_section, markdown, ordinal, heading=heading, content=args.content or old.content
-    )
-    draft = await drafts.prepare(edited)
-    later = [section.digest for section in sections[ordinal + 1 :]]
-    if later and later != [section.digest for section in draft.sections[-len(later) :]]:
-        raise InvalidInput("content would swallow the sections after it; close its code fence")
-    return draft, max(0, min(ordinal, len(draft.sections) - len(later) - 1))
-
-
-class RewriteDocument(TenantArguments):
-    document_id: UUID
-    content: Content
-    expected_version: Version | None = None
 
 
 @staged_operation(access=OnDocument("editor"), effect=Effect.WRITE, toolset=None)
@@ -128,3 +107,33 @@ async def rewrite_document(call: Call, args: RewriteDocument) -> DocumentInfo:
         document = await queries.locked(tx)
         writer.require_version(document, args.expected_version)
         return (await writer.revise(tx, document, draft, {}, change="overwrite")).document
+
+
+async def _edit(
+    markdown: str, sections: Sequence[Section], args: UpdateSection
+) -> tuple[Draft, Section]:
+    """The new text, and the section as it was."""
+    old = next((section for section in sections if section.id == args.section_id), None)
+    if old is None:
+        raise NotFound(queries.NO_SECTION)
+    heading = old.heading if args.heading is None else args.heading.strip() or None
+    edited = await asyncio.to_thread(
+        replace_section, markdown, old.ordinal, heading=heading, content=args.content or old.content
+    )
+    return await drafts.prepare(edited), old
+
+
+def _locate(
+    draft: Draft, sections: Sequence[Section], old: Section
+) -> tuple[int, tuple[int, UUID]]:
+    """The ordinal of the section to show, and which ordinal inherits which id."""
+    # A section that loses its heading joins the one above, whose id stays.
+    pairs = zip(sections[: old.ordinal], draft.sections, strict=False)
+    first = next((was for was, now in pairs if was.digest != now.digest), old)
+    end = len(draft.sections) - len(sections[old.ordinal + 1 :])
+    if end <= first.ordinal:  # nothing took its place, so no section inherits its id
+        return max(0, first.ordinal - 1), (-1, old.id)
+    # If the new text opens with another heading, the id follows the body.
+    with_body = (at for at in range(first.ordinal, end) if draft.sections[at].content)
+    ordinal = next(with_body, first.ordinal) if old.content else first.ordinal
+    return ordinal, (ordinal, first.id)

@@ -1,31 +1,36 @@
-"""Cuts a text into its list items and paragraphs, each an exact substring."""
+"""Cuts a text into its list items and paragraphs, each an exact substring, in linear time."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Iterator
 from itertools import pairwise
-
-from markdown_it import MarkdownIt
+from typing import NamedTuple
 
 from memhold.attributes import MAX_TITLE
 from memhold.text import front_matter
+from memhold.text.headings import hashed, scan
 
-_BLOCKS = MarkdownIt("commonmark", {"inline_definitions": True}).enable("table").disable("inline")
-_LINE_ENDING = re.compile(r"\r\n?|\n")
 _BULLET = re.compile(r"\A[-*+][ \t]+")
 _RULE = re.compile(r"[-*_+ \t]+")
+_DEFINITION = re.compile(
+    r"""\s*+\[(?:[^\\\[\]]|\\.)++\]:\s*+\S++(?:\s++(?:"[^"]*+"|'[^']*+'|\([^()]*+\)))?"""
+    r"[ \t]*+(?:[\r\n]\s*+|\Z)"
+)
+# A header row, and the row of dashes below it.
+_TABLE = re.compile(
+    r"(?<![^\r\n\ufeff])[^\r\n\ufeff|]*+\|[^\r\n\ufeff]*+(?:\r\n?|\n)"
+    r"(?=[^\r\n|]*+\|)[|: \t]*+-[-|: \t]*+(?![^\r\n])"
+)
 # These illustrate the paragraph before them, and stay with it.
-_ATTACHED = {"fence", "code_block", "table_open", "definition"}
+_ATTACHED = {"fence", "code", "table", "definition"}
 
 
-@dataclass(frozen=True)
-class Part:
+class Part(NamedTuple):
     # The headings that it stands under.
     title: str | None
     content: str
 
 
-@dataclass(frozen=True)
-class _Block:
+class _Block(NamedTuple):
     start: int
     kind: str
     level: int = 0
@@ -34,31 +39,51 @@ class _Block:
 
 def split(text: str) -> list[Part]:
     """No word is lost: a heading is the title of what follows, or else a part. Takes CPU time."""
-    blocks = [*_blocks(text), _Block(len(text), "end")]
-    parts, headings = [], list[_Block]()
-    for block, after in pairwise(blocks):
+    blocks = list[_Block]()
+    for block in _blocks(text):
+        if block.kind not in _ATTACHED or not blocks or blocks[-1].level:
+            blocks.append(block)
+    parts, headings, title = [], list[_Block](), ""
+    for block, after in pairwise([*blocks, _Block(len(text), "end")]):
         content = text[block.start : after.start].strip()
         if block.level:
             headings = [*(above for above in headings if above.level < block.level), block]
+            title = ": ".join(above.heading[: MAX_TITLE + 1] for above in headings if above.heading)
         is_title = block.level and after.kind != "end" and not 0 < after.level <= block.level
-        title = ": ".join(filter(None, (above.heading for above in headings)))
         if content and not _RULE.fullmatch(content) and not (is_title and len(title) <= MAX_TITLE):
             parts.append(Part(title[:MAX_TITLE] or None, _BULLET.sub("", content)))
     return parts or [Part(None, text)]
 
 
-def _blocks(text: str) -> list[_Block]:
+def _blocks(text: str) -> Iterator[_Block]:
     first, body = front_matter.span(text)
-    lines = [body, *(ending.end() for ending in _LINE_ENDING.finditer(text, body))]
-    blocks = [_Block(first, "front_matter")] if body > first else []
-    tokens = _BLOCKS.parse(text[body:])
-    for at, token in enumerate(tokens):
-        is_list = token.type.endswith("list_open")
-        if not token.map or is_list or token.level != (token.type == "list_item_open"):
-            continue
-        start = lines[token.map[0]]
-        if token.type == "heading_open":
-            blocks.append(_Block(start, "heading", int(token.tag[1]), tokens[at + 1].content))
-        elif token.type not in _ATTACHED or not blocks or blocks[-1].level:
-            blocks.append(_Block(start, token.type))
-    return blocks
+    if body > first:
+        yield _Block(first, "front_matter")
+    found = [
+        _Block(line.start(), kind, *hashed(line)[:2] if kind == "heading" else ())
+        for line, kind, _ in scan(text, body)
+        if kind and kind != "blank"
+    ]
+    # Underlines come with the paragraph above them.
+    for block, after in pairwise([*found, _Block(len(text), "end")]):
+        if block.kind == "paragraph":
+            yield from _paragraph(text, block.start, after)
+        elif block.kind != "underline":
+            yield block
+
+
+def _paragraph(text: str, start: int, after: _Block) -> Iterator[_Block]:
+    """What the scanner takes for a paragraph may be link definitions, a table or a heading."""
+    while definition := _DEFINITION.match(text, start, after.start):
+        yield _Block(start, "definition")
+        start = definition.end()
+    table = _TABLE.search(text, start, after.start)
+    words = text[start : table.start() if table else after.start].strip()
+    if after.kind == "underline" and words and not table:
+        level = 1 if text[after.start : after.start + 4].lstrip()[0] == "=" else 2
+        yield _Block(start, "heading", level, words)
+        return
+    if words or table:
+        yield _Block(start, "paragraph" if words else "table")
+    if after.kind == "underline":
+        yield after  # with no text to underline, it is a rule

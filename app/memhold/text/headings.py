@@ -1,7 +1,7 @@
-"""Finds the top-level headings of a CommonMark document, in one pass over its lines.
+"""Finds the top-level blocks and headings of a CommonMark text, in one pass over its lines.
 
 A full parser builds a tree that we would throw away, and takes quadratic time on some quotes. This
-follows only what can hide a heading: quotes, list items, code and HTML. The tests hold it to
+follows only what can hold other lines: quotes, list items, code and HTML. The tests hold it to
 markdown-it's answers.
 """
 
@@ -17,6 +17,7 @@ MAX_DEPTH = 16
 MAX_UNDERLINED_LENGTH = 200
 
 _QUOTE = 0
+# A line, and the blank lines after it.
 _LINE = re.compile(r"(?!\Z)([^\r\n]*+)(?:\r\n?|\n|\Z)((?:[ \t]*+[\r\n])++)?")
 _QUOTE_MARK = re.compile(r" {0,3}> ?")
 _BLANK = re.compile(r" *+\Z")
@@ -62,24 +63,31 @@ class Heading(NamedTuple):
 
 def headings(markdown: str, start: int = 0) -> Iterator[Heading]:
     """Headings outside any container. An underlined one must be one line, after a blank one."""
-    blocks = _Blocks()
     lone_line = None
     after_blank = True
-    for line in _LINE.finditer(markdown, start):
-        kind = blocks.read(line[1].expandtabs(4))
-        if kind == "heading" and not blocks.containers:
-            yield _hashed(line)
-        elif kind == "underline" and lone_line and not blocks.containers:
+    for line, outer, inner in scan(markdown, start):
+        if outer == "heading":
+            yield hashed(line)
+        elif outer == "underline" and lone_line:
             level = 1 if "=" in line[1] else 2
             yield Heading(level, lone_line[1].strip(), lone_line.start(), line.end(1), True)
-        may_head = kind == "paragraph" and after_blank and len(line[1]) <= MAX_UNDERLINED_LENGTH
+        may_head = outer == "paragraph" and after_blank and len(line[1]) <= MAX_UNDERLINED_LENGTH
         lone_line = line if may_head else None
-        after_blank = kind == "blank" or bool(line[2])
+        after_blank = inner == "blank" or bool(line[2])
+
+
+def scan(markdown: str, start: int) -> Iterator[tuple[re.Match[str], str | None, str | None]]:
+    """Each line, with the kinds of the top-level block and of the innermost one that it starts."""
+    blocks = _Blocks()
+    for line in _LINE.finditer(markdown, start):
+        blocks.outer = None
+        inner = blocks.read(line[1].expandtabs(4))
+        yield line, blocks.outer if blocks.containers else inner, inner
         if line[2]:
             blocks.read("")
 
 
-def _hashed(line: re.Match[str]) -> Heading:
+def hashed(line: re.Match[str]) -> Heading:
     marked = line[1].strip(" \t")
     text = marked.lstrip("#")
     level = len(marked) - len(text)
@@ -97,6 +105,8 @@ class _Blocks:
     in_paragraph: bool = False
     in_empty_item: bool = False
     verbatim_until: re.Pattern[str] | None = None
+    # The kind of the top-level quote or list item that the line starts.
+    outer: str | None = None
 
     def read(self, line: str) -> str | None:
         """Take the next line, and tell which kind of block it starts, if any."""
@@ -133,6 +143,7 @@ class _Blocks:
         while (opener := _OPENER.match(line, at)) and self._begins(opener, depth):
             del self.containers[depth:]
             self.in_paragraph = False
+            self.outer = self.outer if depth else opener.lastgroup
             if opener.lastgroup == "quote":
                 self.containers.append(_QUOTE)
                 at = opener.end()

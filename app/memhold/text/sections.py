@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from itertools import groupby, pairwise
+from itertools import groupby, zip_longest
 
 from memhold.attributes import MAX_TITLE
 from memhold.errors import InvalidInput
@@ -46,47 +46,68 @@ def split(markdown: str) -> Outline:
 
 def replace_section(markdown: str, ordinal: int, *, heading: str | None, content: str) -> str:
     """The document with one section rewritten. Without a heading it joins the section above."""
+    content = content.strip()
+    # Content is often sent with the section's own heading, which would leave an empty twin.
+    first = next(headings(content), None)
+    if first and (first.start, first.level, first.text) == (0, 2, heading):
+        content = content[first.end :].strip()
     title, openers = _structure(markdown)
     sections = _sections(markdown, title, openers)
     old = (sections or split(markdown).sections)[ordinal]
-    gap = _line_ending(markdown) * 2
-    content = content.strip()
-    head = _heading_line(2, heading) if heading and heading.strip() else ""
+    if not sections and _structure(content)[0]:
+        title = None  # The section was the whole document, and still brings its title.
+    start, end, text = _replacement(markdown, title, openers, old, heading, content)
+    changed = markdown[:start] + text + markdown[end:]
 
+    shift = len(changed) - len(markdown)
+    later = {opener.start + shift for opener in openers if opener.start >= end}
+    if later and later - {opener.start for opener in _structure(changed)[1]}:
+        raise InvalidInput(
+            "content would swallow the sections after it; close its code fence or HTML block"
+        )
+    return changed
+
+
+def heading_line(level: int, text: str) -> str:
+    text = text.strip()
+    if not text or _LINE_ENDING.search(text):
+        raise InvalidInput("a title or heading is one line of text; send it without line breaks")
+    # Hashes at the end would be read as the optional closing ones.
+    closing = " #" if text.rstrip("#")[-1:] in ("", " ", "\t") else ""
+    return f"{'#' * level} {text}{closing}"
+
+
+def _replacement(
+    markdown: str,
+    title: Heading | None,
+    openers: list[Heading],
+    old: SectionSpan,
+    heading: str | None,
+    content: str,
+) -> tuple[int, int, str]:
+    """The range to replace, and its new text."""
+    gap = _line_ending(markdown) * 2
+    head = heading_line(2, heading) if heading and heading.strip() else ""
     if old.head_start < old.start:
-        opener = next(opener for opener in openers if opener.start == old.head_start)
-        if content and not old.content and (head or heading == old.heading):
+        if content and not old.content and head:
             content = gap + content
         if heading == old.heading:
-            return _splice(markdown, old.start, old.end, content)
+            return old.start, old.end, content
         if head:
+            opener = next(opener for opener in openers if opener.start == old.head_start)
             content = head + markdown[opener.end : old.start] + content
-        return _splice(markdown, old.head_start, old.end, content)
+        return old.head_start, old.end, content
 
     above_title = title and old.start < title.end and not (openers and openers[0].start < title.end)
-    if not sections and _structure(content)[0]:
-        above_title = False  # The section was the whole document, and still brings its title.
     if title and above_title and (head or title.start < old.end):
         lead = _lead(content, markdown[old.start : title.start].strip())
         parts = [lead, markdown[title.start : title.end], head, content[len(lead) :].strip()]
-        start, end = min(old.start, title.start), max(old.end, title.end)
-        return _splice(markdown, start, end, gap.join(filter(None, parts)))
+        return min(old.start, title.start), max(old.end, title.end), gap.join(filter(None, parts))
     if not head:
-        return _splice(markdown, old.start, old.end, content)
+        return old.start, old.end, content
     lead = _lead(content, "")
-    start = len(markdown[: old.start].rstrip(" \t"))
     parts = [lead, head, content[len(lead) :].strip()]
-    return _splice(markdown, start, old.end, gap.join(filter(None, parts)))
-
-
-def replace_title(markdown: str, title: str) -> str:
-    """The document with its title line rewritten, or with a new one below any front matter."""
-    line = _heading_line(1, title)
-    if old := _structure(markdown)[0]:
-        return _splice(markdown, old.start, old.end, line)
-    gap = _line_ending(markdown) * 2
-    start, end = front_matter.span(markdown)
-    return _splice(markdown, end, end, gap + line if start < end else line + gap)
+    return len(markdown[: old.start].rstrip(" \t")), old.end, gap.join(filter(None, parts))
 
 
 def _structure(markdown: str) -> tuple[Heading | None, list[Heading]]:
@@ -101,19 +122,16 @@ def _structure(markdown: str) -> tuple[Heading | None, list[Heading]]:
     # A line above dashes with nothing below them is a last line above a rule, not a heading.
     return title, [
         opener
-        for opener, end in zip(openers, _bounds(markdown, openers)[1:], strict=True)
-        if not opener.underlined or markdown[opener.end : end].strip()
+        for opener, after in zip_longest(openers, openers[1:])
+        if not opener.underlined or markdown[opener.end : after and after.start].strip()
     ]
 
 
-def _bounds(markdown: str, openers: list[Heading]) -> list[int]:
-    return [*(opener.start for opener in openers), len(markdown)]
-
-
 def _sections(markdown: str, title: Heading | None, openers: list[Heading]) -> list[SectionSpan]:
-    bounds = _bounds(markdown, openers)
-    sections = [_preamble(markdown, title, bounds[0])]
-    for opener, (_, end) in zip(openers, pairwise(bounds), strict=True):
+    """An empty list for a text of headings alone."""
+    first, *ends = [*(opener.start for opener in openers), len(markdown)]
+    sections = [_preamble(markdown, title, first)]
+    for opener, end in zip(openers, ends, strict=True):
         sections.append(_section(markdown, opener.end, end, opener))
     if not any(section.content for section in sections):
         return []
@@ -159,19 +177,6 @@ def _lead(content: str, old_lead: str) -> str:
     return content[:end] if start < end else ""
 
 
-def _heading_line(level: int, text: str) -> str:
-    text = text.strip()
-    if not text or _LINE_ENDING.search(text):
-        raise InvalidInput("a title or heading is one line of text; send it without line breaks")
-    # Hashes at the end would be read as the optional closing ones.
-    closing = " #" if text.rstrip("#")[-1:] in ("", " ", "\t") else ""
-    return f"{'#' * level} {text}{closing}"
-
-
 def _line_ending(markdown: str) -> str:
     ending = _LINE_ENDING.search(markdown)
     return ending[0] if ending else "\n"
-
-
-def _splice(markdown: str, start: int, end: int, text: str) -> str:
-    return markdown[:start] + text + markdown[end:]
