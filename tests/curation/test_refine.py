@@ -56,6 +56,64 @@ async def test_a_copy_that_expires_or_is_about_someone_else_supersedes_nothing(t
     assert await listed(team) == {lasting["id"], other["id"]}
 
 
+@pytest.mark.parametrize(
+    "other",
+    [
+        {"title": "Production"},
+        {"path": "scratch/copy"},
+        {"path": "notes/eu/copy"},
+        {"sensitivity": ["hr"]},
+        {"consent": True},
+        {"metadata": {"region": "eu"}},
+        {"memory_type": "belief"},
+        {"importance": 1},
+        {"session_id": "s1"},
+    ],
+    ids=str,
+)
+async def test_the_same_text_with_other_details_is_no_copy(team, other):
+    notes = [await team.store("Backups are on.", **details) for details in (other, {})]
+    await refine(team, "consolidation")
+    assert await listed(team) == {note["id"] for note in notes}
+
+
+async def test_the_same_line_split_from_two_headings_is_no_copy(team):
+    await team.store("## Staging\nBackups are on.\n\n## Production\nBackups are on.", split=True)
+    await refine(team, "consolidation")
+    assert len(await listed(team)) == 2
+
+
+async def test_copies_have_the_same_grants(instance, team):
+    old, new = [await team.store("Backups are on.") for _ in range(2)]
+    visitor = await instance.person()
+    await share(instance, old, visitor)
+    await refine(team, "consolidation")
+    assert await listed(team) == {old["id"], new["id"]}
+    await share(instance, new, visitor)
+    await refine(team, "consolidation")
+    assert await listed(team) == {new["id"]}
+
+
+async def test_the_copy_that_stays_gets_the_labels_and_the_latest_date_of_all(team):
+    lasting = await team.store("Backups are on.", tags=["a"], occurred_at="2020-01-01T00:00:00Z")
+    for tag, year in (("b", 2022), ("c", 2021)):
+        details = {"tags": [tag], "keywords": [tag], "occurred_at": f"{year}-01-01T00:00:00Z"}
+        await team.store("Backups are on.", f"notes/{tag}", ttl_days=1, **details)
+    await refine(team, "consolidation")
+    assert await listed(team) == {lasting["id"]}
+    kept = await team.get(lasting)
+    assert (kept["tags"], kept["keywords"]) == (["a", "b", "c"], ["b", "c"])
+    assert (kept["occurred_at"][:4], kept.get("expires_at")) == ("2022", None)
+
+
+async def test_copies_whose_labels_would_not_fit_in_one_both_stay(team):
+    for side in "ab":
+        await team.store("Backups are on.", tags=[f"{side}{number}" for number in range(11)])
+    (action,) = (await refine(team, "consolidation"))["actions"]
+    assert (action["status"], len(await listed(team))) == ("skipped", 2)
+    assert "pass a limit (tags" in action["reason"]
+
+
 async def test_near_copies_are_linked_and_queued_once(team):
     old, new = [await team.store(text) for text in NEAR_COPIES]
     pair = [new["id"], old["id"]]

@@ -111,7 +111,7 @@ async def unchanged(tx: Tx, notes: list[Document]) -> set[UUID]:
         [note.id for note in notes],
         [note.version for note in notes],
     )
-    return {row["id"] for row in rows}
+    return {key for (key,) in rows}
 
 
 async def record(tx: Tx, action: Action) -> None:

@@ -1,4 +1,4 @@
-"""Consolidation: copies give way to the newest, and near copies are put before a person."""
+"""Consolidation: archives exact copies, and queues near copies for a person to review."""
 
 import asyncio
 from collections.abc import Mapping, Sequence
@@ -7,15 +7,19 @@ from uuid import UUID
 
 from pydantic import BaseModel
 
+from memhold.attributes import ATTRIBUTES, carried
+from memhold.authz import tuples
 from memhold.core.tx import Tx
 from memhold.curation import queue
+from memhold.curation.merging import within_limits
 from memhold.curation.refine.actions import Action, Run, record, unchanged
 from memhold.db.sql import Params
 from memhold.derived import passages
 from memhold.derived.assistant import Line, PassageNumber, Reading, asking_for, assistant_for
-from memhold.errors import Unavailable
+from memhold.errors import InvalidInput, Unavailable
+from memhold.index.corpus import Corpus
 from memhold.ranking import grouping
-from memhold.storage import links, queries
+from memhold.storage import drafts, links, queries, writer
 from memhold.storage.document import Document
 
 LEAST_SIMILARITY = 0.85
@@ -23,6 +27,15 @@ PAIRS_READ_BY_THE_MODEL = 10
 
 # Journals repeat themselves by nature.
 _COMPARABLE = "d.doc_type <> 'journal'"
+# What copies have in common. The same words in another place or about another owner say something
+# else, and whoever may read only one of two notes must not lose it.
+_SAME_IN_COPIES = ", ".join(
+    [
+        "sha256(convert_to(d.content, 'UTF8')), nullif(d.title, d.slug), d.category, d.subcategory",
+        tuples.grants_sql("d.id"),
+        *(f"d.{name}" for name, attribute in ATTRIBUTES.items() if not attribute.carry),
+    ]
+)
 
 
 class Pair(NamedTuple):
@@ -52,7 +65,7 @@ class Contradictions(BaseModel):
 async def consolidate(run: Run) -> None:
     model = await run.call.services.models.active()
     async with run.call.transaction() as tx:
-        copies = await _copies(tx, run)
+        copies = await _copies(tx, run.scope(tx), limit=run.room)
         notes = await run.newest(tx, _COMPARABLE)
         going = {pair.older.id for pair in copies}
         vectors = await grouping.of_documents(tx, model, [key for key in notes if key not in going])
@@ -75,33 +88,25 @@ async def consolidate(run: Run) -> None:
     steps += await _contradictions(run, undisputed[: min(run.room, PAIRS_READ_BY_THE_MODEL)])
     if not run.args.dry_run:
         async with run.call.transaction() as tx:
-            await _apply(tx, steps)
+            await _apply(tx, run, steps)
 
 
-async def _copies(tx: Tx, run: Run) -> list[Pair]:
-    """The same words about another owner or project say something else, so they are no copy."""
+async def _copies(tx: Tx, scope: Corpus, *, limit: int) -> list[Pair]:
+    """Each copy with the one that stays: the one that expires last, and among those the newest."""
     bind = Params()
     rows = await tx.conn.fetch(
-        f"""WITH ranked AS (
-                SELECT d.id, d.path, d.version, d.expires_at, first_value(d.id) OVER (
-                    PARTITION BY sha256(convert_to(d.content, 'UTF8')), d.owner, d.project
+        f"""SELECT keeper, id FROM (
+                SELECT d.id, d.path, first_value(d.id) OVER (
+                    PARTITION BY {_SAME_IN_COPIES}
                     ORDER BY d.expires_at DESC NULLS FIRST, d.occurred_at DESC, d.path) AS keeper
-                FROM documents d WHERE {run.scope(tx).documents(bind)} AND {_COMPARABLE}
-            ), copies AS (
-                SELECT * FROM ranked WHERE id <> keeper ORDER BY path LIMIT {bind(run.room)})
-            SELECT * FROM copies
-            UNION ALL SELECT * FROM ranked WHERE id IN (SELECT keeper FROM copies) ORDER BY path""",
+                FROM documents d WHERE {scope.documents(bind)} AND {_COMPARABLE}
+            ) ranked WHERE id <> keeper ORDER BY path LIMIT {bind(limit)}""",
         *bind,
     )
-    found = await queries.where(
-        tx, "d.tenant_id = $1 AND d.id = ANY ($2)", tx.tenant_id, [row["id"] for row in rows]
-    )
+    ids = [key for row in rows for key in row]
+    found = await queries.where(tx, "d.tenant_id = $1 AND d.id = ANY ($2)", tx.tenant_id, ids)
     by_id = {document.id: document for document in found}
-    return [
-        Pair(by_id[row["keeper"]], by_id[row["id"]], 1)
-        for row in rows
-        if row["id"] != row["keeper"]
-    ]
+    return [Pair(by_id[keeper], by_id[copy], 1) for keeper, copy in rows]
 
 
 async def _known_pairs(
@@ -157,14 +162,22 @@ def _numbered(pairs: Sequence[Pair], reading: Reading) -> dict[frozenset[int], P
     return {frozenset(numbers[key] for key in pair.ids): pair for pair in readable}
 
 
-async def _apply(tx: Tx, steps: Sequence[tuple[Action, Pair]]) -> None:
+async def _apply(tx: Tx, run: Run, steps: Sequence[tuple[Action, Pair]]) -> None:
     await links.one_superseder_at_a_time(tx)
     same = await unchanged(tx, [note for _, pair in steps for note in pair.notes])
+    # A grant makes no new version, so copies are compared once more.
+    locked = run.scope(tx).narrowed(lambda bind: [f"d.id = ANY ({bind(list(same), 'uuid[]')})"])
+    copies = {pair.ids for pair in await _copies(tx, locked, limit=len(steps))}
     for action, pair in steps:
-        if not same.issuperset(pair.ids):
+        if not (pair.ids in copies if action.action == "supersede" else same.issuperset(pair.ids)):
             action.skip("one of the notes changed meanwhile")
             continue
         if action.action == "supersede":
+            try:
+                await _carry_attributes(tx, pair)
+            except InvalidInput as error:
+                action.skip(error.message)
+                continue
             await links.link(tx, *pair.ids, "supersedes")
         elif action.action == "queue_merge":
             await links.link(tx, *pair.ids, "relates_to", strength=pair.similarity, automatic=True)
@@ -173,3 +186,11 @@ async def _apply(tx: Tx, steps: Sequence[tuple[Action, Pair]]) -> None:
             label = f"suggested by {action.derived_by}"
             await links.link(tx, *pair.ids, "contradicts", label=label, automatic=True)
         await record(tx, action)
+
+
+async def _carry_attributes(tx: Tx, pair: Pair) -> None:
+    keeper = await queries.lock(tx, pair.newer.id)  # an earlier copy may have changed it
+    columns = within_limits(keeper, carried(keeper, pair.older))
+    if not columns.items() <= keeper.attributes().items():
+        draft = await drafts.prepare(await queries.content_of(tx, keeper))
+        await writer.revise(tx, keeper, draft, columns, change="update_attributes")
