@@ -5,7 +5,7 @@ import pytest
 from benchmarks.notes import read
 from memhold.curation.corrections import changed_values
 from memhold.curation.similarity import Passage
-from tests.support.curation import link
+from tests.support.curation import link, scan
 from tests.support.instance import ToolError
 
 RETURNS = "# Returns\n\nCustomers have 30 days to return goods. The warehouse issues the refund."
@@ -83,6 +83,29 @@ async def test_a_copy_is_caught_under_another_title(guarded):
     await guarded.store("# Tax rules for Norway\n\nAsk Ada first.")
     refusal = await guarded.store("# Kubernetes upgrades\n\nAsk Ada first.")
     assert refusal["candidates"][0]["similarity"] == 1
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "alike"),
+    [
+        ("## Staging\nBackups are on.", "## Production\nBackups are on.", False),
+        ("## Staging\nThe port is 5433.", "## Production\nThe port is 5434.", False),
+        (f"## Staging\n{FACTS[0][:100]}", f"## Production\n{FACTS[0][:100]}", False),
+        ("## Staging\nBackups are on.", "## staging\nBackups are on.", True),
+        (f"## Steps\n{FACTS[0] * 5}", f"## Procedure\n{FACTS[0] * 5}", True),
+        ("## To do\n## Lunch\nAt noon.", "## To do\n## Disks\nTwo spare.", False),
+    ],
+    ids=["same line", "other value", "same sentence", "same heading", "long text", "empty section"],
+)
+async def test_guard_lint_and_scan_agree_on_headings(instance, first, second, alike):
+    team = await instance.tenant(duplicate_guard=True)
+    await team.store(first)
+    assert (await team.store(second))["status"] == ("similar_exists" if alike else "ok")
+    if alike:
+        await team.store(second, force=True, reason="for lint and the scan")
+    findings = await team.call("lint_memory", checks=["near_duplicate"])
+    assert len([each for each in findings if each["tenant_id"] == team.tenant_id]) == alike
+    assert len(await scan(instance, team)) == alike
 
 
 async def test_a_copy_of_a_long_document_is_caught_without_its_vectors(instance):

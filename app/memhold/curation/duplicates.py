@@ -10,7 +10,7 @@ import numpy as np
 from memhold.core.jobs.throttle import Throttle
 from memhold.curation import similarity
 from memhold.curation.neighbours import Close, Key, Neighbours
-from memhold.curation.similarity import Passage
+from memhold.curation.similarity import TELLING_BYTES, Passage
 from memhold.db.sql import Connection, Row
 from memhold.embeddings.base import Vectors
 from memhold.index.models import Model
@@ -24,7 +24,11 @@ Pairs = dict[tuple[UUID, UUID], float]
 
 
 def sections_of_documents(space: Space, documents: str) -> str:
-    """SQL for the telling sections of the rows (tenant_id, id) that `documents` selects."""
+    """SQL for the key and mean vector of each section that can show a duplicate.
+
+    `documents` selects (tenant_id, id). Empty sections are left out, and so are short ones of a
+    document that has longer.
+    """
     return f"""SELECT s.*, (
             SELECT l2_normalize(avg(embedding)) FROM {space.table} v
             WHERE (v.tenant_id, v.section_id) = (s.tenant_id, s.section_id))
@@ -33,7 +37,7 @@ def sections_of_documents(space: Space, documents: str) -> str:
                 SELECT tenant_id, document_id, id AS section_id, octet_length(content) AS size,
                        max(octet_length(content)) OVER () AS largest
                 FROM sections s WHERE (s.tenant_id, s.document_id) = (d.tenant_id, d.id)) sized
-            WHERE size >= {similarity.TELLING_BYTES} OR largest < {similarity.TELLING_BYTES}
+            WHERE size >= CASE WHEN largest < {TELLING_BYTES} THEN 1 ELSE {TELLING_BYTES} END
             OFFSET 0
         ) s"""
 

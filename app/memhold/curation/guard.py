@@ -80,7 +80,7 @@ async def inspect(
     if args.force or path.doc_type == "journal" or (threshold := await _threshold(tx)) is None:
         return None
     draft = await draft.finished()
-    sections, slight = await _new_sections(tx, path, draft)
+    sections, short = await _new_sections(tx, path, draft)
     others = Corpus(
         tx.readable.within(tx.tenant_id),
         lambda bind: [f"d.path <> {bind(str(path))}", similarity.COMPARED],
@@ -90,8 +90,8 @@ async def inspect(
         *await _copies(tx, others, sections),
     ]
     if repeated := {match.document_id for match in matches}:
-        # A slight section proves no duplicate, but it may be the one that holds a correction.
-        also = await _restatements(tx, model, others, _passages(draft, slight), threshold)
+        # A short section proves no duplicate, but it may be the one that holds a correction.
+        also = await _restatements(tx, model, others, _passages(draft, short), threshold)
         matches += (
             match for match in also if match.document_id in repeated and match.changed_values
         )
@@ -124,12 +124,15 @@ async def _threshold(tx: Tx) -> float | None:
 async def _new_sections(
     tx: Tx, path: Path, draft: Draft
 ) -> tuple[list[DraftSection], list[DraftSection]]:
-    """The telling ones, and the slight. What the note at this path holds was let in before."""
+    """Those long enough to show a duplicate, and the short ones.
+
+    Empty sections are left out, and so are those that the note at this path already has.
+    """
     current = await writer.at_path(tx, path)
     kept = await indexing.embedded_digests(tx, current)
     sizes = {section.digest: len(section.content.encode()) for section in draft.sections}
     least = similarity.TELLING_BYTES if max(sizes.values()) >= similarity.TELLING_BYTES else 0
-    new = [section for section in draft.sections if section.digest not in kept]
+    new = [section for section in draft.sections if section.content and section.digest not in kept]
     return [s for s in new if sizes[s.digest] >= least], [s for s in new if sizes[s.digest] < least]
 
 
@@ -137,6 +140,7 @@ def _passages(draft: Draft, sections: Sequence[DraftSection]) -> list[Passage]:
     return [
         Passage(
             label=vectors.label(draft.title, section.heading),
+            heading=section.heading,
             content=section.content,
             pieces=[(piece.start, piece.end) for piece in embedded.pieces],
             vectors=embedded.vectors,

@@ -2,7 +2,7 @@
 
 Meaning alone cannot tell a restatement from another note on its subject: their cosines overlap.
 But a restatement also keeps the names and numbers. So the distance in meaning is multiplied by
-the distance in words, and the similarity is one less that.
+the distance in words, and the similarity is 1 minus that product.
 """
 
 from collections.abc import Iterable, Sequence
@@ -23,6 +23,8 @@ TELLING_BYTES = 40
 # The documents that are compared, as a condition on `d`. The others repeat by their nature.
 COMPARED = "d.doc_type <> 'journal' AND d.derived_by IS NULL"
 
+# Up to this size, the same words under another heading are taken for another fact.
+_ONE_FACT_BYTES = 300
 _MAX_PIECES = 512
 _SAMPLED_PIECES = 48
 # A section just too long for the model's window is cut into about this many pieces.
@@ -34,6 +36,7 @@ class Passage:
     """A section, with a row of `vectors` for each of its `pieces`."""
 
     label: str | None
+    heading: str | None = None
     content: str
     pieces: Sequence[tuple[int, int]]
     vectors: Vectors
@@ -44,7 +47,9 @@ class Passage:
 
 
 def repeats(model: Model, new: Passage, old: Passage) -> float:
-    """From 0 to 1. In a long section it is the mean over its pieces, so one shared is little."""
+    """From 0 to 1. A long section scores the mean over its pieces, so one shared counts little."""
+    if not (new.content and old.content) or _heading_sets_apart(new, old):
+        return 0.0
     if new.content == old.content:
         return 1.0
     sample = range(0, len(new.pieces), 1 + len(new.pieces) // _SAMPLED_PIECES)
@@ -72,7 +77,7 @@ async def stored(
     """By section id, for (tenant id, section id) pairs. Those without vectors are left out."""
     keys = set(sections)
     rows = await conn.fetch(
-        f"""SELECT wanted.id, cut.*, s.*
+        f"""SELECT wanted.id, s.title, s.heading, s.content, cut.starts, cut.ends, cut.embeddings
             FROM unnest($1::uuid[], $2::uuid[]) wanted (tenant_id, id), LATERAL (
                 SELECT array_agg(start_at ORDER BY piece) AS starts,
                        array_agg(end_at ORDER BY piece) AS ends, max(end_at) AS length,
@@ -90,14 +95,23 @@ async def stored(
         [section_id for _, section_id in keys],
     )
     return {
-        row["id"]: Passage(
-            label=vectors.label(row["title"], row["heading"]),
-            content=row["content"],
-            pieces=list(zip(row["starts"], row["ends"], strict=True)),
-            vectors=np.array([each.to_numpy() for each in row["embeddings"]], np.float32),
+        section_id: Passage(
+            label=vectors.label(title, heading),
+            heading=heading,
+            content=content,
+            pieces=list(zip(starts, ends, strict=True)),
+            vectors=np.array([each.to_numpy() for each in embeddings], np.float32),
         )
-        for row in rows
+        for section_id, title, heading, content, starts, ends, embeddings in rows
     }
+
+
+def _heading_sets_apart(first: Passage, second: Passage) -> bool:
+    """The same short text says one thing under "Staging", and another under "Production"."""
+    if not (first.heading and second.heading) or first.heading.lower() == second.heading.lower():
+        return False
+    size = max(len(first.content.encode()), len(second.content.encode()))
+    return size < (_ONE_FACT_BYTES if first.content == second.content else TELLING_BYTES)
 
 
 def _similarity(model: Model, cosine: float, first: str, second: str) -> float:
