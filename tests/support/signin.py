@@ -11,6 +11,8 @@ from urllib.parse import parse_qsl, urlsplit
 
 import httpx
 
+from memhold.core.services import read_sign_in
+
 CALLBACK = "http://localhost/callback"
 
 _UNUSED_TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # loading the trusted roots is slow
@@ -106,3 +108,10 @@ async def accepted(instance, token):
     response = await instance.caller(token).request("GET", "/oauth/userinfo")
     assert response.status_code in (200, 401)
     return response.status_code == 200
+
+
+def set_sign_in(instance, monkeypatch, **variables):
+    """For the rest of the test, as if the instance had started with these variables."""
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setitem(vars(instance.services), "sign_in_or_error", read_sign_in())

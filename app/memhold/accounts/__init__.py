@@ -1,1 +1,1 @@
-"""Who there is and what they hold: tenants, users, groups, grants, keys and the audit log."""
+"""Tenants, users, groups, grants, keys, the audit log, and the ways of signing in."""

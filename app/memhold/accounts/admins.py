@@ -2,23 +2,29 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from uuid import UUID
 
+from memhold.authz import tuples
 from memhold.core.tx import Tx
 from memhold.db.sql import Connection
 from memhold.errors import Conflict
 
 
+async def ids(conn: Connection) -> list[str]:
+    return [admin.id for admin in await tuples.subjects(conn, tuples.SYSTEM, "admin")]
+
+
 async def any_exists(conn: Connection) -> bool:
-    return bool(
-        await conn.fetchval(
-            """SELECT true FROM tuples
-               WHERE (object_type, object_id, relation) = ('system', 'memory', 'admin') LIMIT 1"""
-        )
-    )
+    return bool(await ids(conn))
+
+
+async def add(tx: Tx, subject_id: UUID | str, *, home: UUID) -> None:
+    await tuples.write(tx.conn, tuples.Tuple(tuples.SYSTEM, "admin", tuples.user(subject_id)))
+    await tx.audit("grant_system_admin", f"user:{subject_id}", tenant_id=home)
 
 
 async def lock(conn: Connection) -> None:
-    """Puts changes to the set of admins in a queue, until the transaction ends."""
+    """Makes other changes to the set of admins wait until this transaction ends."""
     await conn.execute("SELECT pg_advisory_xact_lock(hashtext('memhold.admins'))")
 
 

@@ -5,24 +5,26 @@ from datetime import datetime
 from uuid import UUID
 
 from pydantic import Field
+from sqlalchemy import select
 
+from memhold.accounts.paging import Page
 from memhold.core.operation import Effect, operation
 from memhold.core.rules import OnTenant, SystemAdmin, tenant_exists
 from memhold.core.tx import INSTANCE, Tx
+from memhold.db.models import accounts as models
 from memhold.errors import InvalidInput, NotFound
-from memhold.schemas import Arguments, Limit, Maybe, Offset, Result
+from memhold.schemas import Limit, Maybe, Result
 
 
-class Paging(Arguments):
+class AuditPage(Page):
     limit: Limit = 50
-    offset: Offset = 0
 
 
-class GetAuditLog(Paging):
+class GetAuditLog(AuditPage):
     tenant_id: UUID
 
 
-class GetInstanceAuditLog(Paging):
+class GetInstanceAuditLog(AuditPage):
     deleted_tenant_id: UUID | None = Field(None, description="Read that tenant's log instead")
 
 
@@ -44,25 +46,17 @@ async def get_audit_log(tx: Tx, args: GetAuditLog) -> Sequence[AuditEntry]:
 @operation(access=SystemAdmin(), effect=Effect.READ, toolset="admin")
 async def get_instance_audit_log(tx: Tx, args: GetInstanceAuditLog) -> Sequence[AuditEntry]:
     """List changes to groups and live settings, and deleted tenants, newest first."""
-    if args.deleted_tenant_id:
-        await _require_deleted(tx, args.deleted_tenant_id)
-    return await _entries(tx, args.deleted_tenant_id or INSTANCE, args)
+    if deleted := args.deleted_tenant_id:
+        if await tenant_exists(tx, deleted):
+            raise InvalidInput("that tenant still exists. Read its log with get_audit_log.")
+        if not await _entries(tx, deleted, Page(limit=1)):
+            raise NotFound(
+                "no tenant had that id. Leave it out, and look for delete_tenant entries."
+            )
+    return await _entries(tx, deleted or INSTANCE, args)
 
 
-async def _require_deleted(tx: Tx, tenant_id: UUID) -> None:
-    if await tenant_exists(tx, tenant_id):
-        raise InvalidInput("that tenant still exists. Read its log with get_audit_log.")
-    if not await tx.conn.fetchval(
-        "SELECT true FROM audit_log WHERE tenant_id = $1 LIMIT 1", tenant_id
-    ):
-        raise NotFound("no tenant had that id. Leave it out, and look for delete_tenant entries.")
-
-
-async def _entries(tx: Tx, tenant_id: UUID, page: Paging) -> list[AuditEntry]:
-    rows = await tx.conn.fetch(
-        "SELECT * FROM audit_log WHERE tenant_id = $1 ORDER BY at DESC, id DESC LIMIT $2 OFFSET $3",
-        tenant_id,
-        page.limit,
-        page.offset,
-    )
-    return [AuditEntry(**row) for row in rows]
+async def _entries(tx: Tx, tenant_id: UUID, page: Page) -> list[AuditEntry]:
+    log = models.AuditEntry
+    entries = select(log).filter_by(tenant_id=tenant_id).order_by(log.at.desc(), log.id.desc())
+    return [AuditEntry.of(entry) for entry in await page.fetch(tx, entries)]

@@ -42,11 +42,11 @@ class Reader(Result):
 async def explain_access(tx: Tx, args: ExplainAccess) -> Explanation:
     """Say whether a person can read or edit a note, and through which chain of grants."""
     user = await users.find(tx, args.email)
-    person = Subject(id=str(user["id"]), home=user["tenant_id"])
+    person = Subject(id=str(user.id), home=user.tenant_id)
     for relation in _STRONGEST_FIRST:
         with suppress(TooDeep):
             if chain := await explain(tx.conn, person, relation, tuples.document(tx.document_id)):
-                via = _spell(chain, await _names(tx, [chain]))
+                via = _with_names(chain, await _names(tx, [chain]))
                 return Explanation(allowed=True, relation=relation, via=via)
     return Explanation(allowed=False, via=[])
 
@@ -64,7 +64,7 @@ async def list_document_readers(tx: Tx, args: ListDocumentGrants) -> Sequence[Re
             subject_id=holder.id,
             name=names.get(holder.id, holder.id),
             relation=relation,
-            via=_spell(chain, names),
+            via=_with_names(chain, names),
         )
         for holder, (relation, chain) in found.items()
     ]
@@ -80,10 +80,10 @@ async def _names(tx: Tx, chains: Iterable[Chain]) -> dict[str, str]:
            UNION ALL SELECT id::text, name FROM groups WHERE id::text = ANY ($1)""",
         list({item.subject.id for chain in chains for item in chain}),
     )
-    return {row[0]: row[1] for row in rows}
+    return dict(map(tuple, rows))
 
 
-def _spell(chain: Chain, names: dict[str, str]) -> list[str]:
+def _with_names(chain: Chain, names: dict[str, str]) -> list[str]:
     def named(ref: Ref) -> Ref:
         return ref._replace(id=names.get(ref.id, ref.id))
 

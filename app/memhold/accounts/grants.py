@@ -8,14 +8,16 @@ from uuid import UUID
 from pydantic import Field, model_validator
 
 from memhold.accounts import groups, users
-from memhold.authz import tuples
+from memhold.accounts.paging import Page, TenantPage
+from memhold.authz import lookups, tuples
+from memhold.authz.lookups import Grant
 from memhold.authz.readable import Readable, readable_set
 from memhold.authz.tuples import Ref, Tuple
 from memhold.core.operation import Effect, operation
 from memhold.core.rules import OnTenant
 from memhold.core.tx import Target, Tx
 from memhold.errors import Forbidden, InvalidInput
-from memhold.schemas import Arguments, Email, Limit, Maybe, Offset, Result
+from memhold.schemas import Arguments, Email, Maybe, Result
 from memhold.storage import queries
 from memhold.storage.document import Document, State
 from memhold.storage.rules import OnDocument
@@ -23,20 +25,17 @@ from memhold.storage.rules import OnDocument
 
 @dataclass(frozen=True)
 class ManagesDocument:
-    """A manager of its tenant. For a system admin, naming the document names that tenant."""
+    """Admits a manager of the document's tenant. A system admin need not name that tenant."""
 
     states: tuple[State, ...] = queries.LIVE
 
     async def admit(self, tx: Tx, args: Any) -> Target:
-        if tx.readable.system_admin and (
-            parent := await tx.conn.fetchval(
-                """SELECT subject_id FROM tuples
-                   WHERE (object_type, object_id, relation) = ('document', $1, 'tenant')""",
-                str(args.document_id),
-            )
-        ):
-            tx.readable = await readable_set(tx.conn, tx.subject, UUID(parent))
-            await tx.apply_scope()
+        if tx.readable.system_admin:
+            for parent in await tuples.subjects(
+                tx.conn, tuples.document(args.document_id), "tenant"
+            ):
+                tx.readable = await readable_set(tx.conn, tx.subject, UUID(parent.id))
+                await tx.apply_scope()
         return await OnDocument("manager", self._locate, of_tenant=True).admit(tx, args)
 
     def offered(self, readable: Readable) -> bool:
@@ -47,7 +46,7 @@ class ManagesDocument:
 
 
 # An archived note keeps its grants, and they hold again when it comes back.
-_WHILE_GRANTED = ManagesDocument(("live", "archived"))
+_EVEN_IF_ARCHIVED = ManagesDocument(("live", "archived"))
 
 
 class Grantee(Arguments):
@@ -71,16 +70,12 @@ class DocumentGrant(Grantee):
     relation: Literal["viewer", "editor"]
 
 
-class ListTenantGrants(Arguments):
-    tenant_id: UUID
-    limit: Limit | None = None
-    offset: Offset = 0
-
-
-class ListDocumentGrants(Arguments):
+class OneDocument(Arguments):
     document_id: UUID
-    limit: Limit | None = None
-    offset: Offset = 0
+
+
+class ListDocumentGrants(Page, OneDocument):
+    pass
 
 
 class Changed(Result):
@@ -92,20 +87,10 @@ class Changed(Result):
     relation: str
 
 
-class Grant(Result):
-    """`email` is empty for a group, a service, and public access (`subject_id` "*")."""
-
-    email: str
-    group: Maybe[str] = None
-    service: Maybe[str] = Field(None, description="The label of its newest key")
-    subject_id: str
-    relation: str
-
-
 @operation(access=OnTenant("manager"), effect=Effect.WRITE, toolset="sharing", governs=True)
 async def grant_tenant_access(tx: Tx, args: TenantGrant) -> Changed:
     """Let a person or group read (viewer), write (member) or share (manager) a whole tenant."""
-    await _require_ceiling(tx, args)
+    await _require_admin_for_manager(tx, args)
     tenant_type = await tx.conn.fetchval(
         "SELECT type FROM tenants WHERE id = $1 FOR SHARE", tx.tenant_id
     )
@@ -117,7 +102,7 @@ async def grant_tenant_access(tx: Tx, args: TenantGrant) -> Changed:
 @operation(access=OnTenant("manager"), effect=Effect.DESTROY, toolset="sharing", governs=True)
 async def revoke_tenant_access(tx: Tx, args: TenantGrant) -> Changed:
     """Take back one grant on a tenant. Access through other grants stays."""
-    await _require_ceiling(tx, args)
+    await _require_admin_for_manager(tx, args)
     return await _change(tx, tuples.tenant(tx.tenant_id), args, "revoked")
 
 
@@ -128,25 +113,25 @@ async def grant_document_access(tx: Tx, args: DocumentGrant) -> Changed:
     return await _change(tx, tuples.document(tx.document_id), args, "granted")
 
 
-@operation(access=_WHILE_GRANTED, effect=Effect.DESTROY, toolset="sharing", governs=True)
+@operation(access=_EVEN_IF_ARCHIVED, effect=Effect.DESTROY, toolset="sharing", governs=True)
 async def revoke_document_access(tx: Tx, args: DocumentGrant) -> Changed:
     """Take back one grant on a note. Access through other grants stays."""
     return await _change(tx, tuples.document(tx.document_id), args, "revoked")
 
 
 @operation(access=OnTenant("manager"), effect=Effect.READ, toolset="sharing", governs=True)
-async def list_tenant_grants(tx: Tx, args: ListTenantGrants) -> Sequence[Grant]:
+async def list_tenant_grants(tx: Tx, args: TenantPage) -> Sequence[Grant]:
     """List who was granted what on a tenant."""
     return await _direct_grants(tx, tuples.tenant(tx.tenant_id), args)
 
 
-@operation(access=_WHILE_GRANTED, effect=Effect.READ, toolset="sharing", governs=True)
+@operation(access=_EVEN_IF_ARCHIVED, effect=Effect.READ, toolset="sharing", governs=True)
 async def list_document_grants(tx: Tx, args: ListDocumentGrants) -> Sequence[Grant]:
     """List who a note was shared with, beyond the readers of its tenant."""
     return await _direct_grants(tx, tuples.document(tx.document_id), args)
 
 
-async def _require_ceiling(tx: Tx, args: TenantGrant) -> None:
+async def _require_admin_for_manager(tx: Tx, args: TenantGrant) -> None:
     if args.relation == "manager" and not await tx.can("admin", tuples.tenant(tx.tenant_id)):
         raise Forbidden("only the tenant's admin may grant or revoke manager. Ask one.")
 
@@ -155,7 +140,7 @@ async def _change(
     tx: Tx, target: Ref, args: TenantGrant | DocumentGrant, status: Literal["granted", "revoked"]
 ) -> Changed:
     if args.email:
-        grantee = tuples.user((await users.find(tx, args.email))["id"])
+        grantee = tuples.user((await users.find(tx, args.email)).id)
     else:
         grantee = await groups.members_of(tx, args.group or "")
     write, verb = (tuples.write, "grant") if status == "granted" else (tuples.delete, "revoke")
@@ -168,23 +153,7 @@ async def _change(
     return Changed(status=status, **args.model_dump())
 
 
-async def _direct_grants(
-    tx: Tx, target: Ref, page: ListTenantGrants | ListDocumentGrants
-) -> list[Grant]:
-    rows = await tx.conn.fetch(
-        """SELECT coalesce(u.email, '') AS email, g.name AS group, t.subject_id, t.relation,
-                  (SELECT label FROM credentials c
-                   WHERE u.id IS NULL AND (c.subject_id, c.tenant_id) = (t.subject_id, $3)
-                     AND c.parent_id IS NULL ORDER BY c.created_at DESC LIMIT 1) AS service
-           FROM tuples t
-           LEFT JOIN users u ON t.subject_type = 'user' AND u.id::text = t.subject_id
-           LEFT JOIN groups g ON t.subject_type = 'group' AND g.id::text = t.subject_id
-           WHERE (t.object_type, t.object_id) = ($1, $2) AND t.subject_type IN ('user', 'group')
-           ORDER BY u.email, g.name, t.subject_id, t.relation LIMIT $4 OFFSET $5""",
-        target.type,
-        target.id,
-        tx.tenant_id,
-        page.limit,
-        page.offset,
+async def _direct_grants(tx: Tx, target: Ref, page: Page) -> list[Grant]:
+    return await lookups.direct_grants(
+        tx.conn, target, tenant_id=tx.tenant_id, limit=page.limit, offset=page.offset
     )
-    return [Grant(**row) for row in rows]

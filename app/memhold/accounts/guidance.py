@@ -49,7 +49,7 @@ You have a long-term memory, through the memhold tools. Your team reads it too.
 
 @operation(access=AnyReader(), effect=Effect.READ, toolset=None)
 async def get_guidance(tx: Tx, args: Arguments) -> str:
-    """What the managers of the caller's home say belongs in it, as text to follow the above."""
+    """The guidance of the caller's home tenant, as text to append to the instructions."""
     guidance = await tx.conn.fetchval(
         "SELECT guidance FROM tenants WHERE id = $1 AND id = ANY ($2)",
         tx.subject.home,

@@ -9,6 +9,7 @@ from memhold.core.operation import Call, Effect, operation, staged_operation
 from memhold.core.rules import SystemAdmin
 from memhold.core.tx import INSTANCE, Tx
 from memhold.schemas import Arguments
+from memhold.settings import live
 from memhold.settings.live import LiveSettings
 
 
@@ -16,33 +17,33 @@ class _Changes(Arguments):
     clearable = frozenset({"signup_allowed_domains", "admin_allowed_emails", "cleanup_webhook_url"})
 
 
-def _optional_settings() -> dict[str, Any]:
-    return {
-        name: (
-            Annotated[field.rebuild_annotation() | None, Field(description=field.description)],
-            None,
-        )
-        for name, field in LiveSettings.model_fields.items()
-    }
-
-
-UpdateConfig = create_model("UpdateConfig", __base__=_Changes, **_optional_settings())
+_OPTIONAL: dict[str, Any] = {
+    name: (Annotated[field.rebuild_annotation() | None, Field(description=field.description)], None)
+    for name, field in LiveSettings.model_fields.items()
+}
+UpdateConfig = create_model("UpdateConfig", __base__=_Changes, **_OPTIONAL)
 
 
 @operation(access=SystemAdmin(), effect=Effect.READ, toolset=None, governs=True)
 async def get_config(tx: Tx, args: Arguments) -> LiveSettings:
     """Show the live settings."""
-    return LiveSettings(**await tx.conn.fetchval("SELECT settings FROM instance_config"))
+    return await live.read_stored(tx.conn)
 
 
-@staged_operation(access=SystemAdmin(), effect=Effect.WRITE, toolset=None, governs=True)
+@staged_operation(
+    access=SystemAdmin(),
+    effect=Effect.WRITE,
+    toolset=None,
+    governs=True,
+    begins_in_transaction=True,
+)
 async def update_config(call: Call, args: UpdateConfig) -> LiveSettings:
     """Change the live settings that are named. Every replica follows within five seconds."""
     async with call.transaction() as tx:
         stored = await tx.conn.fetchval("SELECT settings FROM instance_config FOR UPDATE")
         updated = LiveSettings(**stored | _changes(args, stored))
         values = updated.model_dump(mode="json")
-        await tx.conn.execute("UPDATE instance_config SET settings = settings || $1", values)
+        await live.store(tx.conn, values)
         for name, value in values.items():
             if value != stored.get(name):
                 # A webhook's URL is its secret.

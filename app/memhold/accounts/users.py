@@ -1,18 +1,25 @@
-"""People. Each has one home tenant, where a role decides what they hold."""
+"""People. Each has one home tenant, where their role decides their relations."""
 
 from collections.abc import Sequence
 from datetime import datetime
+from functools import partial
 from typing import Literal
 from uuid import UUID
 
+from sqlalchemy import delete, select
+from sqlalchemy.dialects.postgresql import insert
+
 from memhold.accounts import admins
+from memhold.accounts.paging import TenantPage
 from memhold.authz import tuples
+from memhold.authz.identity import credentials
 from memhold.core.operation import Effect, operation
 from memhold.core.rules import SystemAdmin
 from memhold.core.tx import Tx
-from memhold.db.sql import Row
+from memhold.db import orm, sql
+from memhold.db.models import accounts as models
 from memhold.errors import Conflict, NotFound
-from memhold.schemas import Arguments, Email, Limit, Offset, Result, Status
+from memhold.schemas import Arguments, Email, Result, Status
 
 Role = Literal["member", "admin", "owner"]
 
@@ -38,29 +45,20 @@ class UpdateUserRole(OneUser):
     role: Role
 
 
-class ListUsers(Arguments):
-    tenant_id: UUID
-    limit: Limit | None = None
-    offset: Offset = 0
-
-
-async def find(tx: Tx, email: str) -> Row:
+async def by_email(tx: Tx, email: str) -> models.User | None:
     """In a write, the user cannot be revoked until the transaction ends."""
-    lock = "FOR KEY SHARE" if tx.writes else ""
-    row = await tx.conn.fetchrow(f"SELECT * FROM users WHERE email = $1 {lock}", email)
-    if row is None:
-        raise NotFound(
-            f"{email} is not a user yet. They must sign in once, or be added by an admin."
-        )
-    return row
+    query = f"SELECT * FROM users WHERE email = $1 {'FOR KEY SHARE' if tx.writes else ''}"
+    return await sql.fetch_first(tx.conn, models.User, query, email)
 
 
-async def is_barred(tx: Tx, email: str) -> bool:
-    return bool(await tx.conn.fetchval("SELECT true FROM barred_emails WHERE email = $1", email))
+async def find(tx: Tx, email: str) -> models.User:
+    if user := await by_email(tx, email):
+        return user
+    raise NotFound(f"{email} is not a user yet. They must sign in once, or be added by an admin.")
 
 
-async def create(tx: Tx, *, email: str, tenant_id: UUID, role: Role) -> User:
-    """Also lifts a bar on the email, so signup must ask `is_barred` first."""
+async def create(tx: Tx, *, email: str, tenant_id: UUID, role: Role) -> models.User:
+    """Adds a user, or changes their role. It lifts a bar on the email, so signup checks first."""
     # The lock keeps two racing calls from both finding a personal tenant empty.
     tenant_type = await tx.conn.fetchval(
         "SELECT type FROM tenants WHERE id = $1 FOR NO KEY UPDATE", tenant_id
@@ -69,44 +67,37 @@ async def create(tx: Tx, *, email: str, tenant_id: UUID, role: Role) -> User:
         "SELECT true FROM users WHERE tenant_id = $1 AND email <> $2", tenant_id, email
     ):
         raise Conflict("a personal tenant has only one user. Use a shared tenant.")
-    row = await tx.conn.fetchrow(
-        """INSERT INTO users AS old (email, tenant_id, role) VALUES ($1, $2, $3)
-           ON CONFLICT (email) DO UPDATE SET role = $3 WHERE old.tenant_id = $2 RETURNING *""",
-        email,
-        tenant_id,
-        role,
-    )
-    if row is None:
+    upsert = """INSERT INTO users AS old (email, tenant_id, role) VALUES ($1, $2, $3)
+                ON CONFLICT (email) DO UPDATE SET role = $3 WHERE old.tenant_id = $2 RETURNING *"""
+    user = await sql.fetch_first(tx.conn, models.User, upsert, email, tenant_id, role)
+    if user is None:
         raise Conflict(f"{email} already has a home tenant. Use grant_tenant_access for others.")
-    await tx.conn.execute("DELETE FROM barred_emails WHERE email = $1", email)
-    await _give_role(tx, row)
-    await tx.audit("grant_user", f"user:{row['id']} {email} {role}", tenant_id=tenant_id)
-    return User(**row)
+    await orm.execute(tx.conn, delete(models.BarredEmail).filter_by(email=email))
+    held = partial(tuples.Tuple, tuples.tenant(tenant_id), subject=tuples.user(user.id))
+    await tuples.delete(tx.conn, held("admin"), held("owner"))
+    await tuples.write(tx.conn, held("member"), held(role))
+    await tx.audit("grant_user", f"user:{user.id} {email} {role}", tenant_id=tenant_id)
+    return user
 
 
 @operation(access=SystemAdmin(), effect=Effect.WRITE, toolset="admin")
 async def grant_user(tx: Tx, args: GrantUser) -> User:
     """Add a person, with this tenant as their home. Their id is the subject_id for their keys."""
-    return await create(tx, email=args.email, tenant_id=args.tenant_id, role=args.role)
+    return User.of(await create(tx, email=args.email, tenant_id=args.tenant_id, role=args.role))
 
 
 @operation(access=SystemAdmin(), effect=Effect.WRITE, toolset="admin")
 async def update_user_role(tx: Tx, args: UpdateUserRole) -> User:
     """Change a person's role in their home tenant."""
     user = await find(tx, args.email)
-    return await create(tx, email=args.email, tenant_id=user["tenant_id"], role=args.role)
+    return User.of(await create(tx, email=args.email, tenant_id=user.tenant_id, role=args.role))
 
 
 @operation(access=SystemAdmin(), effect=Effect.READ, toolset="admin")
-async def list_users(tx: Tx, args: ListUsers) -> Sequence[User]:
+async def list_users(tx: Tx, args: TenantPage) -> Sequence[User]:
     """List the people whose home is this tenant."""
-    rows = await tx.conn.fetch(
-        "SELECT * FROM users WHERE tenant_id = $1 ORDER BY email LIMIT $2 OFFSET $3",
-        args.tenant_id,
-        args.limit,
-        args.offset,
-    )
-    return [User(**row) for row in rows]
+    users = select(models.User).filter_by(tenant_id=args.tenant_id).order_by(models.User.email)
+    return [User.of(user) for user in await args.fetch(tx, users)]
 
 
 @operation(access=SystemAdmin(), effect=Effect.DESTROY, toolset="admin")
@@ -114,22 +105,10 @@ async def revoke_user(tx: Tx, args: OneUser) -> Status:
     """Remove a person with all their grants and credentials, and bar them from signing up."""
     async with admins.keeping_one(tx):
         user = await find(tx, args.email)
-        await tx.audit(
-            "revoke_user", f"user:{user['id']} {args.email}", tenant_id=user["tenant_id"]
-        )
-        await tx.conn.execute("DELETE FROM users WHERE id = $1", user["id"])
-        await tx.conn.execute("DELETE FROM credentials WHERE subject_id = $1", str(user["id"]))
-        await tuples.forget(tx.conn, tuples.user(user["id"]))
-        await tx.conn.execute(
-            "INSERT INTO barred_emails VALUES ($1) ON CONFLICT DO NOTHING", args.email
-        )
+        await tx.audit("revoke_user", f"user:{user.id} {args.email}", tenant_id=user.tenant_id)
+        await orm.execute(tx.conn, delete(models.User).filter_by(id=user.id))
+        await credentials.delete_all_of(tx.conn, [str(user.id)])
+        await tuples.forget(tx.conn, tuples.user(user.id))
+        bar = insert(models.BarredEmail).values(email=args.email)
+        await orm.execute(tx.conn, bar.on_conflict_do_nothing())
     return Status(status="revoked")
-
-
-async def _give_role(tx: Tx, user: Row) -> None:
-    def held(*relations: str) -> list[tuples.Tuple]:
-        home, person = tuples.tenant(user["tenant_id"]), tuples.user(user["id"])
-        return [tuples.Tuple(home, relation, person) for relation in relations]
-
-    await tuples.delete(tx.conn, *held("admin", "owner"))
-    await tuples.write(tx.conn, *held("member", user["role"]))

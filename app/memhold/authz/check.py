@@ -1,6 +1,6 @@
 """Does a subject have a relation on an object, and through which tuples?
 
-One query fetches the part of the graph that hangs from the object; the model is then walked
+One query fetches the tuples that can be reached from the object; the model is then walked
 over it, breadth first, so a cycle ends by itself and the chain found is a shallowest one.
 """
 
@@ -13,7 +13,7 @@ import structlog
 
 from memhold.authz.model import MAX_DEPTH, MODEL, Computed, Direct, TupleToUserset
 from memhold.authz.subject import Subject
-from memhold.authz.tuples import EVERYONE, SYSTEM, Ref, Tuple, user
+from memhold.authz.tuples import EVERYONE, SYSTEM, Ref, Tuple, fetch, user
 from memhold.db.sql import Connection
 
 log = structlog.get_logger(__name__)
@@ -61,17 +61,16 @@ async def check(conn: Connection, subject: Subject, relation: str, target: Ref) 
 
 async def explain(conn: Connection, subject: Subject, relation: str, target: Ref) -> Chain | None:
     """The tuples that grant the relation, from the object to the subject; None if none do."""
-    rows = await conn.fetch(_SUBGRAPH, target.type, target.id, subject.id)
-    tuples = usable_by(subject, map(Tuple.from_row, rows))
-    return find_chain(tuples, user(subject.id), target.via(relation))
+    subgraph = await fetch(conn, _SUBGRAPH, target.type, target.id, subject.id)
+    return find_chain(usable_by(subject, subgraph), user(subject.id), target.via(relation))
 
 
 async def holders(conn: Connection, relation: str, target: Ref) -> dict[Ref, Chain]:
     """Every user who has the relation, and `user:*` if all do."""
-    rows = await conn.fetch(_SUBGRAPH, target.type, target.id, EVERYONE.id)
+    subgraph = await fetch(conn, _SUBGRAPH, target.type, target.id, EVERYONE.id)
     found: dict[Ref, Chain] = {}
     with suppress(TooDeep):
-        for holder, chain in _walk(map(Tuple.from_row, rows), target.via(relation)):
+        for holder, chain in _walk(subgraph, target.via(relation)):
             found[holder] = chain
     return found
 
@@ -86,7 +85,7 @@ def find_chain(tuples: Iterable[Tuple], who: Ref, userset: Ref) -> Chain | None:
 
 
 def _walk(tuples: Iterable[Tuple], userset: Ref) -> Iterator[tuple[Ref, Chain]]:
-    """Each user in the userset, once. Ends in TooDeep if there may be more."""
+    """Each user in the userset, once. Raises TooDeep at the end if the limit hid any path."""
     graph: defaultdict[Ref, list[Tuple]] = defaultdict(list)
     for item in tuples:
         graph[item.object.via(item.relation)].append(item)
@@ -111,7 +110,7 @@ def _walk(tuples: Iterable[Tuple], userset: Ref) -> Iterator[tuple[Ref, Chain]]:
 
 
 def _rewrite(goal: _Goal, graph: defaultdict[Ref, list[Tuple]]) -> Iterator[_Goal]:
-    """What would prove the goal, last rule first: the walk takes the newest step next."""
+    """The subgoals, last rule first, since the walk pushes each on the front of its queue."""
     userset, chain, depth = goal
     for rule in reversed(MODEL.get(userset.type, {}).get(userset.relation, ())):
         match rule:

@@ -1,4 +1,4 @@
-"""The readable set: `check` turned around, from a subject to all that it holds."""
+"""The readable set: every tenant and document on which a subject has a relation."""
 
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping
@@ -16,7 +16,7 @@ from memhold.authz.model import (
     TupleToUserset,
 )
 from memhold.authz.subject import Subject
-from memhold.authz.tuples import EVERYONE, SYSTEM, Ref, Tuple, user
+from memhold.authz.tuples import EVERYONE, SYSTEM, Ref, Tuple, fetch, user
 from memhold.db.sql import Connection
 
 # Parent links are fetched only upwards from what is held or named. So a tenant stands for all
@@ -76,8 +76,8 @@ async def readable_set(conn: Connection, subject: Subject, named: UUID | None = 
         everything = {named or subject.home: frozenset(MODEL["tenant"])}
         return Readable(tenants=everything, shared={}, categories=None, system_admin=True)
 
-    rows = await conn.fetch(_SUBGRAPH, subject.id, str(named or subject.home))
-    tuples = usable_by(subject, map(Tuple.from_row, rows))
+    subgraph = await fetch(conn, _SUBGRAPH, subject.id, str(named or subject.home))
+    tuples = usable_by(subject, subgraph)
     held = holdings(tuples, user(subject.id))
     tenants = {
         UUID(ref.id): frozenset(relations)

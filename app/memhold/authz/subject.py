@@ -1,4 +1,4 @@
-"""The caller, with the limits of the credential that it came by."""
+"""The caller, with the limits of the credential that it used."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -35,6 +35,6 @@ class Subject:
         return self.categories is None or category in self.categories
 
 
-# Whoever holds the database holds everything, so no tuple stands behind these two.
+# These two have direct access to the database, so they pass every check without a tuple.
 OPERATOR = Subject(id="operator", home=COMMON_POOL, credential_kind="cli", operator=True)
 SYSTEM_JOB = Subject(id="system", home=COMMON_POOL, credential_kind="job", operator=True)

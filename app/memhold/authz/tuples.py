@@ -1,9 +1,9 @@
-"""Relation tuples, and writing them. They commit with the rows that they protect."""
+"""Relation tuples, and the only writer of their table. They commit with the rows they protect."""
 
 from typing import NamedTuple
 from uuid import UUID
 
-from memhold.db.sql import Connection, Row
+from memhold.db.sql import Connection
 
 
 class Ref(NamedTuple):
@@ -35,10 +35,6 @@ class Tuple(NamedTuple):
     def __str__(self) -> str:
         return f"{self.object}#{self.relation}@{self.subject}"
 
-    @classmethod
-    def from_row(cls, row: Row) -> "Tuple":
-        return cls(Ref(row[0], row[1]), row[2], Ref(row[3], row[4], row[5]))
-
 
 SYSTEM = Ref("system", "memory")
 EVERYONE = Ref("user", "*")
@@ -58,6 +54,18 @@ def tenant(tenant_id: UUID) -> Ref:
 
 def document(document_id: UUID) -> Ref:
     return Ref("document", str(document_id))
+
+
+async def fetch(conn: Connection, query: str, *values: str) -> list[Tuple]:
+    """The query must return the table's columns in their order."""
+    rows = await conn.fetch(query, *values)
+    return [Tuple(Ref(row[0], row[1]), row[2], Ref(row[3], row[4], row[5])) for row in rows]
+
+
+async def subjects(conn: Connection, target: Ref, relation: str) -> list[Ref]:
+    """Those who have the relation through a tuple of their own. The model is not applied."""
+    query = "SELECT * FROM tuples WHERE (object_type, object_id, relation) = ($1, $2, $3)"
+    return [item.subject for item in await fetch(conn, query, *target.via(relation))]
 
 
 async def write(conn: Connection, *tuples: Tuple) -> None:

@@ -9,7 +9,6 @@ from pydantic import BaseModel
 
 from memhold.accounts import admins
 from memhold.authz.identity import signing
-from memhold.authz.identity.settings import SignInSettings
 from memhold.core.services import Services, open_services
 from memhold.core.tx import system_transaction
 from memhold.db.migrate import latest_revision
@@ -127,7 +126,7 @@ async def _admin(services: Services) -> Verdict:
 
 
 async def _sign_in(services: Services) -> Verdict:
-    settings, provider = services.settings, from_environment(SignInSettings).provider()
+    settings, provider = services.settings, services.sign_in.provider()
     if not settings.base_url or (provider and not settings.public_base_url):
         return "fail" if provider else "warn", "OAuth is off until PUBLIC_BASE_URL is set."
     async with system_transaction(services) as tx:

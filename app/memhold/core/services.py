@@ -8,10 +8,11 @@ from dataclasses import dataclass
 import structlog
 
 from memhold import logs
+from memhold.authz.identity.settings import SignInSettings
 from memhold.db.database import Database, open_database
 from memhold.db.embedded import embedded_database
 from memhold.embeddings.settings import EmbeddingSettings
-from memhold.errors import MemholdError
+from memhold.errors import MemholdError, SetupError
 from memhold.index.models import Models
 from memhold.llm import LlmClient, LlmSettings, open_llm
 from memhold.settings.boot import Settings, from_environment
@@ -29,6 +30,14 @@ class Services:
     db: Database
     models: Models
     llm: LlmClient | None
+    # A bad value is kept as its error, so that commands which sign nobody in still work.
+    sign_in_or_error: SignInSettings | SetupError
+
+    @property
+    def sign_in(self) -> SignInSettings:
+        if isinstance(self.sign_in_or_error, SetupError):
+            raise self.sign_in_or_error
+        return self.sign_in_or_error
 
     async def follow_changes(self) -> None:
         """Polls for new live settings and a new model, since a pooler drops notifications."""
@@ -71,4 +80,18 @@ async def open_services(
             await live.seed(conn)
         models = Models(db, embedding)
         stack.push_async_callback(models.close)
-        yield Services(settings=settings, live=live, db=db, models=models, llm=llm_client)
+        yield Services(
+            settings=settings,
+            live=live,
+            db=db,
+            models=models,
+            llm=llm_client,
+            sign_in_or_error=read_sign_in(),
+        )
+
+
+def read_sign_in() -> SignInSettings | SetupError:
+    try:
+        return from_environment(SignInSettings)
+    except SetupError as error:
+        return error

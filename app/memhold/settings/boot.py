@@ -66,7 +66,7 @@ class Settings(BaseSettings):
         frozenset(), description="Web origins whose pages may call `/mcp`; `*` is any."
     )
     max_concurrent_requests: int = Field(
-        512, ge=2, description="Requests in hand per process; one caller or tenant gets half."
+        512, ge=2, description="Concurrent requests per process; one caller or tenant gets half."
     )
     rate_limit_storage_url: SecretStr | None = Field(
         None, description="A Valkey or Redis through which processes share their rate limits."

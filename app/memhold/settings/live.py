@@ -57,7 +57,8 @@ def _hours(value: Any) -> Any:
     return value
 
 
-def _leaves_a_way_back(size: int) -> int:
+def _fits_a_settings_change(size: int) -> int:
+    """A smaller limit would refuse the request that raises it again."""
     if 0 < size < 1024:
         raise ValueError("give at least 1024, or 0 for no limit")
     return size
@@ -128,7 +129,7 @@ class LiveSettings(BaseModel):
         ge=0,
         le=20,
     )
-    max_request_bytes: Annotated[int, AfterValidator(_leaves_a_way_back)] = _setting(
+    max_request_bytes: Annotated[int, AfterValidator(_fits_a_settings_change)] = _setting(
         12 * 2**20,
         "Largest request body, imports aside; 0 is off.",
         "MAX_REQUEST_BYTES",
@@ -193,7 +194,7 @@ class Live:
 
     def __init__(self, initial: LiveSettings) -> None:
         self.current = initial
-        # Or a slow reading could replace a newer one.
+        # Without it, a slow refresh could overwrite the result of a later one.
         self._reading = asyncio.Lock()
 
     async def seed(self, conn: Connection) -> None:
@@ -208,5 +209,12 @@ class Live:
 
     async def refresh(self, conn: Connection) -> None:
         async with self._reading:
-            stored = await conn.fetchval("SELECT settings FROM instance_config")
-            self.current = LiveSettings.model_validate(stored)
+            self.current = await read_stored(conn)
+
+
+async def read_stored(conn: Connection) -> LiveSettings:
+    return LiveSettings.model_validate(await conn.fetchval("SELECT settings FROM instance_config"))
+
+
+async def store(conn: Connection, values: dict[str, Any]) -> None:
+    await conn.execute("UPDATE instance_config SET settings = settings || $1", values)

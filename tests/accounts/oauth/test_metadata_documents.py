@@ -15,7 +15,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from memhold.accounts.oauth import clients, fetching
-from tests.support.signin import CALLBACK, accepted
+from tests.support.signin import CALLBACK, accepted, set_sign_in
 
 HOST = "client.test"
 
@@ -143,7 +143,7 @@ async def test_a_silent_site_is_given_up_on(app, site, monkeypatch):
 
 
 async def test_a_server_with_no_internet_can_turn_documents_off(instance, app, site, monkeypatch):
-    monkeypatch.setenv("OAUTH_CLIENT_METADATA_DOCUMENTS", "false")
+    set_sign_in(instance, monkeypatch, OAUTH_CLIENT_METADATA_DOCUMENTS="false")
     offered = (await instance.http.get("/.well-known/oauth-authorization-server")).json()
     assert offered["client_id_metadata_document_supported"] is False
     assert "not registered" in await refusal(app)

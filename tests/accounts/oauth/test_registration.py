@@ -44,6 +44,21 @@ async def test_faulty_metadata_is_refused_with_the_cause(instance):
         assert (await instance.http.post("/oauth/register", content=body)).status_code == 400
 
 
+@pytest.mark.parametrize(
+    ("given", "code"),
+    [
+        ({}, "invalid_redirect_uri"),
+        ({"redirect_uris": []}, "invalid_redirect_uri"),
+        ({"redirect_uris": ["https://app.test/\0"]}, "invalid_redirect_uri"),
+        ({"redirect_uris": [CALLBACK], "client_name": "x" * 201}, "invalid_client_metadata"),
+        ({"redirect_uris": [CALLBACK], "redirect_uris_note": "\0"}, "invalid_client_metadata"),
+        ({"redirect_uris": [CALLBACK], "grant_types": ["implicit"]}, "invalid_client_metadata"),
+    ],
+)
+async def test_the_error_code_follows_the_faulty_field(instance, given, code):
+    assert (await instance.http.post("/oauth/register", json=given)).json()["error"] == code
+
+
 async def test_a_confidential_client_must_show_its_secret(instance, app):
     made = await instance.http.post("/oauth/register", json={"redirect_uris": [CALLBACK]})
     app.client_id, secret = made.json()["client_id"], made.json()["client_secret"]

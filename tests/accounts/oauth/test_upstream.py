@@ -1,12 +1,16 @@
 from memhold.accounts.oauth import upstream
-from tests.support.signin import plain_browser, query_of
+from tests.support.signin import plain_browser, query_of, set_sign_in
 
 
 async def test_only_the_newest_sign_in_attempts_are_kept(instance, monkeypatch):
     # Our own server has the discovery document that beginning a sign-in needs.
-    monkeypatch.setenv("OIDC_ISSUER", instance.url)
-    monkeypatch.setenv("OIDC_CLIENT_ID", "id")
-    monkeypatch.setenv("OIDC_CLIENT_SECRET", "secret")
+    set_sign_in(
+        instance,
+        monkeypatch,
+        OIDC_ISSUER=instance.url,
+        OIDC_CLIENT_ID="id",
+        OIDC_CLIENT_SECRET="secret",
+    )
     monkeypatch.setattr(upstream, "MAX_ATTEMPTS", 2)
     browser = plain_browser(instance.url)
     states = [query_of(await browser.get("/ui/login/provider"))["state"] for _ in range(3)]

@@ -7,7 +7,7 @@ from memhold.accounts.onboarding.boot import prepare
 from memhold.authz.identity.settings import SignInSettings
 from memhold.errors import SetupError
 from tests.support.instance import ToolError
-from tests.support.signin import accepted
+from tests.support.signin import accepted, set_sign_in
 
 GOOGLE = {"MEMORY_MCP_GOOGLE_CLIENT_ID": "id", "MEMORY_MCP_GOOGLE_CLIENT_SECRET": "secret"}
 OIDC = {"OIDC_ISSUER": "http://localhost:1", "OIDC_CLIENT_ID": "id", "OIDC_CLIENT_SECRET": "secret"}
@@ -67,15 +67,22 @@ async def test_listed_users_become_admins_at_the_next_boot(new_instance):
     ],
 )
 async def test_a_provider_that_is_half_set_up_stops_boot(instance, monkeypatch, variables, named):
-    for name, value in variables.items():
-        monkeypatch.setenv(name, value)
+    set_sign_in(instance, monkeypatch, **variables)
     with pytest.raises(SetupError, match=named):
         await prepare(instance.services)
 
 
+async def test_a_bad_sign_in_value_stops_only_what_needs_it(new_instance, monkeypatch):
+    monkeypatch.setenv("OIDC_ISSUER", "ftp://localhost")
+    instance = await new_instance()
+    monkeypatch.delenv("OIDC_ISSUER")  # it was read when the services opened
+    assert await instance.admin.call("list_tenants")
+    with pytest.raises(SetupError, match="OIDC_ISSUER is invalid: give an https URL"):
+        await prepare(instance.services)
+
+
 async def test_open_signup_is_warned_of(instance, monkeypatch):
-    for name, value in OIDC.items():
-        monkeypatch.setenv(name, value)
+    set_sign_in(instance, monkeypatch, **OIDC)
     with capture_logs() as logged:
         await prepare(restarted(instance, public_base_url=instance.url))
     assert any("can sign up" in entry["event"] for entry in logged)

@@ -24,7 +24,7 @@ async def test_a_revoked_account_stays_out_when_its_address_passes_to_another(in
     with pytest.raises(Forbidden, match="revoked"):
         await sign_in(instance, account, f"former.{email}")
     heir = await instance.admin.call("grant_user", email=email, tenant_id=team.tenant_id)
-    assert str((await sign_in(instance, uuid4().hex, email))["id"]) == heir["id"]
+    assert str((await sign_in(instance, uuid4().hex, email)).id) == heir["id"]
     with pytest.raises(Forbidden, match="revoked"):
         await sign_in(instance, account, f"former.{email}")
 

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.browser import browser, page  # noqa: F401
 from tests.support.node import line_starting, node
-from tests.support.signin import action_in
+from tests.support.signin import action_in, set_sign_in
 
 
 @dataclass
@@ -64,8 +64,7 @@ async def running_provider(tmp_path_factory):
 
 
 @pytest.fixture
-def provider(running_provider, monkeypatch):
+def provider(running_provider, instance, monkeypatch):
     """npm's oidc-provider, at which every instance signs people in during the test."""
-    for name, value in running_provider.variables.items():
-        monkeypatch.setenv(name, value)
+    set_sign_in(instance, monkeypatch, **running_provider.variables)
     return running_provider

@@ -4,7 +4,7 @@ import pytest
 
 from memhold.accounts.onboarding.boot import prepare
 from tests.support.instance import ToolError
-from tests.support.signin import App, plain_browser
+from tests.support.signin import App, plain_browser, set_sign_in
 
 
 @pytest.fixture
@@ -47,13 +47,13 @@ async def test_only_a_logged_token_bootstraps_and_only_once(fresh):
 
 
 async def test_in_oauth_mode_the_email_becomes_an_admin_at_its_first_login(
-    new_instance, provider, monkeypatch
+    new_instance, running_provider, monkeypatch
 ):
-    fresh, account = await new_instance(bootstrapped=False), provider.account()
-    with monkeypatch.context() as no_provider:  # which would ask for PUBLIC_BASE_URL
-        for name in provider.variables:
-            no_provider.delenv(name)
-        form = {"token": await new_token(fresh), "mode": "oauth"}
+    fresh, provider = await new_instance(bootstrapped=False), running_provider
+    # The token comes first, since a start with a provider would ask for PUBLIC_BASE_URL.
+    form = {"token": await new_token(fresh), "mode": "oauth"}
+    set_sign_in(fresh, monkeypatch, **provider.variables)
+    account = provider.account()
     browser = plain_browser(fresh.url)
     assert "Give the email" in (await browser.post("/bootstrap", data=form)).text
     done = await browser.post("/bootstrap", data=form | {"admin_email": account.email})

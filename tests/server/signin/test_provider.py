@@ -4,7 +4,7 @@ import httpx
 import pytest
 
 from tests.support.process import free_port
-from tests.support.signin import App, accepted, plain_browser
+from tests.support.signin import App, accepted, plain_browser, set_sign_in
 
 
 async def leave(instance, provider, account, **forged):
@@ -112,7 +112,7 @@ async def test_a_revoked_person_loses_their_token_and_stays_out_until_granted(
 
 
 async def test_groups_follow_the_claim_at_each_login(instance, team, provider, monkeypatch):
-    monkeypatch.setenv("OIDC_GROUPS_CLAIM", "realm.roles")
+    set_sign_in(instance, monkeypatch, OIDC_GROUPS_CLAIM="realm.roles")
     await team.store("The vault code changes monthly.")
     longest_name = team.tenant_id.ljust(500, "x")
     account = provider.account(realm={"roles": [longest_name]})
@@ -166,6 +166,6 @@ async def test_an_id_token_that_holds_the_email_needs_no_userinfo(instance, prov
 
 async def test_a_provider_that_is_away_is_named(instance, provider, monkeypatch):
     host = f"127.0.0.1:{free_port()}"
-    monkeypatch.setenv("OIDC_ISSUER", f"http://{host}")
+    set_sign_in(instance, monkeypatch, OIDC_ISSUER=f"http://{host}")
     response = await plain_browser(instance.url).get("/ui/login/provider")
     assert (response.status_code, f"{host} does not answer" in response.text) == (503, True)

@@ -1,21 +1,17 @@
 """An authorization request, from its checks to the answer that the browser carries back."""
 
 import re
-import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import timedelta
 from urllib.parse import urlsplit
 
 from memhold.accounts.oauth import clients, redirects
 from memhold.accounts.oauth.errors import OAuthError
-from memhold.authz.identity import credentials, tokens
-from memhold.authz.subject import Subject
+from memhold.authz.identity import tokens
 from memhold.core.services import Services
-from memhold.core.tx import begin
-from memhold.errors import Forbidden, InvalidInput
+from memhold.db.models.oauth import OAuthClient
+from memhold.errors import InvalidInput
 
-CODE_LIFETIME = timedelta(minutes=5)
 MAX_STATE = 4000
 
 _S256_CHALLENGE = re.compile(r"[A-Za-z0-9_-]{43}")
@@ -25,7 +21,7 @@ _S256_CHALLENGE = re.compile(r"[A-Za-z0-9_-]{43}")
 class Authorization:
     """A request whose client and redirect URI are sound, so that an answer may be sent there."""
 
-    client: clients.Client
+    client: OAuthClient
     redirect_uri: str
     base_url: str
     given: Mapping[str, str]
@@ -34,6 +30,11 @@ class Authorization:
     def asks_to_administer(self) -> bool:
         """Other scopes are ignored: clients ask for `openid` or `offline_access` by habit."""
         return tokens.ADMIN_SCOPE in self.given.get("scope", "").split()
+
+    @property
+    def publisher(self) -> str | None:
+        """The host of the client's metadata document. A client that registered has none."""
+        return urlsplit(self.client.id).netloc or None
 
     def check(self) -> None:
         if self.given.get("response_type") != "code":
@@ -69,7 +70,7 @@ async def read(services: Services, given: Mapping[str, str], *, base_url: str) -
 
 
 def check_resource(resource: str | None, base_url: str) -> None:
-    """RFC 8707. Clients name us as they were told to: with a slash, a query or no path."""
+    """RFC 8707. Clients send the URL as configured, so a slash, a query or no path is fine."""
     ours = tokens.resource_of(base_url)
     try:
         parts = urlsplit(resource or ours)
@@ -78,37 +79,3 @@ def check_resource(resource: str | None, base_url: str) -> None:
         named = ""
     if named not in (ours, base_url):
         raise OAuthError("invalid_target", f"tokens are issued only for the resource {ours}.")
-
-
-async def approve(
-    services: Services, request: Authorization, person: Subject, *, administer: bool
-) -> str:
-    """The code. Its grant lapses with it, unless it is redeemed."""
-    code, client = secrets.token_urlsafe(32), request.client
-    administer = administer and request.asks_to_administer and person.may_administer
-    async with begin(services, person, tenant_id=None, writes=True) as tx:
-        grant_id = await credentials.derive(
-            tx.conn,
-            person,
-            kind="grant",
-            label=client.name,
-            lifetime=CODE_LIFETIME,
-            may_administer=administer,
-        )
-        if grant_id is None:
-            raise Forbidden("you have been signed out. Start again from your client.")
-        await tx.conn.execute(
-            "INSERT INTO oauth_grants VALUES ($1, $2, $3, $4, $5)",
-            grant_id,
-            client.id,
-            credentials.hash_secret(code),
-            request.given["code_challenge"],
-            request.redirect_uri,
-        )
-        scope = tokens.scope_of(may_administer=administer)
-        await tx.audit(
-            "approve_connection",
-            f"grant:{grant_id} client:{client.id} {scope}",
-            tenant_id=person.home,
-        )
-    return code

@@ -6,23 +6,22 @@ import re
 import secrets
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
 from datetime import timedelta
 from typing import Annotated, Any, Literal, get_args
-from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, ConfigDict, Field, StringConstraints
+from sqlalchemy import ColumnElement, func, select, update
 
 from memhold.accounts.oauth import redirects
-from memhold.accounts.oauth.errors import OAuthError
+from memhold.accounts.oauth.errors import OAuthError, refusing_as
 from memhold.accounts.oauth.fetching import Fetcher
 from memhold.authz.identity.credentials import hash_secret
-from memhold.authz.identity.settings import SignInSettings
 from memhold.core.services import Services
-from memhold.db.sql import Row, fetch_row
+from memhold.db import orm, sql
+from memhold.db.models.oauth import OAuthClient
+from memhold.db.sql import Connection
 from memhold.errors import InvalidInput
 from memhold.schemas import Arguments
-from memhold.settings.boot import from_environment
 
 AuthMethod = Literal["none", "client_secret_basic", "client_secret_post"]
 AUTH_METHODS = get_args(AuthMethod)
@@ -33,17 +32,18 @@ FETCHER = Fetcher()
 # Anyone may register, so only the newest that nobody has signed in through are kept.
 MAX_UNUSED = 10_000
 
+UNUSED_LIFETIME = timedelta(days=7)
+# Longer than any grant stays idle, so that no live one loses its client.
+IDLE_LIFETIME = timedelta(days=365)
+
 _CLIENT_ID = re.compile(r"[!-~]{1,1000}")
 _DOCUMENT_URL = re.compile(r"https://[^/?#@\\]+/[^#\\]+")
 
 
-class Lenient(Arguments):
-    """OAuth has servers ignore the parameters that they do not know."""
-
+class Metadata(Arguments):
+    # OAuth has servers ignore the parameters that they do not know.
     model_config = ConfigDict(extra="ignore")
 
-
-class Metadata(Lenient):
     redirect_uris: list[Annotated[str, AfterValidator(redirects.checked)]] = Field(
         min_length=1, max_length=20
     )
@@ -51,7 +51,7 @@ class Metadata(Lenient):
 
     @property
     def name(self) -> str:
-        """Without the characters that could make a page read otherwise."""
+        """Without invisible characters, which could disguise the text of the consent page."""
         return "".join(filter(str.isprintable, self.client_name)).strip() or "Unnamed client"
 
 
@@ -65,22 +65,6 @@ class _Document(Metadata):
     client_id: str
     token_endpoint_auth_method: str = "none"
     token_endpoint_auth_methods_supported: list[str] = Field(default_factory=list)
-
-
-@dataclass(frozen=True)
-class Client:
-    id: str
-    name: str
-    redirect_uris: list[str]
-
-    @classmethod
-    def from_row(cls, row: Row) -> "Client":
-        return cls(row["id"], row["name"], row["redirect_uris"])
-
-    @property
-    def publisher(self) -> str | None:
-        """The host that vouches for the name. A client that registered has none."""
-        return urlsplit(self.id).netloc or None
 
 
 async def register(services: Services, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -98,40 +82,57 @@ async def register(services: Services, given: Mapping[str, Any]) -> dict[str, An
     }
 
 
-async def find(services: Services, client_id: str) -> Client:
-    row = await _stored(services, client_id)
-    if _is_document_url(client_id) and not (row and row["fresh"]):
-        return await _save(services, client_id, await _fetch_document(client_id))
-    if row is None:
+async def find(services: Services, client_id: str) -> OAuthClient:
+    if _is_document_url(client_id) and services.sign_in.oauth_client_metadata_documents:
+        fresh = OAuthClient.updated_at + DOCUMENT_FRESH_FOR > func.now()
+        cached = await _stored(services, client_id, fresh)
+        return cached or await _save(services, client_id, await _fetch_document(client_id))
+    if (client := await _stored(services, client_id)) is None:
         raise OAuthError(
             "invalid_client",
             "this client is not registered here, or its registration has expired. "
             "Remove the server from your client, and add it again.",
         )
-    return Client.from_row(row)
+    return client
 
 
-async def authenticate(services: Services, client_id: str, secret: str) -> Client:
-    row = await _stored(services, client_id)
-    if row is None or (
-        row["secret_hash"] and not hmac.compare_digest(row["secret_hash"], hash_secret(secret))
+async def authenticate(services: Services, client_id: str, secret: str) -> OAuthClient:
+    client = await _stored(services, client_id)
+    if client is None or (
+        client.secret_hash and not hmac.compare_digest(client.secret_hash, hash_secret(secret))
     ):
         raise OAuthError("invalid_client", "unknown client, or a wrong secret. Register again.")
-    return Client.from_row(row)
+    return client
+
+
+async def mark_used(conn: Connection, client: OAuthClient) -> None:
+    await orm.execute(
+        conn, update(OAuthClient).filter_by(id=client.id).values(last_used_at=func.now())
+    )
+
+
+async def prune(conn: Connection) -> None:
+    await conn.execute(
+        """DELETE FROM oauth_clients c
+           WHERE (last_used_at + $1::interval < now()
+                  OR last_used_at IS NULL AND updated_at + $2::interval < now())
+             AND NOT EXISTS (SELECT FROM oauth_grants WHERE client_id = c.id)""",
+        IDLE_LIFETIME,
+        UNUSED_LIFETIME,
+    )
 
 
 def _registration(given: Mapping[str, Any]) -> Registration:
-    try:
+    # RFC 7591 gives faults in the redirect URIs a code of their own.
+    uris = {name: given[name] for name in given if name == "redirect_uris"}
+    with refusing_as("invalid_redirect_uri"):
+        Metadata.parse(uris)
+    with refusing_as("invalid_client_metadata"):
         asked = Registration.parse(given)
-    except InvalidInput as error:
-        about_uris = error.message.startswith("redirect_uris")
-        code = "invalid_redirect_uri" if about_uris else "invalid_client_metadata"
-        raise OAuthError(code, error.message) from None
-    if "authorization_code" not in asked.grant_types:
-        raise OAuthError(
-            "invalid_client_metadata",
-            "grant_types must include authorization_code. With no browser, use an API key.",
-        )
+        if "authorization_code" not in asked.grant_types:
+            raise InvalidInput(
+                "grant_types must include authorization_code. With no browser, use an API key."
+            )
     return asked
 
 
@@ -140,7 +141,6 @@ def _is_document_url(client_id: str) -> bool:
         _CLIENT_ID.fullmatch(client_id)
         and _DOCUMENT_URL.fullmatch(client_id)
         and not {".", ".."} & set(client_id.split("/"))
-        and from_environment(SignInSettings).oauth_client_metadata_documents
     )
 
 
@@ -169,23 +169,23 @@ def _read_document(url: str, body: bytes) -> Metadata:
     return document
 
 
-async def _stored(services: Services, client_id: str) -> Row | None:
+async def _stored(
+    services: Services, client_id: str, *conditions: ColumnElement[bool]
+) -> OAuthClient | None:
     if not _CLIENT_ID.fullmatch(client_id):
         return None
+    client = select(OAuthClient).filter_by(id=client_id).where(*conditions)
     async with services.db.connection() as conn:
-        return await conn.fetchrow(
-            "SELECT *, updated_at + $2::interval > now() AS fresh FROM oauth_clients WHERE id = $1",
-            client_id,
-            DOCUMENT_FRESH_FOR,
-        )
+        return await orm.fetch_first(conn, client)
 
 
 async def _save(
     services: Services, client_id: str, metadata: Metadata, *, secret: str | None = None
-) -> Client:
+) -> OAuthClient:
     async with services.db.connection() as conn:
-        row = await fetch_row(
+        client = await sql.fetch_one(
             conn,
+            OAuthClient,
             """INSERT INTO oauth_clients (id, name, redirect_uris, secret_hash)
                VALUES ($1, $2, $3, $4) ON CONFLICT (id)
                DO UPDATE SET name = $2, redirect_uris = $3, updated_at = now() RETURNING *""",
@@ -204,4 +204,4 @@ async def _save(
                    FOR UPDATE SKIP LOCKED)""",
             MAX_UNUSED,
         )
-    return Client.from_row(row)
+    return client

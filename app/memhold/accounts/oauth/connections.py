@@ -1,4 +1,4 @@
-"""The clients that a person has let in."""
+"""The OAuth clients that a person has authorized."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -9,13 +9,17 @@ from memhold.authz.identity import credentials, tokens
 from memhold.core.operation import Effect, operation
 from memhold.core.rules import AnyReader
 from memhold.core.tx import Tx
+from memhold.db import sql
 from memhold.errors import Forbidden, NotFound
 from memhold.schemas import Arguments, Limit, Maybe, Offset, Result, Status
 
 _OWN = """
+SELECT c.id, g.client_id, c.label AS client_name, c.created_at, c.last_used_at,
+       CASE WHEN c.may_administer THEN $4 ELSE $5 END AS scope
 FROM credentials c JOIN oauth_grants g USING (id) LEFT JOIN credentials key ON key.id = c.parent_id
 WHERE c.subject_id = $1 AND g.redeemed_at IS NOT NULL
   AND coalesce(c.revoked_at, key.revoked_at) IS NULL AND least(c.expires_at, key.expires_at) > now()
+ORDER BY c.created_at DESC, c.id LIMIT $2 OFFSET $3
 """
 
 
@@ -40,17 +44,10 @@ class OneConnection(Arguments):
 @operation(access=AnyReader(), effect=Effect.READ, toolset=None)
 async def list_connections(tx: Tx, args: ListConnections) -> Sequence[Connection]:
     """List the OAuth clients that act as you, newest first."""
-    rows = await tx.conn.fetch(
-        f"""SELECT c.*, g.client_id, c.label AS client_name {_OWN}
-            ORDER BY c.created_at DESC, c.id LIMIT $2 OFFSET $3""",
-        tx.subject.id,
-        args.limit,
-        args.offset,
+    scopes = tokens.scope_of(may_administer=True), tokens.scope_of(may_administer=False)
+    return await sql.fetch_all(
+        tx.conn, Connection, _OWN, tx.subject.id, args.limit, args.offset, *scopes
     )
-    return [
-        Connection(**row, scope=tokens.scope_of(may_administer=row["may_administer"]))
-        for row in rows
-    ]
 
 
 @operation(access=AnyReader(), effect=Effect.DESTROY, toolset=None, governs=True)

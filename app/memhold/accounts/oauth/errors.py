@@ -1,6 +1,8 @@
 """Refusals in OAuth's own terms."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from memhold.errors import InvalidInput
 
@@ -21,3 +23,12 @@ class OAuthError(InvalidInput):
 
     def parameters(self) -> dict[str, str]:
         return {"error": self.error, "error_description": _NOT_ALLOWED.sub("?", self.message)}
+
+
+@contextmanager
+def refusing_as(code: str) -> Iterator[None]:
+    """Gives that OAuth error code to bad input found inside the block."""
+    try:
+        yield
+    except InvalidInput as error:
+        raise OAuthError(code, error.message) from None

@@ -18,7 +18,7 @@ TIMEOUT_SECONDS = 5
 Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 
 _GLOBAL_UNICAST = ipaddress.IPv6Network("2000::/3")
-# A look-up outlasts our timeout, so slow names must not fill the threads that all else shares.
+# A DNS look-up cannot be cancelled, so slow ones get their own threads and block no other work.
 _LOOK_UPS = ThreadPoolExecutor(4, thread_name_prefix="client-look-up")
 
 

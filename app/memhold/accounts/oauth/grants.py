@@ -1,4 +1,4 @@
-"""The token endpoint: codes and refresh tokens become access tokens. And revocation."""
+"""OAuth grants: approving one, exchanging its code and refresh tokens, and revoking it."""
 
 import base64
 import hashlib
@@ -10,15 +10,23 @@ from datetime import timedelta
 from typing import Any
 from uuid import UUID
 
-from memhold.accounts.oauth.authorization import check_resource
-from memhold.accounts.oauth.clients import GRANT_TYPES, Client
+from sqlalchemy import delete, func, insert, update
+
+from memhold.accounts.oauth import clients
+from memhold.accounts.oauth.authorization import Authorization, check_resource
+from memhold.accounts.oauth.clients import GRANT_TYPES
 from memhold.accounts.oauth.errors import OAuthError
 from memhold.authz.identity import credentials, signing, tokens
 from memhold.authz.identity.credentials import hash_secret, same_secret
 from memhold.authz.subject import Subject
 from memhold.core.services import Services
-from memhold.core.tx import Tx, system_transaction
+from memhold.core.tx import Tx, begin, system_transaction
+from memhold.db import orm, sql
+from memhold.db.models.oauth import OAuthClient, OAuthGrant, RefreshToken
+from memhold.db.sql import Connection
+from memhold.errors import Forbidden
 
+CODE_LIFETIME = timedelta(minutes=5)
 # A grant ends once its client has not refreshed for this long.
 IDLE_LIFETIME = timedelta(days=90)
 # Processes of one client share a refresh token, and often all use it at the same moment.
@@ -32,12 +40,46 @@ class _Claim:
     """What a code or a refresh token entitles its bearer to."""
 
     grant: Subject
-    # It was spent already, so one of its two bearers is a thief.
+    # It was used before, so it may have been stolen.
     replayed: bool
 
 
+async def approve(
+    services: Services, request: Authorization, person: Subject, *, administer: bool
+) -> str:
+    """Returns the authorization code. Unless that is redeemed, the grant expires with it."""
+    code, client = secrets.token_urlsafe(32), request.client
+    administer = administer and request.asks_to_administer and person.may_administer
+    async with begin(services, person, tenant_id=None, writes=True) as tx:
+        grant_id = await credentials.derive(
+            tx.conn,
+            person,
+            kind="grant",
+            label=client.name,
+            lifetime=CODE_LIFETIME,
+            may_administer=administer,
+        )
+        if grant_id is None:
+            raise Forbidden("you have been signed out. Start again from your client.")
+        grant = insert(OAuthGrant).values(
+            id=grant_id,
+            client_id=client.id,
+            code_hash=hash_secret(code),
+            code_challenge=request.given["code_challenge"],
+            redirect_uri=request.redirect_uri,
+        )
+        await orm.execute(tx.conn, grant)
+        scope = tokens.scope_of(may_administer=administer)
+        await tx.audit(
+            "approve_connection",
+            f"grant:{grant_id} client:{client.id} {scope}",
+            tenant_id=person.home,
+        )
+    return code
+
+
 async def exchange(
-    services: Services, client: Client, given: Mapping[str, str], *, base_url: str
+    services: Services, client: OAuthClient, given: Mapping[str, str], *, base_url: str
 ) -> dict[str, Any]:
     grant_type = _required(given, "grant_type")
     if grant_type not in GRANT_TYPES:
@@ -52,7 +94,7 @@ async def exchange(
     raise _invalid_grant("this was used before, so the grant is revoked")
 
 
-async def revoke(services: Services, client: Client, token: str, *, base_url: str) -> None:
+async def revoke(services: Services, client: OAuthClient, token: str, *, base_url: str) -> None:
     """RFC 7009. Either kind of token ends its whole grant; an unknown one is no error."""
     async with system_transaction(services) as tx:
         bearer = await tokens.by_token(tx.conn, token, base_url=base_url)
@@ -73,25 +115,28 @@ async def end(tx: Tx, grant: Subject, *, reason: str | None = None) -> None:
     await tx.audit("revoke_connection", grant.credential, tenant_id=grant.home, reason=reason)
 
 
-async def _spend_code(tx: Tx, client: Client, given: Mapping[str, str]) -> _Claim:
+async def prune(conn: Connection) -> None:
+    await orm.execute(conn, delete(RefreshToken).where(RefreshToken.expires_at < func.now()))
+
+
+async def _spend_code(tx: Tx, client: OAuthClient, given: Mapping[str, str]) -> _Claim:
     code, verifier = _required(given, "code"), _required(given, "code_verifier")
-    row = await tx.conn.fetchrow(
-        """SELECT g.* FROM credentials c JOIN oauth_grants g USING (id)
-           WHERE g.code_hash = $1 AND g.client_id = $2 FOR NO KEY UPDATE""",
-        hash_secret(code),
-        client.id,
-    )
+    query = """SELECT g.* FROM credentials c JOIN oauth_grants g USING (id)
+               WHERE g.code_hash = $1 AND g.client_id = $2 FOR NO KEY UPDATE"""
+    row = await sql.fetch_first(tx.conn, OAuthGrant, query, hash_secret(code), client.id)
     if row is None:
         raise _invalid_grant("this code is unknown")
-    if not (_VERIFIER.fullmatch(verifier) and same_secret(_s256(verifier), row["code_challenge"])):
+    if not (_VERIFIER.fullmatch(verifier) and same_secret(_s256(verifier), row.code_challenge)):
         raise _invalid_grant("the code_verifier does not match the code_challenge")
-    if (given.get("redirect_uri") or row["redirect_uri"]) != row["redirect_uri"]:
+    if (given.get("redirect_uri") or row.redirect_uri) != row.redirect_uri:
         raise _invalid_grant("the code was issued for another redirect_uri")
-    await tx.conn.execute("UPDATE oauth_grants SET redeemed_at = now() WHERE id = $1", row["id"])
-    return _Claim(await _alive(tx, row["id"]), replayed=row["redeemed_at"] is not None)
+    await orm.execute(
+        tx.conn, update(OAuthGrant).filter_by(id=row.id).values(redeemed_at=func.now())
+    )
+    return _Claim(await _alive(tx, row.id), replayed=row.redeemed_at is not None)
 
 
-async def _spend_refresh_token(tx: Tx, client: Client, given: Mapping[str, str]) -> _Claim:
+async def _spend_refresh_token(tx: Tx, client: OAuthClient, given: Mapping[str, str]) -> _Claim:
     token_hash = hash_secret(_required(given, "refresh_token"))
     grant_id = await tx.conn.fetchval(
         """SELECT c.id FROM credentials c JOIN oauth_grants g USING (id)
@@ -121,17 +166,15 @@ async def _alive(tx: Tx, grant_id: UUID) -> Subject:
     raise _invalid_grant("this grant has expired or was revoked")
 
 
-async def _issue(tx: Tx, client: Client, grant: Subject, *, base_url: str) -> dict[str, Any]:
-    refresh_token = secrets.token_urlsafe(32)
-    await tx.conn.execute(
-        """WITH extended AS (UPDATE credentials SET expires_at = now() + $3 WHERE id = $2),
-                in_use AS (UPDATE oauth_clients SET last_used_at = now() WHERE id = $4)
-           INSERT INTO refresh_tokens VALUES ($1, $2, now() + $3)""",
-        hash_secret(refresh_token),
-        grant.credential_id,
-        IDLE_LIFETIME,
-        client.id,
+async def _issue(tx: Tx, client: OAuthClient, grant: Subject, *, base_url: str) -> dict[str, Any]:
+    assert grant.credential_id
+    refresh_token, until = secrets.token_urlsafe(32), func.now() + IDLE_LIFETIME
+    await credentials.set_expiry(tx.conn, grant.credential_id, until)
+    await clients.mark_used(tx.conn, client)
+    new = insert(RefreshToken).values(
+        token_hash=hash_secret(refresh_token), grant_id=grant.credential_id, expires_at=until
     )
+    await orm.execute(tx.conn, new)
     master_key = tx.services.settings.master_key()
     return {
         "access_token": await tokens.mint(

@@ -1,4 +1,4 @@
-"""Where a client may have browsers sent."""
+"""Redirect URIs: which a client may register, and how they are matched."""
 
 import re
 from collections.abc import Mapping
@@ -34,7 +34,7 @@ def matches(registered: str, asked: str) -> bool:
 
 
 def stays_on_device(uri: str) -> bool:
-    """An app's scheme may not: those of browsers open any web address that follows."""
+    """Only loopback is sure to. A custom scheme may be a browser's, which opens any web address."""
     return _LOOPBACK.fullmatch(uri) is not None
 
 

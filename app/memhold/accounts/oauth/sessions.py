@@ -2,15 +2,27 @@
 
 import secrets
 from datetime import timedelta
+from typing import NamedTuple
+
+from sqlalchemy import func
 
 from memhold.authz.identity import credentials
 from memhold.authz.subject import Subject
 from memhold.core.services import Services
 from memhold.core.tx import Tx, begin
-from memhold.db.sql import Row, fetch_row
+from memhold.db import sql
+from memhold.db.models.accounts import User
 from memhold.errors import Forbidden
 
 LIFETIME = timedelta(days=7)
+
+
+class Account(NamedTuple):
+    """What a person recognises their account by."""
+
+    email: str | None
+    tenant_name: str | None
+    key_label: str | None
 
 
 async def find(services: Services, secret: str) -> Subject | None:
@@ -19,7 +31,7 @@ async def find(services: Services, secret: str) -> Subject | None:
 
 
 async def open_with_key(services: Services, key: str) -> str:
-    """The secret of a session that has the key's limits and dies with it."""
+    """The secret of a session that has the key's limits and ends when the key does."""
     async with services.db.connection() as conn:
         holder = await credentials.by_secret(conn, key.strip(), kind="key")
     if holder:
@@ -33,17 +45,18 @@ async def open_with_key(services: Services, key: str) -> str:
     raise Forbidden("this key is unknown, expired or revoked. Check it, or ask for a new one.")
 
 
-async def open_for_user(tx: Tx, user: Row) -> str:
+async def open_for_user(tx: Tx, user: User) -> str:
     secret = secrets.token_urlsafe(32)
-    made = await tx.conn.fetchval(
-        """INSERT INTO credentials (kind, label, tenant_id, subject_id, secret_hash, expires_at)
-           VALUES ('session', 'browser', $1, $2, $3, now() + $4) RETURNING id""",
-        user["tenant_id"],
-        str(user["id"]),
-        credentials.hash_secret(secret),
-        LIFETIME,
+    session = await credentials.create(
+        tx.conn,
+        secret=secret,
+        kind="session",
+        label="browser",
+        tenant_id=user.tenant_id,
+        subject_id=str(user.id),
+        expires_at=func.now() + LIFETIME,
     )
-    await tx.audit("sign_in", f"session:{made} user:{user['id']}", tenant_id=user["tenant_id"])
+    await tx.audit("sign_in", f"session:{session.id} user:{user.id}", tenant_id=user.tenant_id)
     return secret
 
 
@@ -53,16 +66,12 @@ async def close(services: Services, session: Subject) -> None:
         await credentials.revoke(conn, session.credential_id)
 
 
-async def describe(services: Services, session: Subject) -> Row:
-    """`email`, `key_label` and `tenant_name`, by which people recognise an account."""
-    async with services.db.connection() as conn:
-        return await fetch_row(
-            conn,
-            """SELECT (SELECT email FROM users WHERE id::text = $1) AS email,
+async def describe(services: Services, session: Subject) -> Account:
+    query = """SELECT (SELECT email FROM users WHERE id::text = $1) AS email,
                       (SELECT name FROM tenants WHERE id = $2) AS tenant_name,
                       (SELECT key.label FROM credentials c JOIN credentials key
-                       ON key.id = c.parent_id WHERE c.id = $3) AS key_label""",
-            session.id,
-            session.home,
-            session.credential_id,
+                       ON key.id = c.parent_id WHERE c.id = $3) AS key_label"""
+    async with services.db.connection() as conn:
+        return await sql.fetch_one(
+            conn, Account, query, session.id, session.home, session.credential_id
         )

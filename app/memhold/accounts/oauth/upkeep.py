@@ -2,17 +2,14 @@
 
 from datetime import timedelta
 
-from memhold.authz.identity import signing
+from memhold.accounts.oauth import clients, grants, upstream
+from memhold.authz.identity import credentials, signing
 from memhold.core.jobs.job import Job, NoPayload
 from memhold.core.operation import Effect, operation
 from memhold.core.rules import SystemAdmin
 from memhold.core.services import Services
 from memhold.core.tx import INSTANCE, Tx
 from memhold.schemas import Arguments, Status
-
-UNUSED_CLIENT_LIFETIME = timedelta(days=7)
-# Longer than any grant stays idle, so that no live one loses its client.
-IDLE_CLIENT_LIFETIME = timedelta(days=365)
 
 
 class RotateSigningKey(Arguments):
@@ -29,20 +26,8 @@ async def rotate_signing_key(tx: Tx, args: RotateSigningKey) -> Status:
 
 async def _prune(services: Services, _: NoPayload) -> None:
     async with services.db.connection() as conn:
-        await signing.prune(conn)
-        for table in ("sign_in_attempts", "refresh_tokens"):
-            await conn.execute(f"DELETE FROM {table} WHERE expires_at < now()")
-        await conn.execute(
-            "DELETE FROM credentials WHERE kind <> 'key' AND least(expires_at, revoked_at) < now()"
-        )
-        await conn.execute(
-            """DELETE FROM oauth_clients c
-               WHERE (last_used_at + $1::interval < now()
-                      OR last_used_at IS NULL AND updated_at + $2::interval < now())
-                 AND NOT EXISTS (SELECT FROM oauth_grants WHERE client_id = c.id)""",
-            IDLE_CLIENT_LIFETIME,
-            UNUSED_CLIENT_LIFETIME,
-        )
+        for module in (signing, upstream, grants, credentials, clients):
+            await module.prune(conn)
 
 
 PRUNE_SIGN_INS = Job(

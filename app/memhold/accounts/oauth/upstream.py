@@ -13,10 +13,14 @@ from authlib.common.errors import AuthlibBaseError
 from authlib.integrations.httpx_client import AsyncOAuth2Client
 from httpx2 import HTTPError
 from pydantic import BaseModel
+from sqlalchemy import delete, func, insert
 
 from memhold.authz.identity.credentials import derive_secret, hash_secret, same_secret
 from memhold.authz.identity.settings import GOOGLE, Provider
 from memhold.core.services import Services
+from memhold.db import orm
+from memhold.db.models.oauth import SignInAttempt
+from memhold.db.sql import Connection
 from memhold.errors import Forbidden, Unavailable
 
 CALLBACK = "/oauth/idp/callback"
@@ -47,6 +51,10 @@ class _Attempt:
 
     browser: str
     state: str
+
+    @property
+    def hashes(self) -> dict[str, bytes]:
+        return {"state_hash": hash_secret(self.state), "browser_hash": hash_secret(self.browser)}
 
     @property
     def nonce(self) -> str:
@@ -90,18 +98,19 @@ async def finish(
         claims = _verified(token.get("id_token", ""), keys, provider, found)
         if not same_secret(str(claims.get("nonce")), attempt.nonce):
             raise Forbidden("the provider's answer belongs to another sign-in. Start again.")
-        return await _completed(claims, client, provider, found), return_to
+        return await _with_userinfo(claims, client, provider, found), return_to
+
+
+async def prune(conn: Connection) -> None:
+    await orm.execute(conn, delete(SignInAttempt).where(SignInAttempt.expires_at < func.now()))
 
 
 async def _remember(services: Services, attempt: _Attempt, return_to: str) -> None:
+    new = insert(SignInAttempt).values(
+        **attempt.hashes, return_to=return_to, expires_at=func.now() + ATTEMPT_LIFETIME
+    )
     async with services.db.connection() as conn:
-        await conn.execute(
-            "INSERT INTO sign_in_attempts VALUES ($1, $2, $3, now() + $4)",
-            hash_secret(attempt.state),
-            hash_secret(attempt.browser),
-            return_to,
-            ATTEMPT_LIFETIME,
-        )
+        await orm.execute(conn, new)
         await conn.execute(
             """DELETE FROM sign_in_attempts WHERE state_hash IN (
                    SELECT state_hash FROM sign_in_attempts WHERE expires_at <= (
@@ -113,14 +122,10 @@ async def _remember(services: Services, attempt: _Attempt, return_to: str) -> No
 
 
 async def _consume(services: Services, attempt: _Attempt) -> str:
+    spent = delete(SignInAttempt).filter_by(**attempt.hashes)
+    in_time = spent.where(SignInAttempt.expires_at > func.now())
     async with services.db.connection() as conn:
-        return_to: str | None = await conn.fetchval(
-            """DELETE FROM sign_in_attempts
-               WHERE state_hash = $1 AND browser_hash = $2 AND expires_at > now()
-               RETURNING return_to""",
-            hash_secret(attempt.state),
-            hash_secret(attempt.browser),
-        )
+        return_to = await orm.fetch_first(conn, in_time.returning(SignInAttempt.return_to))
     if return_to is None:
         raise Forbidden("this sign-in has expired, or began in another browser. Start again.")
     return return_to
@@ -148,7 +153,7 @@ def _verified(
     return claims | {"iss": found.issuer}
 
 
-async def _completed(
+async def _with_userinfo(
     claims: dict[str, Any], client: AsyncOAuth2Client, provider: Provider, found: _Discovery
 ) -> dict[str, Any]:
     """Many providers keep the ID token small, and leave email and groups to userinfo."""
@@ -159,7 +164,7 @@ async def _completed(
     if more.get("sub") != claims["sub"]:
         raise jwt.InvalidTokenError("userinfo describes someone else")
     if more.get("email") != claims.get("email", more.get("email")):
-        more.pop("email_verified", None)  # it speaks of another address
+        more.pop("email_verified", None)  # it is about another address
     return more | claims
 
 

@@ -1,18 +1,14 @@
-"""What a server does about access each time it starts."""
+"""At each start: checks the sign-in settings, and resets, promotes or invites system admins."""
 
 import structlog
 
 from memhold.accounts import admins, keys
 from memhold.accounts.onboarding import bootstrap
 from memhold.authz import tuples
-from memhold.authz.identity import signing
-from memhold.authz.identity.settings import SignInSettings
+from memhold.authz.identity import credentials, signing
 from memhold.core.services import Services
 from memhold.core.tx import INSTANCE, Tx, system_transaction
 from memhold.errors import SetupError
-from memhold.settings.boot import from_environment
-
-_ADMINS = "(object_type, object_id, relation) = ('system', 'memory', 'admin')"
 
 log = structlog.get_logger(__name__)
 
@@ -20,7 +16,7 @@ log = structlog.get_logger(__name__)
 async def prepare(services: Services) -> str | None:
     """While no admin exists, returns the link at which to make one."""
     settings = services.settings
-    provider = from_environment(SignInSettings).provider()
+    provider = services.sign_in.provider()
     if provider and not settings.public_base_url:
         raise SetupError(
             f"Signing in at {provider.name} needs PUBLIC_BASE_URL, the origin that people use, "
@@ -33,7 +29,7 @@ async def prepare(services: Services) -> str | None:
         )
     async with system_transaction(services) as tx:
         await admins.lock(tx.conn)
-        # However the admins came to be, a reset must not revive the tokens in old logs.
+        # Unused tokens are still in old logs, and would work again after a reset.
         if await admins.any_exists(tx.conn):
             await bootstrap.forget_tokens(tx.conn)
         await (_reset(tx) if settings.memory_reset else _promote_listed(tx))
@@ -48,11 +44,9 @@ async def prepare(services: Services) -> str | None:
 
 
 async def _reset(tx: Tx) -> None:
-    removed = await tx.conn.fetch(f"DELETE FROM tuples WHERE {_ADMINS} RETURNING subject_id")
-    subject_ids = [row["subject_id"] for row in removed]
-    await tx.conn.execute(
-        "DELETE FROM credentials WHERE kind = 'key' AND subject_id = ANY ($1)", subject_ids
-    )
+    subject_ids = await admins.ids(tx.conn)
+    await tuples.delete_grants(tx.conn, tuples.SYSTEM)
+    await credentials.delete_keys(tx.conn, credentials.held_by(subject_ids))
     await keys.forget_keyless_services(tx, subject_ids)
     await tx.audit("reset", str(tuples.SYSTEM), tenant_id=INSTANCE)
     log.warning(
@@ -62,9 +56,10 @@ async def _reset(tx: Tx) -> None:
 
 
 async def _promote_listed(tx: Tx) -> None:
-    for user in await tx.conn.fetch(
-        f"""SELECT id, tenant_id FROM users WHERE email = ANY ($1)
-            AND id::text NOT IN (SELECT subject_id FROM tuples WHERE {_ADMINS}) FOR KEY SHARE""",
+    for user_id, home in await tx.conn.fetch(
+        """SELECT id, tenant_id FROM users
+           WHERE email = ANY ($1) AND id::text <> ALL ($2) FOR KEY SHARE""",
         tx.live.admin_allowed_emails,
+        await admins.ids(tx.conn),
     ):
-        await bootstrap.make_admin(tx, user["id"], home=user["tenant_id"])
+        await admins.add(tx, user_id, home=home)

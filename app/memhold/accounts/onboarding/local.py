@@ -2,11 +2,15 @@
 
 from uuid import UUID
 
+from sqlalchemy import select
+
 from memhold.accounts import tenants
 from memhold.authz.identity import credentials
 from memhold.authz.subject import Subject
 from memhold.core.services import Services
-from memhold.core.tx import Tx, system_transaction
+from memhold.core.tx import system_transaction
+from memhold.db import orm
+from memhold.db.models.accounts import Credential
 from memhold.errors import Forbidden
 
 # The credential has no secret. It is there for jobs and the audit log to name.
@@ -20,22 +24,18 @@ async def local_subject(services: Services) -> Subject:
             return subject
     async with system_transaction(services) as tx:
         await tx.conn.execute("SELECT pg_advisory_xact_lock(hashtext('memhold.local'))")
-        if not await tx.conn.fetchval(
-            "SELECT true FROM credentials WHERE id = $1", LOCAL_CREDENTIAL
-        ):
-            await _create(tx)
+        if not await orm.fetch_first(tx.conn, select(Credential).filter_by(id=LOCAL_CREDENTIAL)):
+            tenant = await tenants.create_personal(tx, name="local")
+            await credentials.create(
+                tx.conn,
+                secret=None,
+                id=LOCAL_CREDENTIAL,
+                kind="session",
+                label="local",
+                tenant_id=tenant.id,
+                subject_id=await tenants.new_service(tx, tenant.id, "owner"),
+            )
         subject = await credentials.by_id(tx.conn, LOCAL_CREDENTIAL)
     if subject is None:
         raise Forbidden("the local credential is revoked. Connect with --url and --token.")
     return subject
-
-
-async def _create(tx: Tx) -> None:
-    tenant = await tenants.create_personal(tx, name="local")
-    await tx.conn.execute(
-        """INSERT INTO credentials (id, kind, label, tenant_id, subject_id)
-           VALUES ($1, 'session', 'local', $2, $3)""",
-        LOCAL_CREDENTIAL,
-        tenant.id,
-        await tenants.new_owner(tx, tenant),
-    )

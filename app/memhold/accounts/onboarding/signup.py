@@ -4,10 +4,14 @@ from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
 from pydantic import Field, StringConstraints
+from sqlalchemy import select
+from sqlalchemy.dialects.postgresql import insert
 
 from memhold.accounts import admins, groups, tenants, users
 from memhold.core.tx import Tx
-from memhold.db.sql import Row
+from memhold.db import orm, sql
+from memhold.db.models.accounts import User
+from memhold.db.models.oauth import Identity
 from memhold.errors import Forbidden, InvalidInput
 from memhold.schemas import Arguments, Email
 
@@ -17,7 +21,7 @@ Claim = Annotated[str, StringConstraints(min_length=1, max_length=500)]
 
 
 class Person(Arguments):
-    """Is their issuer and subject. The email only finds their user, the first time."""
+    """Identified by issuer and subject. The email only finds their user at the first sign-in."""
 
     issuer: Claim
     subject: Claim
@@ -53,47 +57,37 @@ class Person(Arguments):
             ) from None
 
 
-async def admit(tx: Tx, person: Person) -> Row:
-    """The person's row of `users`."""
+async def admit(tx: Tx, person: Person) -> User:
+    """The person's user, which a first sign-in links or creates."""
     # Two tabs may finish a first sign-in at the same moment.
     await tx.conn.execute("SELECT pg_advisory_xact_lock(hashtext($1))", f"signup {person.email}")
-    user = await tx.conn.fetchrow(
-        """SELECT u.* FROM identities i JOIN users u ON u.id = i.user_id
-           WHERE (i.issuer, i.subject) = ($1, $2) FOR KEY SHARE OF u""",
-        person.issuer,
-        person.subject,
-    ) or await _link(tx, person)
+    linked = """SELECT u.* FROM identities i JOIN users u ON u.id = i.user_id
+                WHERE (i.issuer, i.subject) = ($1, $2) FOR KEY SHARE OF u"""
+    known = await sql.fetch_first(tx.conn, User, linked, person.issuer, person.subject)
+    user = known or await _link(tx, person)
     if person.groups is not None:
-        await groups.replace_provider_groups(tx, user["id"], person.groups)
+        await groups.replace_provider_groups(tx, user.id, person.groups)
     return user
 
 
-async def _link(tx: Tx, person: Person) -> Row:
-    known = await tx.conn.fetchrow(
-        "SELECT * FROM users WHERE email = $1 FOR KEY SHARE", person.email
-    )
-    user = known or await _sign_up(tx, person)
-    if await tx.conn.fetchval(
-        "SELECT true FROM identities WHERE (user_id, issuer) = ($1, $2)", user["id"], person.issuer
-    ):
+async def _link(tx: Tx, person: Person) -> User:
+    user = await users.by_email(tx, person.email) or await _sign_up(tx, person)
+    other_account = select(Identity).filter_by(user_id=user.id, issuer=person.issuer)
+    if await orm.fetch_first(tx.conn, other_account):
         raise Forbidden(
             f"{person.email} is linked to another account at your provider. "
             "Sign in with that one, or ask an admin."
         )
-    await tx.conn.execute(
-        """INSERT INTO identities (issuer, subject, user_id, linked_email) VALUES ($1, $2, $3, $4)
-           ON CONFLICT (issuer, subject) DO UPDATE SET user_id = $3, linked_email = $4""",
-        person.issuer,
-        person.subject,
-        user["id"],
-        person.email,
-    )
-    await tx.audit("link_identity", f"user:{user['id']}", tenant_id=user["tenant_id"])
+    link = {"user_id": user.id, "linked_email": person.email}
+    new = insert(Identity).values(issuer=person.issuer, subject=person.subject, **link)
+    upsert = new.on_conflict_do_update(index_elements=["issuer", "subject"], set_=link)
+    await orm.execute(tx.conn, upsert)
+    await tx.audit("link_identity", f"user:{user.id}", tenant_id=user.tenant_id)
     return user
 
 
-async def _sign_up(tx: Tx, person: Person) -> Row:
-    if await users.is_barred(tx, person.email) or await _was_revoked(tx, person):
+async def _sign_up(tx: Tx, person: Person) -> User:
+    if await _was_revoked(tx, person):
         raise Forbidden("your access was revoked. Ask an admin to add you again.")
     local_part, _, domain = person.email.partition("@")
     allowed = {entry.removeprefix("@") for entry in tx.live.signup_allowed_domains}
@@ -102,20 +96,15 @@ async def _sign_up(tx: Tx, person: Person) -> Row:
         raise Forbidden(f"{person.email} may not sign up here. Ask an admin to add you.")
     name = " ".join(person.name.split()) or local_part
     tenant = await tenants.create_personal(tx, name=name, email=person.email)
-    await users.create(tx, email=person.email, tenant_id=tenant.id, role="owner")
-    return await users.find(tx, person.email)
+    return await users.create(tx, email=person.email, tenant_id=tenant.id, role="owner")
 
 
 async def _was_revoked(tx: Tx, person: Person) -> bool:
-    """Giving their former address to a new user lifts its bar, but not theirs."""
-    return bool(
-        await tx.conn.fetchval(
-            """SELECT true FROM identities WHERE (issuer, subject) = ($1, $2) AND linked_email IN (
-                   SELECT email FROM barred_emails UNION ALL SELECT email FROM users)""",
-            person.issuer,
-            person.subject,
-        )
-    )
+    """Their email is barred, or their former one is, or that one now belongs to another user."""
+    query = """SELECT EXISTS (SELECT FROM barred_emails WHERE email = $3) OR EXISTS (
+                   SELECT FROM identities WHERE (issuer, subject) = ($1, $2) AND linked_email IN (
+                       SELECT email FROM barred_emails UNION ALL SELECT email FROM users))"""
+    return bool(await tx.conn.fetchval(query, person.issuer, person.subject, person.email))
 
 
 def _claim_at(claims: Mapping[str, Any], path: str) -> Any:

@@ -1,17 +1,26 @@
-"""Keys, OAuth grants and sessions share one table, which is read anew on every use."""
+"""Keys, OAuth grants and sessions: the only writer of their table, which every request reads."""
 
 import base64
 import hashlib
 import hmac
 from datetime import timedelta
-from typing import Literal
+from typing import Any, Literal
 from uuid import UUID
 
+from sqlalchemy import ARRAY, ColumnElement, Text, any_, delete, func, insert, literal, update
+
 from memhold.authz.subject import Subject
+from memhold.db import orm, sql
+from memhold.db.models.accounts import Credential
 from memhold.db.sql import Connection
 
+ENDS_AT = func.least(Credential.revoked_at, Credential.expires_at)
+
 _LIVE = """
-SELECT c.*, CASE c.kind WHEN 'key' THEN c.expires_at ELSE parent.expires_at END AS key_expires_at,
+SELECT c.subject_id AS id, c.tenant_id AS home, c.id AS credential_id, c.kind AS credential_kind,
+       c.may_administer AND NOT c.read_only AND c.categories IS NULL AS may_administer,
+       CASE c.kind WHEN 'key' THEN c.expires_at ELSE parent.expires_at END AS expires_at,
+       c.read_only, c.categories,
        coalesce(c.last_used_at < now() - interval '1 minute', true) AS long_unused
 FROM credentials c LEFT JOIN credentials parent ON parent.id = c.parent_id
 WHERE c.revoked_at IS NULL AND parent.revoked_at IS NULL
@@ -44,6 +53,16 @@ async def by_id(conn: Connection, credential_id: UUID) -> Subject | None:
     return await _subject(conn, "c.id = $1", credential_id)
 
 
+async def hold_user(conn: Connection, subject_id: str | None) -> None:
+    """Orders this transaction before or after `revoke_user`, which could miss a new credential."""
+    await conn.execute("SELECT FROM users WHERE id::text = $1 FOR KEY SHARE", subject_id)
+
+
+async def create(conn: Connection, *, secret: str | None, **columns: Any) -> Credential:
+    new = insert(Credential).values(secret_hash=secret and hash_secret(secret), **columns)
+    return await orm.fetch_one(conn, new.returning(Credential))
+
+
 async def derive(
     conn: Connection,
     source: Subject,
@@ -54,12 +73,11 @@ async def derive(
     secret: str | None = None,
     may_administer: bool = True,
 ) -> UUID | None:
-    """A credential with the limits of `source`, which dies with the key behind `source`.
+    """A credential with the limits of `source`, which ends when the key behind `source` does.
 
     None if `source` has been revoked meanwhile.
     """
-    # Waits for a revocation of the user that is under way, which would miss the new row.
-    await conn.execute("SELECT FROM users WHERE id::text = $1 FOR KEY SHARE", source.id)
+    await hold_user(conn, source.id)
     made: UUID | None = await conn.fetchval(
         """INSERT INTO credentials (kind, label, expires_at, secret_hash, may_administer,
                                     tenant_id, subject_id, read_only, categories, parent_id)
@@ -77,30 +95,50 @@ async def derive(
 
 
 async def revoke(conn: Connection, credential_id: UUID) -> None:
-    await conn.execute(
-        "UPDATE credentials SET revoked_at = now() WHERE id = $1 AND revoked_at IS NULL",
-        credential_id,
+    unrevoked = update(Credential).filter_by(id=credential_id, revoked_at=None)
+    await orm.execute(conn, unrevoked.values(revoked_at=func.now()))
+
+
+async def set_expiry(conn: Connection, credential_id: UUID, at: ColumnElement[Any]) -> None:
+    await orm.execute(conn, update(Credential).filter_by(id=credential_id).values(expires_at=at))
+
+
+def held_by(subject_ids: list[str]) -> ColumnElement[bool]:
+    return Credential.subject_id == any_(literal(subject_ids, ARRAY(Text)))
+
+
+async def delete_keys(conn: Connection, *conditions: ColumnElement[bool]) -> list[Credential]:
+    keys = delete(Credential).filter_by(kind="key").where(*conditions)
+    return await orm.fetch_all(conn, keys.returning(Credential))
+
+
+async def delete_all_of(conn: Connection, subject_ids: list[str]) -> None:
+    await orm.execute(conn, delete(Credential).where(held_by(subject_ids)))
+
+
+async def prune(conn: Connection) -> None:
+    """Deletes the grants and sessions that have ended. Keys stay listed until they are purged."""
+    await orm.execute(
+        conn, delete(Credential).where(Credential.kind != "key", func.now() > ENDS_AT)
     )
 
 
 async def _subject(conn: Connection, condition: str, *values: object) -> Subject | None:
-    row = await conn.fetchrow(f"{_LIVE} AND {condition}", *values)
-    if row is None:
+    found = await sql.fetch_first(conn, _from_columns, f"{_LIVE} AND {condition}", *values)
+    if found is None:
         return None
-    if row["long_unused"]:
+    subject, long_unused = found
+    if long_unused:
         await conn.execute(
             """UPDATE credentials SET last_used_at = now()
                WHERE id IN (SELECT id FROM credentials WHERE id = $1 FOR UPDATE SKIP LOCKED)""",
-            row["id"],
+            subject.credential_id,
         )
-    limited = row["read_only"] or row["categories"] is not None
-    return Subject(
-        id=row["subject_id"],
-        home=row["tenant_id"],
-        credential_id=row["id"],
-        credential_kind=row["kind"],
-        read_only=row["read_only"],
-        categories=None if row["categories"] is None else tuple(row["categories"]),
-        may_administer=row["may_administer"] and not limited,
-        expires_at=row["key_expires_at"],
-    )
+    return subject
+
+
+def _from_columns(
+    *, categories: list[str] | None, long_unused: bool, **fields: Any
+) -> tuple[Subject, bool]:
+    allowed = None if categories is None else tuple(categories)
+    return Subject(categories=allowed, **fields), long_unused

@@ -1,4 +1,4 @@
-"""Where people sign in, and how clients may introduce themselves."""
+"""Where people sign in, and how OAuth clients may identify themselves."""
 
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit

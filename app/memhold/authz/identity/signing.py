@@ -1,4 +1,4 @@
-"""The keys that sign access tokens. Their private halves are sealed with the master key."""
+"""The keys that sign access tokens. Their private halves are encrypted with the master key."""
 
 import secrets
 from contextlib import suppress
@@ -31,7 +31,7 @@ class SigningKey:
 
 
 async def current(conn: Connection, master_key: bytes) -> SigningKey:
-    """A key that this master key opens, made if there is none. So losing one locks nobody out."""
+    """A key that the master key decrypts, or else a new one: a lost master key locks nobody out."""
     vault = AESGCM(master_key)
     stored = await conn.fetch(
         "SELECT id, sealed_private_key FROM signing_keys WHERE signs_until > now() ORDER BY id"
@@ -56,7 +56,7 @@ async def published(conn: Connection) -> dict[str, dict[str, Any]]:
         "SELECT id, public_jwk FROM signing_keys WHERE signs_until + $1::interval > now()",
         TOKEN_LIFETIME,
     )
-    return {row["id"]: row["public_jwk"] for row in rows}
+    return dict(map(tuple, rows))
 
 
 async def retire_all(conn: Connection) -> None:

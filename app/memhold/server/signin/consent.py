@@ -1,9 +1,9 @@
-"""The page on which a person lets a client in. The request travels in its address."""
+"""The consent page, where a person authorizes a client. The client's request stays in the URL."""
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 
-from memhold.accounts.oauth import authorization, redirects, sessions
+from memhold.accounts.oauth import authorization, grants, redirects, sessions
 from memhold.accounts.oauth.authorization import Authorization
 from memhold.accounts.oauth.errors import OAuthError
 from memhold.errors import Forbidden
@@ -12,7 +12,7 @@ from memhold.server.http.pages import render
 from memhold.server.signin.cookies import check_csrf, csrf_token, login_url, signed_in, to_login
 from memhold.server.signin.handling import PageRoute, issuer_of, sentence, single_values
 
-# No form-action: Chromium holds every redirect after the post to it, the client's own included.
+# No form-action: Chromium applies it to the redirects after the post, and so to the client's.
 _POLICY = "default-src 'self'; img-src 'self' data:; base-uri 'none'; frame-ancestors 'none'"
 
 router = APIRouter(route_class=PageRoute)
@@ -31,6 +31,7 @@ async def ask(request: Request) -> Response:
         request,
         "signin/consent.html",
         client=asked.client,
+        publisher=asked.publisher,
         destination=redirects.destination(asked.redirect_uri),
         on_device=redirects.stays_on_device(asked.redirect_uri),
         offer_admin=asked.asks_to_administer and person.may_administer,
@@ -52,9 +53,7 @@ async def decide(request: Request) -> Response:
     asked, form = await _read(request), await request.form()
     asked.check()
     if form.get("decision") == "allow":
-        code = await authorization.approve(
-            services_of(request), asked, person, administer="admin" in form
-        )
+        code = await grants.approve(services_of(request), asked, person, administer="admin" in form)
         answer = {"code": code}
     else:
         answer = OAuthError("access_denied", "the person declined.").parameters()
@@ -68,7 +67,7 @@ async def _read(request: Request) -> Authorization:
 
 
 def _refuse(request: Request, asked: Authorization, error: OAuthError) -> Response:
-    """Anyone can register an address, so we send a browser off its device only on a click."""
+    """Anyone can register a redirect URI, so only loopback is redirected to without a click."""
     answer = asked.answer(error.parameters())
     if redirects.stays_on_device(asked.redirect_uri):
         return RedirectResponse(answer, status_code=303)

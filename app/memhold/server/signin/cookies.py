@@ -1,4 +1,4 @@
-"""Who a browser is, by its cookie, and whether a form that it sends came from our own page."""
+"""Session cookies, and the CSRF tokens that show that a form came from our own page."""
 
 from datetime import timedelta
 from urllib.parse import urlencode
@@ -84,7 +84,7 @@ def set_cookie(
 
 
 def _prefix(request: Request) -> str:
-    """Browsers do not let a neighbouring host set a cookie of such a name."""
+    """Browsers do not let another subdomain set a cookie with this prefix."""
     return "__Host-" if _is_https(request) else ""
 
 

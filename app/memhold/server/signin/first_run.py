@@ -7,7 +7,6 @@ from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import JSONResponse
 
 from memhold.accounts.onboarding import bootstrap, clients
-from memhold.authz.identity.settings import SignInSettings
 from memhold.errors import InvalidInput, MemholdError, NotFound
 from memhold.server.http.bearer import base_url_of
 from memhold.server.http.context import services_of
@@ -22,7 +21,6 @@ from memhold.server.signin.handling import (
     single_values,
     wants_html,
 )
-from memhold.settings.boot import from_environment
 
 
 async def _only_once(request: Request) -> None:
@@ -53,7 +51,7 @@ async def submit(request: Request) -> Response:
 async def _run(request: Request, given: Mapping[str, Any]) -> bootstrap.Bootstrapped:
     services = services_of(request)
     holder = await bootstrap.token_holder(services, str(given.get("token", "")))
-    if given.get("mode") == "oauth" and _has_provider() and not given.get("admin_email"):
+    if given.get("mode") == "oauth" and _has_provider(request) and not given.get("admin_email"):
         raise InvalidInput("give the email with which you will sign in at your provider.")
     arguments = {name: value for name, value in given.items() if name not in ("token", "mode")}
     return await bootstrap.bootstrap.run(services, holder, arguments)
@@ -68,7 +66,7 @@ def _form(
         status_of(error) if error else 200,
         given=given,
         oauth_is_on=base_url_of(request) is not None,
-        has_provider=_has_provider(),
+        has_provider=_has_provider(request),
         problem=error and sentence(error),
     )
 
@@ -83,10 +81,10 @@ def _done(request: Request, made: bootstrap.Bootstrapped, given: Mapping[str, An
         made=made,
         mcp_url=f"{url}/mcp",
         by_oauth=by_oauth,
-        has_provider=_has_provider(),
+        has_provider=_has_provider(request),
         settings=clients.settings_for_all(clients.Connection(url=url, token=token)),
     )
 
 
-def _has_provider() -> bool:
-    return from_environment(SignInSettings).provider() is not None
+def _has_provider(request: Request) -> bool:
+    return services_of(request).sign_in.provider() is not None

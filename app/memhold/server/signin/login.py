@@ -9,7 +9,7 @@ from fastapi.responses import RedirectResponse
 
 from memhold.accounts.oauth import sessions, upstream
 from memhold.accounts.onboarding import signup
-from memhold.authz.identity.settings import Provider, SignInSettings
+from memhold.authz.identity.settings import Provider
 from memhold.core.tx import system_transaction
 from memhold.errors import Forbidden, NotFound
 from memhold.server.http.context import services_of
@@ -25,7 +25,6 @@ from memhold.server.signin.cookies import (
     signed_in,
 )
 from memhold.server.signin.handling import PageRoute, sentence, single_values
-from memhold.settings.boot import from_environment
 
 _OUR_PAGE = re.compile(r"/(ui|oauth/authorize)([/?][!-~]{0,16000})?")
 
@@ -54,14 +53,14 @@ async def log_in_with_key(request: Request) -> Response:
 async def leave_for_provider(request: Request) -> Response:
     browser, destination = _browser(request), _destination(request.query_params.get("next"))
     url = await upstream.begin(
-        services_of(request), _provider(), browser=browser, return_to=destination
+        services_of(request), _provider(request), browser=browser, return_to=destination
     )
-    return _remembering(request, RedirectResponse(url, status_code=303), browser)
+    return _with_browser_cookie(request, RedirectResponse(url, status_code=303), browser)
 
 
 @router.get(upstream.CALLBACK)
 async def return_from_provider(request: Request) -> Response:
-    services, provider = services_of(request), _provider()
+    services, provider = services_of(request), _provider(request)
     claims, destination = await upstream.finish(
         services, provider, browser=_browser(request), answer=single_values(request.query_params)
     )
@@ -87,12 +86,12 @@ def _login_page(request: Request, destination: str, problem: str | None = None) 
         request,
         "signin/login.html",
         403 if problem else 200,
-        provider=from_environment(SignInSettings).provider(),
+        provider=services_of(request).sign_in.provider(),
         destination=destination,
         csrf_token=csrf_token_for(browser),
         problem=problem,
     )
-    return _remembering(request, page, browser)
+    return _with_browser_cookie(request, page, browser)
 
 
 async def _enter(request: Request, secret: str, destination: str) -> Response:
@@ -111,12 +110,12 @@ def _browser(request: Request) -> str:
     return read_cookie(request, BROWSER_COOKIE) or secrets.token_urlsafe(32)
 
 
-def _remembering(request: Request, response: Response, browser: str) -> Response:
+def _with_browser_cookie(request: Request, response: Response, browser: str) -> Response:
     set_cookie(request, response, BROWSER_COOKIE, browser, lifetime=timedelta(days=1))
     return response
 
 
-def _provider() -> Provider:
-    if provider := from_environment(SignInSettings).provider():
+def _provider(request: Request) -> Provider:
+    if provider := services_of(request).sign_in.provider():
         return provider
     raise NotFound("this server has no identity provider. Sign in with an API key.")

@@ -1,4 +1,4 @@
-"""The endpoints that OAuth clients call themselves."""
+"""The endpoints that OAuth clients call directly: discovery, registration and tokens."""
 
 import base64
 from collections.abc import Mapping
@@ -7,8 +7,10 @@ from urllib.parse import unquote_plus
 
 from fastapi import APIRouter, Request, Response
 
-from memhold.accounts.oauth import clients, grants, metadata
+from memhold.accounts.oauth import clients, grants
 from memhold.accounts.oauth.errors import OAuthError
+from memhold.authz.identity import signing, tokens
+from memhold.db.models.oauth import OAuthClient
 from memhold.server.http.bearer import RESOURCE_METADATA, authenticate
 from memhold.server.http.context import services_of
 from memhold.server.signin.handling import ProtocolRoute, issuer_of, json_object, single_values
@@ -20,22 +22,54 @@ router = APIRouter(route_class=ProtocolRoute)
 @router.get(f"{RESOURCE_METADATA}/")
 @router.get(RESOURCE_METADATA.removesuffix("/mcp"))
 async def protected_resource(request: Request) -> dict[str, Any]:
-    return metadata.protected_resource(issuer_of(request))
+    """RFC 9728. Clients ask for every scope listed here, so `admin` is not."""
+    base_url = issuer_of(request)
+    return {
+        "resource": tokens.resource_of(base_url),
+        "resource_name": "memhold",
+        "authorization_servers": [base_url],
+        "bearer_methods_supported": ["header"],
+        "scopes_supported": [tokens.MCP_SCOPE],
+    }
 
 
 @router.get("/.well-known/oauth-authorization-server")
 async def authorization_server(request: Request) -> dict[str, Any]:
-    return metadata.authorization_server(issuer_of(request))
+    """RFC 8414."""
+    base_url, settings = issuer_of(request), services_of(request).sign_in
+    return {
+        "issuer": base_url,
+        "authorization_endpoint": f"{base_url}/oauth/authorize",
+        "token_endpoint": f"{base_url}/oauth/token",
+        "registration_endpoint": f"{base_url}/oauth/register",
+        "revocation_endpoint": f"{base_url}/oauth/revoke",
+        "userinfo_endpoint": f"{base_url}/oauth/userinfo",
+        "jwks_uri": f"{base_url}/.well-known/jwks.json",
+        "scopes_supported": [tokens.MCP_SCOPE, tokens.ADMIN_SCOPE],
+        "response_types_supported": ["code"],
+        "response_modes_supported": ["query"],
+        "grant_types_supported": clients.GRANT_TYPES,
+        "code_challenge_methods_supported": ["S256"],
+        "token_endpoint_auth_methods_supported": clients.AUTH_METHODS,
+        "revocation_endpoint_auth_methods_supported": clients.AUTH_METHODS,
+        "authorization_response_iss_parameter_supported": True,
+        "client_id_metadata_document_supported": settings.oauth_client_metadata_documents,
+    }
 
 
 @router.get("/.well-known/openid-configuration")
 async def openid_configuration(request: Request) -> dict[str, Any]:
-    return metadata.openid_configuration(issuer_of(request))
+    """For clients that look only here. They need two more fields, though we issue no ID token."""
+    return await authorization_server(request) | {
+        "subject_types_supported": ["public"],
+        "id_token_signing_alg_values_supported": [signing.ALGORITHM],
+    }
 
 
 @router.get("/.well-known/jwks.json")
 async def key_set(request: Request) -> dict[str, Any]:
-    return await metadata.key_set(services_of(request))
+    async with services_of(request).db.connection() as conn:
+        return {"keys": list((await signing.published(conn)).values())}
 
 
 @router.post("/oauth/register", status_code=201)
@@ -63,10 +97,12 @@ async def revoke(request: Request) -> Response:
 
 @router.api_route("/oauth/userinfo", methods=["GET", "POST"])
 async def userinfo(request: Request) -> dict[str, str]:
-    return await metadata.userinfo(services_of(request), await authenticate(request))
+    subject = await authenticate(request)
+    async with services_of(request).db.connection() as conn:
+        return await tokens.describe(conn, subject)
 
 
-async def _client(request: Request, form: Mapping[str, str]) -> clients.Client:
+async def _client(request: Request, form: Mapping[str, str]) -> OAuthClient:
     """Takes a secret from either place, since clients mix up the method that they registered."""
     client_id, secret = form.get("client_id", ""), form.get("client_secret", "")
     scheme, _, encoded = request.headers.get("authorization", "").partition(" ")

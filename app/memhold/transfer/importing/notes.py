@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from typing import Any, Literal
 from uuid import UUID, uuid4
 
+from memhold.authz import tuples
 from memhold.core.tx import Tx
 from memhold.derived import annotations
 from memhold.errors import Unavailable
@@ -83,12 +84,9 @@ async def _add_extras(tx: Tx, document: Document, note: Note) -> None:
 
 async def _credit(tx: Tx, document: Document, used: Usage) -> None:
     """Use counts for a person. The operator is none, so there it goes to the tenant's owner."""
-    owner = tx.subject.operator and await tx.conn.fetchval(
-        """SELECT min(subject_id) FROM tuples
-           WHERE (object_type, object_id, relation, subject_type)
-               = ('tenant', $1, 'owner', 'user')""",
-        str(tx.tenant_id),
-    )
+    tenant = tuples.tenant(tx.tenant_id)
+    owners = await tuples.subjects(tx.conn, tenant, "owner") if tx.subject.operator else []
+    owner = min((each.id for each in owners if each.type == "user"), default=None)
     theirs = replace(tx, subject=replace(tx.subject, id=owner)) if owner else tx
     await counts.credit(theirs, document, uses=used.uses, last_used_at=used.last_used_at)
     if used.hot:

@@ -6,6 +6,7 @@ from starlette.responses import Response
 
 from memhold.accounts import grants, groups, users
 from memhold.accounts.explain import list_document_readers
+from memhold.authz.lookups import GROUP_PREFIX
 from memhold.documents.reading import inspect_document
 from memhold.server.console.dispatch import Console, Views
 from memhold.server.console.request import ConsoleRequest
@@ -99,6 +100,6 @@ async def delete_group(console: Console) -> Response:
 def _grantee(console: ConsoleRequest) -> dict[str, str]:
     """One field takes either. `group:` settles it for a group that is named like an email."""
     who = console.given("who").strip()
-    if "@" in who and not who.startswith(groups.NESTED):
+    if "@" in who and not who.startswith(GROUP_PREFIX):
         return {"email": who}
-    return {"group": who.removeprefix(groups.NESTED)}
+    return {"group": who.removeprefix(GROUP_PREFIX)}
