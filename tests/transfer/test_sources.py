@@ -2,6 +2,7 @@ import codecs
 import gzip
 import json
 import os
+import random
 import stat
 import tracemalloc
 import zipfile
@@ -10,6 +11,7 @@ import pytest
 
 from memhold.errors import InvalidInput
 from memhold.transfer.reading import items, rows, sources
+from memhold.transfer.reading.decoding import Text
 from tests.transfer.samples import GRAPH, LIMITS, MEM0, lines, read, read_path, write, zipped
 
 SAMPLES = {
@@ -110,11 +112,42 @@ def test_numbers_and_text_that_resembles_json_are_unchanged(layout):
     assert all(expected.items() <= note.attributes["metadata"].items() for note in found.notes)
 
 
+@pytest.mark.parametrize("indent", [None, 1])
+@pytest.mark.parametrize("block", [7, 65536])
+def test_an_array_is_read_exactly_as_the_json_module_reads_it(indent, block, monkeypatch):
+    monkeypatch.setattr(rows, "_BLOCK", block)
+    rng = random.Random(1)
+    scraps = ["\\", "u", "d800", "\ud800", "\udc00", "😀", '"', "\n", "\0", "é", ",]", "NaN", "}{"]
+    scalars = [None, True, 0, -0.0, 2**63, -(2**63), 10**18 - 1, 1e308, 5e-324, 1e-7, float("inf")]
+
+    def text():
+        return "".join(rng.choices(scraps, k=rng.randrange(5)))
+
+    records = [
+        {text(): text(), "k": [rng.choice(scalars), {text(): rng.random()}, [], {}]}
+        for _ in range(500)
+    ]
+    data = json.dumps(records, indent=indent)
+    with sources.open_bytes(data.encode(), name="a.json", limits=LIMITS) as file:
+        found = [row.value for row in rows.Rows(Text(file))]
+    assert ascii(found) == ascii(json.loads(data))
+
+
+def test_bytes_that_do_not_decode_fail_only_their_record():
+    records = [{"id": n, "memory": text} for n, text in enumerate(["é" * 200_000, "BAD", "x"])]
+    found = read(json.dumps(records, ensure_ascii=False).encode().replace(b"BAD", b"\xff"))
+    assert len(found.notes) == 2
+    assert "not valid Unicode" in found.failed["export.json:1 record 2"]
+
+
 @pytest.mark.parametrize(
     ("value", "reason"),
     [
         ('"\\ud800 x"', "not valid Unicode"),
+        ('"\\ud800\\u0041"', "not valid Unicode"),
+        ('"\\udc00"', "not valid Unicode"),
         ("oops", "not valid JSON"),
+        ('"unclosed', "not valid JSON"),
         ('"\\x"', "not valid JSON"),
         pytest.param("1" * 5000, "not valid JSON", id="long number"),
         pytest.param("[" * 100_000, "nested too deeply", id="deep"),

@@ -7,12 +7,11 @@ saved tool reply.
 import io
 import json
 import re
+import secrets
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
-from decimal import Decimal
-from itertools import islice
-from typing import Any
+from itertools import chain, islice
+from typing import Any, NamedTuple
 
 import ijson
 
@@ -34,21 +33,28 @@ _WHOLE_LINE = re.compile(r'^\{\s?".*\}[ \t\r]*\n', re.MULTILINE)
 # Racing writers of the official memory server start a record in the middle of another.
 _GRAPH_RECORD = re.compile(r'(?=\{"type":"(?:entity|relation)",)')
 
-# The C backend alters lone surrogates without an error, and crashes on very long integers.
-_ijson = ijson.get_backend("python")
-_STRING = r'"(?:[^"\\\n]++|\\.)*+"?'
-_WHOLE_STRINGS = re.compile(r'(?:[^"]*+"(?:[^"\\]++|\\.)*+")*+', re.DOTALL)
-_PIECE = re.compile(rf'(?:{_STRING}|[^"\n]{{1,64}}+){{1,1024}}+\n?|\n')
+# ijson's C parser takes strict JSON only. It also alters lone surrogates, and refuses NaN and very
+# large numbers. So `_strict` first rewrites whatever is not matched by `_PLAIN`.
 _GAP = r"(?:[\s\ufeff]|```\w*)*+"
-# Not strict JSON: a missing or trailing comma, a code fence, a byte order mark, Python's constants.
-_FAULT = rf"[\]}}](?={_GAP}[\[{{])|,(?={_GAP}(?:[\]}}]|\Z))|```\w*|\ufeff|NaN|Infinity"
-_UP_TO_FAULT = re.compile(rf"((?:{_STRING}|[\d \n:.]++|(?!{_FAULT}).)*+)({_FAULT})?")
-_NAN = "0E+999"
-_STRICT = {"]": "],", "}": "},", "NaN": _NAN, "Infinity": "1E+999"}
+_PLAIN = rf"""(?:
+    "[^"\\\n\ud800-\udfff]*+(?: (?: \\(?!u[dD][89a-fA-F]). | \\u[dD][89abAB]..\\u[dD][c-fC-F] )
+                               [^"\\\n\ud800-\udfff]*+ )*+"[: ]*+
+    | ,[ \n]*+(?=["{{\d]) | [ \t\r\n:{{\[a-z]++
+    | -?\d{{1,18}}+ (?:\.\d++)?+ (?:[eE][-+]?\d\d?+)?+ (?!\d)
+    | [\]}}](?!{_GAP}[\[{{]) | ,(?!{_GAP}(?:[\]}}]|\Z))
+)*+"""
+_ODD_VALUE = r""" "(?:[^"\\\n]++|\\.)*+"? | -?\d[-+.\deE]*+ | -?Infinity | NaN """
+_UP_TO_FAULT = re.compile(
+    rf"({_PLAIN}) (?: ({_ODD_VALUE}) | ([\]}}]) | [,\s\ufeff] | ```\w* | ((?s:.*)) )", re.VERBOSE
+)
+# Starts a string that holds an odd value's JSON, for `json` to read. No file can guess it.
+_ODD = secrets.token_hex(8)
+_WHOLE_STRINGS = re.compile(r'(?:[^"]*+"(?:[^"\\]++|\\.)*+")*+', re.DOTALL)
+# A long line is cut, since all of a piece's events are in memory at once.
+_PIECE = re.compile(rb".{1,1000000}\n?|\n")
 
 
-@dataclass(frozen=True)
-class Row:
+class Row(NamedTuple):
     location: str
     value: dict[str, Any]
 
@@ -113,16 +119,18 @@ class Rows:
 
     def _stream(self, parser: "_Parser", consequence: str = "") -> Iterator[Row | Problem]:
         try:
-            for event, _ in parser.top_level():
+            next(parser.events)  # the array that the parser wraps around its input
+            for event, _ in parser.events:
                 if event == "start_map":
                     yield from self._object(parser)
                 elif event == "start_array":
                     yield from _array(parser)
-                else:
+                elif event != "end_array":
                     raise ijson.JSONError("a record must be an object")
-        except (ijson.JSONError, json.JSONDecodeError) as error:
-            # ijson's offset counts characters of the corrected text, so it would mislead.
-            cause = re.sub(r" at( \d+|: line .*)$", "", str(error))
+        except UnicodeError:
+            raise  # `Text` reports it
+        except (ijson.JSONError, ValueError) as error:
+            cause = re.split(r"\n|: line \d", str(error))[0]  # what follows quotes the file
             yield failed(parser.location(), f"not valid JSON: {cause:.100}{consequence}")
         except RecursionError:
             yield failed(parser.location(), f"a value is nested too deeply{consequence}")
@@ -130,8 +138,8 @@ class Rows:
     def _object(self, parser: "_Parser") -> Iterator[Row | Problem]:
         location, is_envelope = parser.location(), False
         fields: dict[str, Any] = {}
-        for _, key in parser.members():
-            event, value = parser.next()
+        for name in iter(parser.events.__next__, ("end_map", None)):
+            key, (event, value) = parser.value(*name), next(parser.events)
             if key in _LIST_KEYS and event == "start_array" and _RECORD_KEYS.isdisjoint(fields):
                 is_envelope = True
                 yield from _array(parser)
@@ -160,7 +168,7 @@ def _lines_of(stream: io.TextIOBase) -> Iterator[str]:
 
 def _array(parser: "_Parser") -> Iterator[Row | Problem]:
     previous_line = parser.line
-    for index, member in enumerate(parser.members(), start=1):
+    for index, member in enumerate(iter(parser.events.__next__, ("end_array", None)), start=1):
         location = parser.location() + (f" record {index}" if parser.line == previous_line else "")
         previous_line, parser.size = parser.line, 0
         value = parser.value(*member)
@@ -171,68 +179,60 @@ class _Parser:
     """ijson's events, with the current line and the `size` read of the current record."""
 
     def __init__(self, stream: io.TextIOBase, name: str, line: int = 1) -> None:
-        self.line = line
-        self.size = 0
-        self._name = name
-        self._events = self._parse(stream)
+        self.name, self.line, self.size = name, line, 0
+        self._odd = False  # until one is met, no string need be looked at
+        self.events = chain.from_iterable(self._parse(stream))
 
     def location(self) -> str:
-        return f"{self._name}:{self.line}"
-
-    def next(self) -> tuple[str, Any]:
-        for event in self._events:
-            return event
-        raise ijson.JSONError("it ends too soon")
-
-    def top_level(self) -> Iterator[tuple[str, Any]]:
-        self.next()
-        yield from self.members()
-        yield from self._events  # an error, if a stray bracket closed the array early
-
-    def members(self) -> Iterator[tuple[str, Any]]:
-        """The first event of each member of the open array or object. The caller reads the rest."""
-        while (event := self.next())[0] not in ("end_map", "end_array"):
-            yield event
+        return f"{self.name}:{self.line}"
 
     def value(self, event: str, value: Any) -> Any:
-        if event == "start_map":
-            return {key: self.value(*self.next()) for _, key in self.members()}
-        if event == "start_array":
-            return [self.value(*member) for member in self.members()]
-        if isinstance(value, Decimal):
-            return float("nan" if str(value) == _NAN else value)
-        return value
+        """The whole value that starts with this event."""
+        if isinstance(value, str) and value.startswith(_ODD):
+            return json.loads(value.removeprefix(_ODD).encode().decode("unicode_escape"))
+        if event not in ("start_map", "start_array"):
+            return value
+        members = []
+        for inner, member in self.events:
+            if member is None and inner in ("end_map", "end_array"):
+                break
+            members.append(self.value(inner, member) if member is None or self._odd else member)
+        pairs = iter(members)
+        return members if event == "start_array" else dict(zip(pairs, pairs))  # noqa: B905
 
-    def _parse(self, stream: io.TextIOBase) -> Iterator[tuple[str, Any]]:
-        """The input is parsed as one array, since it may hold several values."""
+    def _parse(self, stream: io.TextIOBase) -> Iterator[list[tuple[str, Any]]]:
+        """Each line's events. The input is parsed as one array, as it may hold several values."""
         events = ijson.sendable_list()
-        parser = _ijson.basic_parse_coro(events)
+        parser = ijson.basic_parse_coro(events, use_float=True)
         try:
-            parser.send(b"[")
-            for piece in self._pieces(stream):
-                try:
-                    parser.send(piece.encode(errors="backslashreplace"))
-                finally:  # the records before an error still count
-                    yield from events
+            for block in chain([b"["], self._blocks(stream), [b"]"]):
+                self._odd |= _ODD.encode() in block
+                for piece in _PIECE.findall(block):
+                    parser.send(piece)
+                    yield events
                     events.clear()
-                self.line += piece.endswith("\n")
-            with suppress(ijson.JSONError):  # `next` reports it
-                parser.send(b"]")
-            yield from events
-        finally:
-            with suppress(ijson.JSONError):
-                parser.close()
+                    self.line += piece[-1:] == b"\n"
+            parser.close()
+        except ijson.JSONError:
+            yield events  # the records before the error still count
+            raise
 
-    def _pieces(self, stream: io.TextIOBase) -> Iterator[str]:
-        """Strict JSON, at most a line at a time. Strings stay whole, or ijson's buffer grows."""
-        held, more = "", "start"
-        while more:
+    def _blocks(self, stream: io.TextIOBase) -> Iterator[bytes]:
+        """Strict JSON. Each block ends after a string, so that no token is cut in two."""
+        held = ""
+        while more := stream.read(max(_BLOCK, len(held) // 2)):
             if self.size >= MAX_RECORD_CHARACTERS:
                 raise InvalidInput(f"line {self.line}: {_TOO_LONG}")
-            held += (more := stream.read(max(_BLOCK, len(held) // 2)))
-            self.size += len(more)
-            whole = _WHOLE_STRINGS.match(held) if more else None
-            end = whole.end() if whole else len(held)
-            text = _UP_TO_FAULT.sub(lambda found: found[1] + _STRICT.get(found[2], ""), held[:end])
+            held, self.size = held + more, self.size + len(more)
+            end = whole.end() if (whole := _WHOLE_STRINGS.match(held)) else 0
+            yield _UP_TO_FAULT.sub(_strict, held[:end]).encode(errors="replace")
             held = held[end:]
-            yield from (piece[0] for piece in _PIECE.finditer(text))
+        yield _UP_TO_FAULT.sub(_strict, held).encode(errors="replace")
+
+
+def _strict(found: re.Match[str]) -> str:
+    """Wraps an odd value, adds a missing comma, or blanks a trailing comma, fence or BOM."""
+    plain, odd, bracket, invalid = found.groups()
+    if odd:
+        return plain + json.dumps(_ODD + odd.encode("unicode_escape").decode())
+    return plain + (f"{bracket}," if bracket else " " if invalid is None else invalid)
