@@ -2,7 +2,7 @@
 
 import json
 
-from memhold.transfer.backup.restoring import restore
+from memhold.transfer.backup import restore
 from tests.promises.release import EMBEDDING, RELEASES
 from tests.support.curation import text_of
 

@@ -6,7 +6,7 @@ import asyncpg
 import pytest
 
 from memhold.db.address import connect_arguments
-from memhold.transfer.backup.restoring import restore
+from memhold.transfer.backup import restore
 from memhold.transfer.importing.operations import get_import, start_import
 from tests.promises.release import EMBEDDING, RELEASES, RUNBOOK
 from tests.support.instance import eventually

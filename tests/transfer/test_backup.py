@@ -8,9 +8,8 @@ import pytest
 from memhold.db.address import connect_arguments
 from memhold.db.revisions import upgrade
 from memhold.errors import Conflict, InvalidInput
-from memhold.transfer.backup import manifest
-from memhold.transfer.backup.restoring import restore
-from memhold.transfer.backup.saving import back_up
+from memhold.transfer import backup as backups
+from memhold.transfer.backup import back_up, restore
 from tests.db.test_address import loopback_cluster
 from tests.support import postgres
 from tests.support.instance import ToolError, running
@@ -136,4 +135,4 @@ async def test_the_commands_say_how_the_master_key_travels(original, new_memhold
     assert written.stat().st_mode & 0o077 == 0
     master_key = (memhold.folder / "data/master.key").read_bytes().strip()
     with zipfile.ZipFile(written) as archive:
-        assert master_key not in archive.read(manifest.NAME)
+        assert master_key not in archive.read(backups.MANIFEST)

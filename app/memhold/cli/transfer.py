@@ -84,8 +84,7 @@ def backup(path: Annotated[Path, typer.Argument(help="The file to write.")]) -> 
     import asyncio
 
     from memhold.settings.boot import Settings, from_environment
-    from memhold.transfer.backup.database import database_of
-    from memhold.transfer.backup.saving import back_up
+    from memhold.transfer.backup import back_up, database_of
 
     settings = from_environment(Settings)
     with database_of(settings) as url:
@@ -110,12 +109,12 @@ def restore(
     import asyncio
 
     from memhold.settings.boot import Settings, from_environment
-    from memhold.transfer.backup import restoring
-    from memhold.transfer.backup.database import database_of
+    from memhold.transfer.backup import database_of
+    from memhold.transfer.backup import restore as restore_backup
 
     settings = from_environment(Settings)
     with database_of(settings) as url:
-        restored = asyncio.run(restoring.restore(url, path, replace=replace))
+        restored = asyncio.run(restore_backup(url, path, replace=replace))
     print(f"Restored {restored.summary()}, as of {restored.created_at:%Y-%m-%d %H:%M} UTC.")
     if not restored.was_made_with(settings.master_key()):
         print(

@@ -20,29 +20,24 @@ ExportFormat = Literal["jsonl", "markdown"]
 async def download(
     services: Services, subject: Subject, args: ExportMemory, kind: ExportFormat
 ) -> AsyncIterator[bytes]:
-    """A refusal is raised here, before there is anything to send."""
-    first = await export_page.run(services, subject, args)
+    """The first page is read at once, so that a refusal comes before the response starts."""
 
-    async def pages(page: Batch) -> AsyncIterator[list[Line]]:
-        yield page.lines
-        while page.next_cursor:
+    async def chunks(page: Batch) -> AsyncIterator[bytes]:
+        vault = _Vault() if kind == "markdown" else None
+        while True:
+            yield await asyncio.to_thread(vault.add if vault else _jsonl, page.lines)
+            if not page.next_cursor:
+                break
             following = args.model_copy(update={"cursor": page.next_cursor})
             page = await export_page.run(services, subject, following)
-            yield page.lines
+        if vault:
+            yield await asyncio.to_thread(vault.close)
 
-    return _jsonl(pages(first)) if kind == "jsonl" else _markdown(pages(first))
-
-
-async def _jsonl(pages: AsyncIterator[list[Line]]) -> AsyncIterator[bytes]:
-    async for lines in pages:
-        yield "".join(line.dump() for line in lines).encode()
+    return chunks(await export_page.run(services, subject, args))
 
 
-async def _markdown(pages: AsyncIterator[list[Line]]) -> AsyncIterator[bytes]:
-    vault = _Vault()
-    async for lines in pages:
-        yield await asyncio.to_thread(vault.add, lines)
-    yield await asyncio.to_thread(vault.close)
+def _jsonl(lines: list[Line]) -> bytes:
+    return "".join(line.dump() for line in lines).encode()
 
 
 class _Pipe(io.RawIOBase):

@@ -1,25 +1,25 @@
 """A tenant as lines of our own format, a page at a time. Access is checked for every page."""
 
 import base64
-from collections.abc import AsyncIterable, Callable
-from dataclasses import dataclass
+from collections.abc import Callable
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, NamedTuple
 from uuid import UUID
 
 from pydantic import Field, StringConstraints, TypeAdapter
+from pydantic_core import to_json
 
 from memhold.core.operation import Effect, operation
 from memhold.core.rules import OnTenant
 from memhold.core.tx import Tx
-from memhold.db.sql import Params, Row, fetch_row
+from memhold.db.sql import Params
 from memhold.errors import Forbidden, InvalidInput
 from memhold.schemas import Maybe, Result, require_storable
 from memhold.storage import staleness
 from memhold.storage.selectors import Selectors
 from memhold.storage.staleness import ForceRead
-from memhold.transfer.columns import DOCUMENT_LINE, line_of
-from memhold.transfer.formats.native import Header, Line, LinkLine, Reference, SessionLine
+from memhold.transfer.formats import native
+from memhold.transfer.formats.native import Header, Line
 
 # What an agent's context takes in one reply, and what a download fetches at once.
 TOOL_PAGE = 35_000
@@ -28,7 +28,12 @@ STREAM_PAGE = 2**20
 _ROWS = 500
 _EXPORTED = ("live", "archived")
 _ORIGIN = "d.path, d.created_at, d.id"
-_Origin = (str, datetime, UUID)
+# The number of a part of the export, and the sort key of the last line given.
+_cursors = TypeAdapter[tuple[int, tuple[Any, ...]]](
+    tuple[Literal[0], tuple[str]]
+    | tuple[Literal[1], tuple[str, datetime, UUID]]
+    | tuple[Literal[2], tuple[str, datetime, UUID, str, datetime, UUID, str]]
+)
 
 
 class ExportMemory(ForceRead, Selectors):
@@ -39,8 +44,7 @@ class ExportMemory(ForceRead, Selectors):
     )
 
 
-@dataclass(frozen=True)
-class Batch:
+class Batch(NamedTuple):
     lines: list[Line]
     next_cursor: str | None
 
@@ -66,56 +70,36 @@ async def export_page(tx: Tx, args: ExportMemory) -> Batch:
     return await _page(tx, args, STREAM_PAGE)
 
 
-@dataclass(frozen=True)
-class _Part:
-    """One kind of line. `query` orders its rows by their first columns, of the types in `key`."""
-
-    query: Callable[[Tx, ExportMemory, Params, str | None], str]
-    key: tuple[type, ...]
-    line: Callable[[Row], Line]
-
-    def after(self, values: list[Any]) -> tuple[Any, ...]:
-        return tuple(
-            TypeAdapter(kind).validate_python(value)
-            for kind, value in zip(self.key, values, strict=True)
-        )
-
-
 async def _page(tx: Tx, args: ExportMemory, budget: int) -> Batch:
-    first, after = _decode(args.cursor) if args.cursor else (0, None)
+    first, after = _decode(args.cursor) if args.cursor else (0, ())
     lines: list[Line] = [] if args.cursor else [await _begin(tx, args)]
     wanted = (args.include_sessions, True, args.include_links)
-    size, cursor, overridden = 0, None, False
-    for number, part in enumerate(_PARTS):
+    size, last, overridden = 0, None, False
+    for number, (query, make_line) in enumerate(_PARTS):
         if number < first or not wanted[number]:
             continue
-        count = 0
-        async for row in _rows(tx, args, part, after if number == first else None):
-            line = part.line(row)
+        bind, count = Params(), 0
+        text = query(tx, args, bind, ", ".join(map(bind, after if number == first else ())))
+        # A few at a time, since one row may hold 10 MiB.
+        async for row in tx.conn.cursor(f"{text} LIMIT {_ROWS + 1}", *bind, prefetch=16):
+            (_, key), (_, withheld), *columns = row.items()
+            line = make_line(**dict(columns))
             size += len(line.dump())
-            if cursor and (size > budget or count == _ROWS):
-                return Batch(lines, cursor)
-            if row.get("withheld") and not overridden:
-                await _override(tx, args)
+            if last and (size > budget or count == _ROWS):
+                return Batch(lines, base64.urlsafe_b64encode(to_json(last, fallback=str)).decode())
+            if withheld and not overridden:
+                _require_force(args)
+                target = f"tenant:{tx.tenant_id}"
+                await tx.audit("force_read", target, tenant_id=tx.tenant_id, reason=args.reason)
                 overridden = True
             lines.append(line)
-            cursor, count = _encode(number, list(row)[: len(part.key)]), count + 1
+            last, count = (number, key), count + 1
     return Batch(lines, None)
-
-
-def _rows(
-    tx: Tx, args: ExportMemory, part: _Part, after: tuple[Any, ...] | None
-) -> AsyncIterable[Row]:
-    bind = Params()
-    query = part.query(tx, args, bind, ", ".join(map(bind, after)) if after else None)
-    # A few at a time, since one row may hold 10 MiB.
-    return tx.conn.cursor(f"{query} LIMIT {_ROWS + 1}", *bind, prefetch=16)
 
 
 async def _begin(tx: Tx, args: ExportMemory) -> Header:
     bind = Params()
-    documents, withheld = await fetch_row(
-        tx.conn,
+    ((documents, withheld),) = await tx.conn.fetch(
         f"""SELECT count(*), bool_or({staleness.any_withheld(bind, tx.live)})
             FROM documents d JOIN tenants t ON t.id = d.tenant_id
             WHERE {_chosen(tx, args, bind)}""",
@@ -125,12 +109,6 @@ async def _begin(tx: Tx, args: ExportMemory) -> Header:
         _require_force(args)
     await tx.audit("export", f"tenant:{tx.tenant_id}", tenant_id=tx.tenant_id)
     return Header(documents=documents)
-
-
-async def _override(tx: Tx, args: ExportMemory) -> None:
-    _require_force(args)
-    target = f"tenant:{tx.tenant_id}"
-    await tx.audit("force_read", target, tenant_id=tx.tenant_id, reason=args.reason)
 
 
 def _require_force(args: ExportMemory) -> None:
@@ -146,75 +124,58 @@ def _chosen(tx: Tx, args: ExportMemory, bind: Params) -> str:
     return f"d.tenant_id = {bind(tx.tenant_id)} AND {readable}"
 
 
-def _later(key: str, after: str | None) -> str:
-    """The comparison of the path alone is the one that an index can use."""
-    if after is None:
+def _later(key: str, after: str) -> str:
+    """The path is also compared alone, since only that comparison can use an index."""
+    if not after:
         return "d.path >= ''"
     return f"d.path >= {after.partition(',')[0]} AND ({key}) > ({after})"
 
 
-def _sessions(tx: Tx, args: ExportMemory, bind: Params, after: str | None) -> str:
-    return f"""SELECT d.session_id, min(d.occurred_at) AS started_at, max(d.occurred_at) AS ended_at
-               FROM documents d WHERE {_chosen(tx, args, bind)}
-               AND d.session_id {f"> {after}" if after else "IS NOT NULL"} GROUP BY 1 ORDER BY 1"""
-
-
-def _documents(tx: Tx, args: ExportMemory, bind: Params, after: str | None) -> str:
+def _sessions(tx: Tx, args: ExportMemory, bind: Params, after: str) -> str:
     return f"""
-        SELECT {_ORIGIN}, {DOCUMENT_LINE}, {staleness.any_withheld(bind, tx.live)} AS withheld,
-               CASE WHEN d.derived_by IS NOT NULL THEN ({_sources(tx, args, bind)}) END AS sources
+        SELECT ROW(d.session_id), false, d.session_id,
+               min(d.occurred_at) AS started_at, max(d.occurred_at) AS ended_at
+        FROM documents d WHERE {_chosen(tx, args, bind)}
+        AND d.session_id {f"> {after}" if after else "IS NOT NULL"} GROUP BY 3 ORDER BY 3"""
+
+
+def _documents(tx: Tx, args: ExportMemory, bind: Params, after: str) -> str:
+    return f"""
+        SELECT ({_ORIGIN}), {staleness.any_withheld(bind, tx.live)}, {native.DOCUMENT_COLUMNS},
+               CASE WHEN d.derived_by IS NOT NULL THEN ARRAY(
+                   SELECT (source.path, source.created_at) FROM derivations v,
+                   LATERAL (SELECT d.path, d.created_at FROM documents d
+                            WHERE d.id = v.source_id AND {_chosen(tx, args, bind)}) source
+                   WHERE (v.tenant_id, v.document_id) = (d.tenant_id, d.id)
+                   ORDER BY source.path, source.created_at) END AS sources
         FROM documents d JOIN tenants t ON t.id = d.tenant_id
-        WHERE {_chosen(tx, args, bind)} AND {_later(_ORIGIN, after)}
-        ORDER BY {_ORIGIN}"""
+        WHERE {_chosen(tx, args, bind)} AND {_later(_ORIGIN, after)} ORDER BY {_ORIGIN}"""
 
 
-def _sources(tx: Tx, args: ExportMemory, bind: Params) -> str:
-    return f"""SELECT jsonb_agg(source ORDER BY source.path, source.created_at)
-               FROM derivations v, LATERAL (SELECT d.path, d.created_at FROM documents d
-                   WHERE d.id = v.source_id AND {_chosen(tx, args, bind)}) source
-               WHERE (v.tenant_id, v.document_id) = (d.tenant_id, d.id)"""
-
-
-def _links(tx: Tx, args: ExportMemory, bind: Params, after: str | None) -> str:
+def _links(tx: Tx, args: ExportMemory, bind: Params, after: str) -> str:
     key = f"{_ORIGIN}, target.path, target.created_at, target.id, e.edge_type"
     return f"""
-        SELECT {key}, e.strength, e.label, e.automatic
+        SELECT ({key}), false, e.edge_type, e.strength, e.label, e.automatic,
+               (d.path, d.created_at) AS source, (target.path, target.created_at) AS target
         FROM documents d JOIN edges e ON (e.tenant_id, e.source_id) = (d.tenant_id, d.id),
         LATERAL (SELECT {_ORIGIN} FROM documents d
                  WHERE d.id = e.target_id AND {_chosen(tx, args, bind)}) target
         WHERE {_chosen(tx, args, bind)} AND {_later(key, after)} ORDER BY {key}"""
 
 
-def _document_line(row: Row) -> Line:
-    sources = [Reference(**source) for source in row["sources"] or ()]
-    return line_of(row).model_copy(update={"sources": sources or None})
-
-
-def _link_line(row: Row) -> Line:
-    return LinkLine(
-        source=Reference(path=row[0], created_at=row[1]),
-        target=Reference(path=row[3], created_at=row[4]),
-        **{name: row[name] for name in ("edge_type", "strength", "label", "automatic")},
-    )
-
-
-_PARTS = (
-    _Part(_sessions, (str,), lambda row: SessionLine(**row)),
-    _Part(_documents, _Origin, _document_line),
-    _Part(_links, (*_Origin, *_Origin, str), _link_line),
-)
-_cursors = TypeAdapter(tuple[Annotated[int, Field(ge=0, lt=len(_PARTS))], list[Any]])
-
-
-def _encode(part: int, key: list[Any]) -> str:
-    return base64.urlsafe_b64encode(_cursors.dump_json((part, key))).decode()
+# Each query selects its sort key, whether the row has withheld text, and then the line's fields.
+_PARTS: list[tuple[Callable[..., str], Callable[..., Line]]] = [
+    (_sessions, native.SessionLine),
+    (_documents, native.document_line),
+    (_links, native.link_line),
+]
 
 
 def _decode(cursor: str) -> tuple[int, tuple[Any, ...]]:
     try:
         part, key = _cursors.validate_json(base64.urlsafe_b64decode(cursor))
-        require_storable(key, "cursor")
-        return part, _PARTS[part].after(key)
+        require_storable(list(key), "cursor")
+        return part, key
     except ValueError:
         raise InvalidInput(
             "cursor: pass next_cursor exactly as it was given, or leave it out"

@@ -6,11 +6,26 @@ counts of an import add up. Warnings, and the links written inside a note, come 
 
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
+from memhold.attributes import UNSET, GivenAttributes
+from memhold.schemas import Name, Time
+from memhold.settings.live import DocType
 from memhold.storage.edges import LinkType
 
 MAX_LINK_LABEL = 200
+# The values of a note's `attributes` that mean "not set".
+UNSET_ATTRIBUTES = UNSET | {"derived_by": None}
+
+
+class _Carried(GivenAttributes):
+    """What a note from elsewhere may set, beyond what a writer here may."""
+
+    doc_type: DocType | None = None
+    created_at: Time | None = None
+    updated_at: Time | None = None
+    expires_at: Time | None = None
+    derived_by: Name | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,7 +49,7 @@ def warning(location: str, reason: str) -> Problem:
 
 @dataclass(frozen=True, kw_only=True)
 class End:
-    """One end of a link: the first of `names` that a note of the same import answers to.
+    """One end of a link: the note of this import that has the earliest of `names`.
 
     Failing that, it is the stored document with this `path` and `created_at`.
     """
@@ -44,17 +59,13 @@ class End:
     path: str | None = None
     created_at: datetime | None = None
 
-    @classmethod
-    def of(cls, namespace: str, source_id: str) -> Self:
-        return cls(shown=source_id, names=(f"{namespace}:{source_id}",))
-
 
 @dataclass(frozen=True, kw_only=True)
 class Link:
     location: str
     source: End
     target: End
-    # A derivation is no edge: the source repeats the target's words, and is erased with it.
+    # A derivation is not stored as a link: its source repeats the target, and is erased with it.
     edge_type: LinkType | Literal["derivation"] = "relates_to"
     strength: float = 1
     label: str | None = None
@@ -63,7 +74,7 @@ class Link:
 
 @dataclass(frozen=True, kw_only=True)
 class Usage:
-    """How the importer used a note at its old home."""
+    """How much a note was used in the program that it comes from."""
 
     uses: int = 0
     last_used_at: datetime | None = None
@@ -75,7 +86,7 @@ class Usage:
 
 @dataclass(frozen=True, kw_only=True)
 class Annotation:
-    """What a model at the note's old home wrote about it."""
+    """What a model wrote about a note, in the program that it comes from."""
 
     made_by: str
     summary: str | None = None
@@ -103,5 +114,18 @@ class Note:
     # Whose memory this was, where one file can mix several people's.
     person: str | None = None
 
+    def columns(self) -> dict[str, Any]:
+        """The columns of `documents` that it sets, validated. An attribute of None is cleared."""
+        own = ("title", "doc_type", "occurred_at", "created_at", "updated_at")
+        given = self.attributes | {name: getattr(self, name) for name in own}
+        cleared = {n: unset for n, unset in UNSET_ATTRIBUTES.items() if given.get(n, ...) is None}
+        carried = _Carried.parse(given)
+        valid = carried.model_dump(exclude_none=True, exclude={"ttl_days"})
+        return cleared | valid | carried.columns()
+
 
 Item = Note | Link | Problem
+
+
+def is_record(item: Item) -> bool:
+    return not (isinstance(item, Problem) and item.outcome == "warning")

@@ -124,7 +124,7 @@ class FeedEntry(Base):
 
     tenant_id: Mapped[UuidKey] = mapped_column(references("feeds.tenant_id"))
     row_id: Mapped[UuidKey]
-    kind: Mapped[str]
+    kind: Mapped[Literal["document", "link"]]
     key: Mapped[UUID]
     stamp: Mapped[str | None]  # null once it is gone
     position: Mapped[BigInt | None]
@@ -150,7 +150,7 @@ class SyncEntry(Base):
 
     tenant_id: Mapped[UuidKey] = mapped_column(references("sync_peers.tenant_id"))
     key: Mapped[UuidKey]
-    kind: Mapped[str]
+    kind: Mapped[Literal["document", "link"]]
     agreed: Mapped[str] = mapped_column(server_default="gone")
     here: Mapped[str] = mapped_column(server_default="gone")
     sent: Mapped[str | None]

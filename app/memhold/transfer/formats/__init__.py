@@ -1,1 +1,1 @@
-"""One reader for each format that can be imported."""
+"""The readers of the formats that can be imported."""

@@ -16,6 +16,7 @@ MAX_CHARACTERS = 64 * 1024
 
 _MAX_EXPANDED = 16 * MAX_CHARACTERS
 _MAX_DEPTH = 50
+_UNBOUNDED = "its front matter expands without bound; remove the YAML aliases or nesting"
 _Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _JSON_SCALAR = re.compile(r"true|false|null|0|-?[1-9]\d{0,14}|-?(?:0|[1-9]\d{0,8})\.\d{0,5}[1-9]")
 
@@ -43,20 +44,20 @@ def parse(block: str) -> dict[str, Any]:
     except (yaml.YAMLError, ValueError, OverflowError) as error:
         raise NotYaml("it holds a character that YAML does not allow") from error
     except RecursionError as error:
-        raise _unbounded() from error
+        raise InvalidInput(_UNBOUNDED) from error
     if not isinstance(fields, dict):
         raise NotYaml("it is not a set of `key: value` fields")
     return fields
 
 
 def _check_depth(block: str) -> None:
-    """The parser keeps no call stack, but the composer does, and in C it would overflow."""
+    """Checked first, since deep nesting would overflow the stack of PyYAML's C composer."""
     depth = 0
     for event in yaml.parse(block, _Loader):
         depth += isinstance(event, yaml.CollectionStartEvent)
         depth -= isinstance(event, yaml.CollectionEndEvent)
         if depth > _MAX_DEPTH:
-            raise _unbounded()
+            raise InvalidInput(_UNBOUNDED)
 
 
 class _Expansion:
@@ -68,7 +69,7 @@ class _Expansion:
     def value(self, node: yaml.Node) -> Any:
         self._size += 8 + len(node.value)
         if self._size > _MAX_EXPANDED:
-            raise _unbounded()
+            raise InvalidInput(_UNBOUNDED)
         if isinstance(node, yaml.MappingNode):
             return {str(self.value(key)): self.value(value) for key, value in node.value}
         if isinstance(node, yaml.SequenceNode):
@@ -80,9 +81,3 @@ class _Expansion:
             if _JSON_SCALAR.fullmatch(node.value):
                 return json.loads(node.value)
         return node.value
-
-
-def _unbounded() -> InvalidInput:
-    return InvalidInput(
-        "its front matter expands without bound; remove the YAML aliases or nesting"
-    )

@@ -5,7 +5,6 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
 from markdown_it import MarkdownIt
 
@@ -15,6 +14,7 @@ from memhold.transfer.formats import front_matter
 from memhold.transfer.reading.decoding import Text
 from memhold.transfer.reading.fields import MAX_LABEL, Fields, title_for
 from memhold.transfer.reading.paths import digest, path_of
+from memhold.transfer.reading.screening import TOO_LARGE
 from memhold.transfer.records import End, Item, Link, Note
 
 MAX_LINKS = 1000
@@ -43,7 +43,7 @@ def stem(name: str) -> str:
 def content_of(text: Text) -> str:
     content = text.read(MAX_CONTENT_BYTES + 1)
     if len(content) > MAX_CONTENT_BYTES:
-        raise InvalidInput("it is over the 10 MiB that a document may hold; split it")
+        raise InvalidInput(TOO_LARGE)
     return content
 
 
@@ -85,11 +85,10 @@ def read(text: Text, *, category: str | None) -> Iterator[Item]:
 
 
 def _fields(name: str, block: str) -> Fields:
-    values: dict[str, Any] = {}
     try:
         values = front_matter.parse(block) if block else {}
     except front_matter.NotYaml as error:
-        fields = Fields(name, values)
+        fields = Fields(name, {})
         fields.warn(f"its front matter is kept as text only, since it cannot be read: {error}")
         return fields
     known = {"title", "tags", "tag", "aliases", "created", "date", "modified", "updated"}
@@ -114,7 +113,7 @@ class _Marks:
 
 
 def _scan(body: str) -> _Marks:
-    """What the prose holds, as opposed to the code in it."""
+    """Finds the title, tags and wikilinks outside code."""
     if "[[" not in body and not _TAG.search(body) and body.lstrip("\r\n").startswith("# "):
         return _Marks(titled=True)
     marks, tokens = _Marks(), _blocks.parse(body)
@@ -144,8 +143,8 @@ def _names(file: str, permalink: str | None, title: str | None, *aliases: str) -
     endings = ["/".join(parts[start:]) for start in range(len(parts))][:10]
     # basic-memory puts its project before a permalink, and accepts a link with or without it.
     unprefixed = permalink.partition("/")[2] if permalink else None
-    spoken = [f"/{file}", permalink, *endings, title, *aliases[:100], unprefixed]
-    return (f"file:{file}", *dict.fromkeys(_key(name) for name in spoken if name))
+    known_as = [f"/{file}", permalink, *endings, title, *aliases[:100], unprefixed]
+    return (f"file:{file}", *dict.fromkeys(_key(name) for name in known_as if name))
 
 
 def _links(fields: Fields, source: End, found: list[tuple[str, str | None]]) -> tuple[Link, ...]:
@@ -157,16 +156,13 @@ def _links(fields: Fields, source: End, found: list[tuple[str, str | None]]) -> 
     if len(labels) > MAX_LINKS:
         fields.warn(f"only its first {MAX_LINKS:,} links became edges; all stay in the text")
     folder = posixpath.dirname(f"/{source.shown}")
+    nearest = {target: posixpath.normpath(posixpath.join(folder, target)) for target in labels}
     return tuple(
         Link(
             location=fields.location,
             source=source,
-            target=End(shown=target, names=(_key(_beside(folder, target)), _key(target))),
+            target=End(shown=target, names=(_key(nearest[target]), _key(target))),
             label=label,
         )
         for target, label in list(labels.items())[:MAX_LINKS]
     )
-
-
-def _beside(folder: str, target: str) -> str:
-    return posixpath.normpath(posixpath.join(folder, target))

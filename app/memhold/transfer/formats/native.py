@@ -4,23 +4,23 @@ A document is known by its path and creation time, never by an id, so two instan
 same notes write the same lines.
 """
 
-from collections.abc import Callable, Iterator
-from datetime import UTC, datetime
+from collections.abc import Callable, Iterator, Sequence
+from datetime import datetime
 from functools import partial
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
-from memhold import attributes
 from memhold.errors import InvalidInput
+from memhold.schemas import Time
 from memhold.storage.edges import LinkType
-from memhold.transfer.formats.base import Format, each
-from memhold.transfer.reading.fields import Fields
+from memhold.transfer.reading.fields import Fields, Format, each
 from memhold.transfer.reading.paths import is_path
 from memhold.transfer.reading.rows import Rows
 from memhold.transfer.reading.sources import OWN_FOLDER
 from memhold.transfer.records import (
     MAX_LINK_LABEL,
+    UNSET_ATTRIBUTES,
     End,
     Item,
     Link,
@@ -35,15 +35,14 @@ VERSION = 1
 # In a zip of markdown, these lines stand beside the files and name them in place of the text.
 MANIFEST = f"{OWN_FOLDER}/manifest.jsonl"
 
-# A line leaves out the attributes that have these values.
-UNSET = attributes.UNSET | {"derived_by": None}
+# What `document_line` takes, from document `d`.
+DOCUMENT_COLUMNS = f"""d.path, d.content AS markdown, d.title, d.doc_type, d.occurred_at,
+    d.created_at, d.updated_at, d.state = 'archived' AS archived,
+    {", ".join(f"d.{name}" for name in UNSET_ATTRIBUTES)}"""
 
+_SAME_IN_NOTE = {"path", "title", "doc_type", "occurred_at", "created_at", "updated_at", "archived"}
 
-def _in_utc(moment: datetime) -> datetime:
-    try:
-        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
-    except OverflowError as error:
-        raise ValueError("the time is out of range") from error
+Origin = tuple[str, datetime]  # a document's path and creation time
 
 
 def _checked_path(path: str) -> str:
@@ -52,7 +51,6 @@ def _checked_path(path: str) -> str:
     return path
 
 
-Time = Annotated[datetime, AfterValidator(_in_utc)]
 DocumentPath = Annotated[str, AfterValidator(_checked_path)]
 
 
@@ -117,22 +115,37 @@ _AnyLine = Header | SessionLine | DocumentLine | LinkLine
 _parse = TypeAdapter[_AnyLine](Annotated[_AnyLine, Field(discriminator="type")]).validate_python
 
 
+def document_line(sources: Sequence[Origin] | None = None, **columns: Any) -> DocumentLine:
+    attributes = {
+        name: value
+        for name, unset in UNSET_ATTRIBUTES.items()
+        if (value := columns.pop(name)) != unset
+    }
+    references = [Reference(path=path, created_at=at) for path, at in sources or ()]
+    return DocumentLine(**columns, attributes=attributes, sources=references or None)
+
+
+def link_line(source: Origin, target: Origin, **columns: Any) -> LinkLine:
+    first, second = (Reference(path=path, created_at=at) for path, at in (source, target))
+    return LinkLine(source=first, target=second, **columns)
+
+
 def read(rows: Rows, load: Callable[[str], str] | None = None) -> Iterator[Item]:
     """`load` gives the text of a file that a manifest names."""
-    promised: list[int] = []
+    expected: list[int] = []
     seen = 0
-    for item in each(rows, partial(_record, promised, load)):
+    for item in each(rows, partial(_record, expected, load)):
         seen += isinstance(item, Note) or (isinstance(item, Problem) and item.outcome == "failed")
         yield item
-    if seen < sum(promised):
+    if seen < sum(expected):
         yield warning(
             rows.name,
-            f"its header counts {sum(promised):,} documents but it holds {seen:,}; "
+            f"its header counts {sum(expected):,} documents but it holds {seen:,}; "
             "if it was cut short, export again",
         )
 
 
-def _record(promised: list[int], load: Callable[[str], str] | None, fields: Fields) -> Item | None:
+def _record(expected: list[int], load: Callable[[str], str] | None, fields: Fields) -> Item | None:
     try:
         line = _parse(fields.rest)
     except ValidationError as error:
@@ -143,7 +156,7 @@ def _record(promised: list[int], load: Callable[[str], str] | None, fields: Fiel
         fields.warn(f"unknown fields were ignored: {', '.join(line.model_extra):.200}")
     match line:
         case Header():
-            promised.append(line.documents or 0)
+            expected.append(line.documents or 0)
             newer = f"it is version {line.version}; upgrade memhold to import all that it holds"
             return warning(fields.location, newer) if line.version > VERSION else None
         case SessionLine():
@@ -169,15 +182,9 @@ def note_of(line: DocumentLine, location: str, load: Callable[[str], str] | None
     itself = _end(Reference(path=line.path, created_at=line.created_at))
     return Note(
         location=location,
-        path=line.path,
         content=content,
-        title=line.title,
-        doc_type=line.doc_type,
-        occurred_at=line.occurred_at,
-        created_at=line.created_at,
-        updated_at=line.updated_at,
-        archived=line.archived,
-        attributes=UNSET | line.attributes,
+        **line.model_dump(include=_SAME_IN_NOTE),
+        attributes=UNSET_ATTRIBUTES | line.attributes,
         links=tuple(
             Link(location=location, source=itself, target=_end(source), edge_type="derivation")
             for source in line.sources or ()
@@ -206,4 +213,4 @@ def _recognises(record: dict[str, Any]) -> bool:
     return False
 
 
-FORMAT = Format(name="memhold", recognises=_recognises, read=read)
+FORMAT = Format("memhold", _recognises, read)

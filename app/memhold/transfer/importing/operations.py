@@ -1,7 +1,5 @@
 """The three ways to start an import, and following one."""
 
-import asyncio
-from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -13,34 +11,25 @@ from memhold.authz.readable import Readable
 from memhold.core.operation import Call, Effect, operation, staged_operation
 from memhold.core.rules import OnTenant
 from memhold.core.tx import Target, Tx
-from memhold.db.sql import fetch_row
+from memhold.db.sql import fetch_all, fetch_one
 from memhold.errors import Forbidden, InvalidInput, NotFound
 from memhold.schemas import Limit, Offset, Result, TenantArguments
+from memhold.transfer.bulk import PENDING_EMBEDDINGS
 from memhold.transfer.importing import queue
-from memhold.transfer.importing.job import (
-    PENDING_EMBEDDINGS,
-    RUN_IMPORT,
-    UPLOAD_LIMITS,
-    OfImport,
-    advance_import,
-)
+from memhold.transfer.importing.job import RUN_IMPORT, OfImport, advance_import, read_upload
 from memhold.transfer.importing.queue import ImportJob, ImportOptions
 from memhold.transfer.reading import items, sources
 from memhold.transfer.reading.screening import printable
 from memhold.transfer.records import Problem
 
-MAX_INLINE_RECORDS = 1000
-MAX_OPEN_IMPORTS = 20
-KEPT_DAYS = 30
 PROBLEMS_PER_PAGE = 100
+MAX_INLINE_PROBLEMS = 10_000
 
 FileName = Annotated[str, StringConstraints(max_length=500)]
 
-_JOB = """tenant_id, id, name, status, options -> 'dry_run' AS dry_run, total, imported,
-    overwritten, skipped, failed, error, created_at, updated_at"""
 # The problems of an import name its files, so only managers see those of other people.
 _VISIBLE = "(tenant_id = ANY ($1) OR tenant_id = ANY ($2) AND credential_id = $3)"
-_NO_IMPORT = f"no such import. One that has ended is kept for {KEPT_DAYS} days."
+_NO_IMPORT = f"no such import. One that has ended is kept for {queue.KEPT_DAYS} days."
 
 
 class StartImport(ImportOptions, TenantArguments):
@@ -58,7 +47,7 @@ async def start_import(tx: Tx, args: StartImport) -> ImportJob:
 
 @dataclass(frozen=True)
 class _Operator(OnTenant):
-    """Nobody else may name a path on the server."""
+    """Only the operator may name a path on the server."""
 
     async def admit(self, tx: Tx, args: Any) -> Target:
         if not tx.subject.operator:
@@ -103,19 +92,16 @@ async def import_memory(call: Call, args: ImportMemory) -> Imported:
     """Import the text of a file: markdown such as CLAUDE.md, a page of export_memory, or another
     memory server's export. Up to 1,000 records. Repeating an import adds nothing."""
     await call.services.models.active()
-    opening = sources.open_bytes(args.data.encode(), name=args.name, limits=UPLOAD_LIMITS)
     async with call.transaction() as tx:
         job = await _create(tx, args, name=args.name, relation="member")
-        with ExitStack() as stack:
-            source = await asyncio.to_thread(stack.enter_context, opening)
-            await queue.fill(tx, job.id, items.read(source, args), limit=MAX_INLINE_RECORDS)
+        await read_upload(tx, job.id, args.data.encode(), args.name, args, inline=True)
     which = {"tenant_id": job.tenant_id, "import_id": job.id}
     while await advance_import.run(call.services, call.subject, which):
         pass
     async with call.transaction() as tx:
-        job = await _with_problems(tx, job.id, limit=10 * MAX_INLINE_RECORDS, offset=0)
-    return Imported(
-        **job.model_dump(include={"dry_run", "total", "overwritten", "skipped"}),
+        job = await _with_problems(tx, job.id, limit=MAX_INLINE_PROBLEMS, offset=0)
+    return Imported.of(
+        job,
         import_id=job.id,
         created=job.imported - job.overwritten,
         errors=[problem for problem in job.problems if problem.outcome == "failed"],
@@ -126,27 +112,11 @@ async def import_memory(call: Call, args: ImportMemory) -> Imported:
 async def _create(
     tx: Tx, options: ImportOptions, *, name: str, relation: str, upload: bytes | None = None
 ) -> ImportJob:
-    still_open = await tx.conn.fetchval(
-        f"""WITH pruned AS (DELETE FROM imports WHERE tenant_id = $1
-                            AND updated_at < now() - interval '{KEPT_DAYS} days')
-            SELECT count(*) FROM imports WHERE tenant_id = $1 AND upload IS NOT NULL""",
-        tx.tenant_id,
-    )
-    if upload is not None and still_open >= MAX_OPEN_IMPORTS:
-        raise InvalidInput(
-            f"{still_open} uploads are waiting in this tenant. Let them start first."
-        )
-    assert tx.subject.operator or tx.subject.credential_id, "a job needs a credential to run with"
-    row = await fetch_row(
-        tx.conn,
-        f"""INSERT INTO imports (tenant_id, credential_id, relation, name, options, upload)
-            VALUES ($1, $2, $3, $4, $5, $6) RETURNING {_JOB}""",
-        *(tx.tenant_id, tx.subject.credential_id, relation, name, options.only_options(), upload),
-    )
-    await RUN_IMPORT.enqueue(tx.conn, OfImport(tenant_id=tx.tenant_id, import_id=row["id"]))
+    job = await queue.create(tx, options, name, relation, upload)
+    await RUN_IMPORT.enqueue(tx.conn, OfImport(tenant_id=tx.tenant_id, import_id=job.id))
     if not options.dry_run:
-        await tx.audit("import", f"import:{row['id']}", tenant_id=tx.tenant_id)
-    return ImportJob(**row)
+        await tx.audit("import", f"import:{job.id}", tenant_id=tx.tenant_id)
+    return job
 
 
 def _visible(tx: Tx) -> tuple[list[UUID], list[UUID], UUID | None]:
@@ -183,26 +153,22 @@ class ListImports(TenantArguments):
 @operation(access=OnTenant("member"), effect=Effect.READ, toolset=None)
 async def list_imports(tx: Tx, args: ListImports) -> list[ImportJob]:
     """A tenant's imports, newest first, without their problems."""
-    rows = await tx.conn.fetch(
-        f"""SELECT {_JOB} FROM imports WHERE {_VISIBLE} AND tenant_id = $4
-            ORDER BY created_at DESC LIMIT $5""",
-        *(*_visible(tx), tx.tenant_id, args.limit),
-    )
-    return [ImportJob(**row) for row in rows]
+    text = f"""SELECT {queue.JOB_COLUMNS} FROM imports WHERE {_VISIBLE} AND tenant_id = $4
+               ORDER BY created_at DESC LIMIT $5"""
+    return await fetch_all(tx.conn, ImportJob, text, *_visible(tx), tx.tenant_id, args.limit)
 
 
 async def _with_problems(tx: Tx, import_id: UUID, *, limit: int, offset: int) -> ImportJob:
     own = "FROM import_problems WHERE (tenant_id, import_id) = ($1, $2)"
-    row = await fetch_row(
+    job = await fetch_one(
         tx.conn,
-        f"""SELECT {_JOB}, (SELECT count(*) {own}) AS problem_count,
+        ImportJob,
+        f"""SELECT {queue.JOB_COLUMNS}, (SELECT count(*) {own}) AS problem_count,
                    CASE WHEN status = 'running' AND $3 THEN (SELECT count(*) {PENDING_EMBEDDINGS})
                    END AS pending_embeddings
             FROM imports WHERE (tenant_id, id) = ($1, $2)""",
         *(tx.tenant_id, import_id, tx.subject.categories is None),
     )
-    problems = await tx.conn.fetch(
-        f"SELECT location, outcome, reason {own} ORDER BY severity, position LIMIT $3 OFFSET $4",
-        *(tx.tenant_id, import_id, limit, offset),
-    )
-    return ImportJob(**row, problems=[Problem(**problem) for problem in problems])
+    text = f"SELECT location, outcome, reason {own} ORDER BY severity, position LIMIT $3 OFFSET $4"
+    job.problems = await fetch_all(tx.conn, Problem, text, tx.tenant_id, import_id, limit, offset)
+    return job

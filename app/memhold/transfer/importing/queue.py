@@ -1,21 +1,40 @@
-"""An import's records in the database, and the tally of what became of them."""
+"""An import's tables: the job, its queue of records, the names of its notes, and its problems."""
 
 import asyncio
+import hashlib
 import itertools
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Literal
+from typing import Literal, NamedTuple
 from uuid import UUID
 
 from pydantic import Field, TypeAdapter
 
 from memhold.core.tx import Tx
+from memhold.db.models.transfer import Import
+from memhold.db.sql import fetch_first, fetch_one
+from memhold.errors import InvalidInput
 from memhold.schemas import Maybe, Name, Result
 from memhold.transfer.reading.items import Options
 from memhold.transfer.reading.sources import too_many_records
-from memhold.transfer.records import Item, Link, Note, Problem
+from memhold.transfer.records import Item, Link, Note, Problem, is_record
+
+MAX_OPEN_IMPORTS = 20
+KEPT_DAYS = 30
+JOB_COLUMNS = """tenant_id, id, name, status, options -> 'dry_run' AS dry_run, total, imported,
+    overwritten, skipped, failed, error, created_at, updated_at"""
+# Each record is stored under a savepoint, and PostgreSQL slows down past 64 in a transaction.
+BATCH = 50
+BATCH_BYTES = 4 * 2**20
+# Links are queued from here on, so that every note is in before the first of them.
+_LINKS = 2**40
+_SEVERITY = {"failed": 0, "warning": 1, "skipped": 2}
+_notes, _links = TypeAdapter(Note), TypeAdapter(Link)
+
+# A mention is a link inside a note, and so no record of its own.
+Kind = Literal["note", "link", "mention"]
 
 
 class ImportOptions(Options):
@@ -24,9 +43,6 @@ class ImportOptions(Options):
     )
     owner: Name | None = Field(None, description="The `owner` label for every note")
     dry_run: bool = Field(False, description="Report what would happen, and store nothing")
-
-    def only_options(self) -> dict[str, object]:
-        return self.model_dump(include=set(ImportOptions.model_fields))
 
 
 class ImportJob(Result):
@@ -56,20 +72,7 @@ class ImportJob(Result):
         return self.imported + self.skipped + self.failed
 
 
-# Each record is stored under a savepoint, and PostgreSQL slows down past 64 in a transaction.
-LOT = 50
-LOT_BYTES = 4 * 2**20
-# Links are queued from here on, so that every note is in before the first of them.
-_LINKS = 2**40
-_SEVERITY = {"failed": 0, "warning": 1, "skipped": 2}
-_notes, _links = TypeAdapter(Note), TypeAdapter(Link)
-
-# A mention is a link inside a note, and so no record of its own.
-Kind = Literal["note", "link", "mention"]
-
-
-@dataclass(frozen=True)
-class Queued:
+class Queued(NamedTuple):
     position: int
     kind: Kind
     record: Note | Link
@@ -97,20 +100,76 @@ class Tally:
                    overwritten = overwritten + $5, skipped = skipped + $6, failed = failed + $7,
                    updated_at = now()
                WHERE (tenant_id, id) = ($1, $2)""",
-            tx.tenant_id,
-            import_id,
-            *(
-                self.counts[name]
-                for name in ("total", "created", "overwritten", "skipped", "failed")
-            ),
+            *(tx.tenant_id, import_id),
+            *(self.counts[n] for n in ("total", "created", "overwritten", "skipped", "failed")),
         )
 
 
+async def create(
+    tx: Tx, options: ImportOptions, name: str, relation: str, upload: bytes | None
+) -> ImportJob:
+    """Also removes the tenant's old jobs."""
+    still_open = await tx.conn.fetchval(
+        f"""WITH pruned AS (DELETE FROM imports WHERE tenant_id = $1
+                            AND updated_at < now() - interval '{KEPT_DAYS} days')
+            SELECT count(*) FROM imports WHERE tenant_id = $1 AND upload IS NOT NULL""",
+        tx.tenant_id,
+    )
+    if upload is not None and still_open >= MAX_OPEN_IMPORTS:
+        raise InvalidInput(
+            f"{still_open} uploads are waiting in this tenant. Let them start first."
+        )
+    assert tx.subject.operator or tx.subject.credential_id, "a job needs a credential to run with"
+    chosen = options.model_dump(include=set(ImportOptions.model_fields))
+    text = f"""INSERT INTO imports (tenant_id, credential_id, relation, name, options, upload)
+               VALUES ($1, $2, $3, $4, $5, $6) RETURNING {JOB_COLUMNS}"""
+    values = (tx.tenant_id, tx.subject.credential_id, relation, name, chosen, upload)
+    return await fetch_one(tx.conn, ImportJob, text, *values)
+
+
+async def lock(tx: Tx, import_id: UUID) -> Import | None:
+    """None once the job has ended."""
+    text = """SELECT * FROM imports WHERE (tenant_id, id) = ($1, $2)
+              AND status IN ('queued', 'running') FOR NO KEY UPDATE"""
+    return await fetch_first(tx.conn, Import, text, tx.tenant_id, import_id)
+
+
+async def record_step(tx: Tx, import_id: UUID, position: int) -> None:
+    await tx.conn.execute(
+        """UPDATE imports SET status = 'running', upload = NULL, position = $3, steps = steps + 1
+           WHERE (tenant_id, id) = ($1, $2)""",
+        *(tx.tenant_id, import_id, position),
+    )
+
+
+async def end(tx: Tx, import_id: UUID, error: str | None) -> None:
+    """Ties each problem to the note that it came with, so that a purge erases both."""
+    key = (tx.tenant_id, import_id)
+    await tx.conn.execute(
+        """UPDATE import_problems p SET document_id = (
+               SELECT d.id FROM import_names n
+               JOIN documents d ON (d.tenant_id, d.id) = (n.tenant_id, n.document_id)
+               WHERE (n.tenant_id, n.import_id) = ($1, $2)
+                 AND n.name = sha256(convert_to('at:' || p.location, 'UTF8'))
+               LIMIT 1 FOR KEY SHARE OF d)
+           WHERE (tenant_id, import_id) = ($1, $2)""",
+        *key,
+    )
+    for table in ("import_names", "import_records"):
+        await tx.conn.execute(f"DELETE FROM {table} WHERE (tenant_id, import_id) = ($1, $2)", *key)
+    await tx.conn.execute(
+        """UPDATE imports SET status = $3, error = $4, upload = NULL, updated_at = now(),
+               failed = total - imported - skipped
+           WHERE (tenant_id, id) = ($1, $2)""",
+        *(*key, "failed" if error else "succeeded", error),
+    )
+
+
 async def fill(tx: Tx, import_id: UUID, items: Iterator[Item], *, limit: int | None) -> None:
-    """Queue every record. Files are read and parsed on a thread, a lot at a time."""
+    """Queue every record. Files are read and parsed on a thread, a batch at a time."""
     positions, total = itertools.count(1), 0
     while True:
-        rows, tally = await asyncio.to_thread(_next_lot, items, positions)
+        rows, tally = await asyncio.to_thread(_next_batch, items, positions)
         if not rows and not tally.problems:
             return
         total += tally.counts["total"]
@@ -123,13 +182,55 @@ async def fill(tx: Tx, import_id: UUID, items: Iterator[Item], *, limit: int | N
         await tally.save(tx, import_id)
 
 
-def _next_lot(
+async def take(tx: Tx, import_id: UUID, *, after: int) -> list[Queued]:
+    """Remove the next batch. The caller holds the job's row."""
+    rows = await tx.conn.fetch(
+        f"""DELETE FROM import_records
+            WHERE (tenant_id, import_id) = ($1, $2) AND position > $3 AND position <= (
+                SELECT max(position) FROM (
+                    SELECT position, sum(size) OVER (ORDER BY position) - size AS before
+                    FROM (SELECT position, octet_length(record) AS size FROM import_records
+                          WHERE (tenant_id, import_id) = ($1, $2) AND position > $3
+                          ORDER BY position LIMIT {BATCH}) batch
+                ) sized WHERE before < {BATCH_BYTES})
+            RETURNING position, kind, record""",
+        *(tx.tenant_id, import_id, after),
+    )
+    return [
+        Queued(position, kind, (_notes if kind == "note" else _links).validate_json(record))
+        for position, kind, record in sorted(map(tuple, rows))
+    ]
+
+
+async def remember_names(tx: Tx, import_id: UUID, note: Note, document_id: UUID, at: int) -> None:
+    await tx.conn.execute(
+        """INSERT INTO import_names SELECT $1, $2, name, rank, $3, $4
+           FROM unnest($5::bytea[]) WITH ORDINALITY given (name, rank)""",
+        *(tx.tenant_id, import_id, at, document_id),
+        _digests([*note.names, f"at:{note.location}"]),
+    )
+
+
+async def named(tx: Tx, import_id: UUID, names: Iterable[str]) -> UUID | None:
+    """The note of this import that has the earliest of the names."""
+    found: UUID | None = await tx.conn.fetchval(
+        """SELECT n.document_id FROM unnest($3::bytea[]) WITH ORDINALITY wanted (name, choice),
+           LATERAL (SELECT document_id FROM import_names
+                    WHERE (tenant_id, import_id, name) = ($1, $2, wanted.name)
+                    ORDER BY rank, position LIMIT 1) n
+           ORDER BY choice LIMIT 1""",
+        *(tx.tenant_id, import_id, _digests(names)),
+    )
+    return found
+
+
+def _next_batch(
     items: Iterator[Item], positions: Iterator[int]
 ) -> tuple[list[tuple[int, Kind, str]], Tally]:
     rows: list[tuple[int, Kind, str]] = []
     tally, size = Tally(), 0
-    for item in itertools.islice(items, 10 * LOT):
-        tally.counts["total"] += not (isinstance(item, Problem) and item.outcome == "warning")
+    for item in itertools.islice(items, 10 * BATCH):
+        tally.counts["total"] += is_record(item)
         if isinstance(item, Problem):
             tally.report(next(positions), item)
         elif isinstance(item, Link):
@@ -140,28 +241,10 @@ def _next_lot(
             record = _notes.dump_json(replace(item, links=())).decode()
             rows.append((next(positions), "note", record))
             size += len(record) + 200 * len(item.links)
-            if size > LOT_BYTES:
+            if size > BATCH_BYTES:
                 break
     return rows, tally
 
 
-async def take(tx: Tx, import_id: UUID, *, after: int) -> list[Queued]:
-    """Remove the next lot. The caller holds the job's row."""
-    rows = await tx.conn.fetch(
-        f"""DELETE FROM import_records
-            WHERE (tenant_id, import_id) = ($1, $2) AND position > $3 AND position <= (
-                SELECT max(position) FROM (
-                    SELECT position, sum(size) OVER (ORDER BY position) - size AS before
-                    FROM (SELECT position, octet_length(record) AS size FROM import_records
-                          WHERE (tenant_id, import_id) = ($1, $2) AND position > $3
-                          ORDER BY position LIMIT {LOT}) lot
-                ) sized WHERE before < {LOT_BYTES})
-            RETURNING position, kind, record""",
-        tx.tenant_id,
-        import_id,
-        after,
-    )
-    return [
-        Queued(position, kind, (_notes if kind == "note" else _links).validate_json(record))
-        for position, kind, record in sorted(map(tuple, rows))
-    ]
+def _digests(names: Iterable[str]) -> list[bytes]:
+    return [hashlib.sha256(name.encode()).digest() for name in names]

@@ -3,10 +3,10 @@
 import json
 import math
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Any, TypeVar, get_args
+from typing import Any, NamedTuple, TypeVar, get_args
 
 from pydantic import TypeAdapter
 
@@ -20,9 +20,9 @@ from memhold.attributes import (
     Role,
 )
 from memhold.errors import InvalidInput
-from memhold.storage.edges import LinkType
 from memhold.transfer.reading import paths
-from memhold.transfer.records import Item, Link, Note, warning
+from memhold.transfer.reading.rows import Row, Rows
+from memhold.transfer.records import Item, Link, Note, Problem, failed, warning
 
 T = TypeVar("T")
 
@@ -33,6 +33,12 @@ MEMORY_TYPES = get_args(MemoryType)
 _MOST_LABELS = {"tags": MAX_LABELS, "keywords": MAX_LABELS, "sensitivity": MAX_SENSITIVITY_LABELS}
 _bool = TypeAdapter(bool).validate_python
 _datetime = TypeAdapter(datetime).validate_python
+
+
+class Format(NamedTuple):
+    name: str
+    recognises: Callable[[dict[str, Any]], bool]
+    read: Callable[[Rows], Iterator[Item]]
 
 
 class Fields:
@@ -69,6 +75,11 @@ class Fields:
     def text(self, key: str) -> str | None:
         return self._take(key, _text, "text")
 
+    def required(self, key: str) -> str:
+        if (value := self.text(key)) is None:
+            raise InvalidInput(f"`{key}` is missing or is not text")
+        return value
+
     def label(self, key: str) -> str | None:
         return self._take(key, _label, f"text of at most {MAX_LABEL} characters")
 
@@ -81,8 +92,9 @@ class Fields:
     def count(self, key: str) -> int:
         return self._take(key, _count, "a count") or 0
 
-    def share(self, key: str) -> float | None:
-        return self._take(key, _share, "a number from 0 to 1")
+    def share(self, key: str, default: float | None = None) -> float | None:
+        share = self._take(key, _share, "a number from 0 to 1")
+        return default if share is None else share
 
     def strings(self, key: str) -> list[str]:
         return self._take(key, _strings, "a list of text") or []
@@ -105,6 +117,12 @@ class Fields:
                 self.warn(f"{len(extra)} {key} do not fit and are kept in metadata.more_{key}")
         given["metadata"] = self._metadata()
         return {key: value for key, value in given.items() if value not in (None, [], {})}
+
+    def note(self, parts: list[str | None], content: str, **more: Any) -> Note:
+        """This record as a note, at the path made of those `parts` that are given."""
+        path = paths.path_of([part for part in parts if part])
+        more["title"] = title_for(content, more.get("title"))
+        return Note(location=self.location, path=path, content=content, **more)
 
     def emit(self, record: Note | Link) -> Iterator[Item]:
         yield record
@@ -135,6 +153,25 @@ class Fields:
         return flat
 
 
+def each(rows: Iterable[Row | Problem], convert: Callable[[Fields], Item | None]) -> Iterator[Item]:
+    """Convert every row. A row that cannot be converted fails alone; `None` is no record."""
+    for row in rows:
+        if isinstance(row, Problem):
+            yield row
+            continue
+        fields = Fields(row.location, row.value)
+        try:
+            item = convert(fields)
+        except InvalidInput as error:
+            item = failed(row.location, error.message)
+        except RecursionError:
+            item = failed(row.location, "a value is nested too deeply")
+        if isinstance(item, Note | Link):
+            yield from fields.emit(item)
+        elif item:
+            yield item
+
+
 def slug_for(source_id: str | None, content: str, created_at: datetime | None = None) -> str:
     """A stable slug for a record. Pass `created_at` if ids can repeat across installations."""
     if source_id is None:
@@ -153,14 +190,6 @@ def title_for(content: str, given: str | None = None) -> str | None:
         return None
     line = " ".join(opening.partition("\n")[0].lstrip("#").split())
     return line if len(line) <= 80 else line[:80].rsplit(" ", 1)[0] + "…"
-
-
-def relation(name: str | None) -> dict[str, Any]:
-    """The `edge_type` and `label` for a relation. An unknown one keeps its name as the label."""
-    known = re.sub(r"[\s-]+", "_", (name or "relates_to").strip().lower())
-    if known in get_args(LinkType):
-        return {"edge_type": known}
-    return {"edge_type": "relates_to", "label": name}
 
 
 def _text(value: Any) -> str:

@@ -12,32 +12,21 @@ from pydantic import AfterValidator, Field
 from memhold.errors import InvalidInput
 from memhold.schemas import Arguments, Name
 from memhold.storage.paths import Category
-from memhold.transfer.formats import (
-    engram,
-    gregpriday,
-    ideadesignmedia,
-    markdown,
-    mcp_memory,
-    mcp_memory_service,
-    mem0,
-    michael_denyer,
-    native,
-    openmemory,
-)
-from memhold.transfer.formats.base import Format
+from memhold.transfer.formats import graphs, listings, markdown, native
 from memhold.transfer.reading import screening
 from memhold.transfer.reading.decoding import Text
+from memhold.transfer.reading.fields import Format
 from memhold.transfer.reading.paths import path_of
-from memhold.transfer.reading.rows import Row, Rows
+from memhold.transfer.reading.rows import Rows
 from memhold.transfer.reading.sources import File, Source, Tree, too_many_records
 from memhold.transfer.records import Item, Note, Problem, failed, skipped, warning
 
 # Formats with the most distinctive fields are tried first.
-_FORMATS: dict[str, Format] = {
-    module.FORMAT.name: module.FORMAT
-    for module in (
-        *(native, engram, mcp_memory, mem0, gregpriday),
-        *(mcp_memory_service, ideadesignmedia, openmemory, michael_denyer),
+_FORMATS = {
+    each.name: each
+    for each in (
+        *(native.FORMAT, graphs.ENGRAM, graphs.MCP_MEMORY, listings.MEM0, graphs.GREGPRIDAY),
+        *(graphs.SERVICE, listings.IDEADESIGNMEDIA, listings.OPENMEMORY, listings.MICHAEL_DENYER),
     )
 }
 FORMAT_NAMES = ("auto", "markdown", *_FORMATS)
@@ -73,7 +62,10 @@ def read(source: Source, options: Options) -> Iterator[Item]:
 
 def require_at_most(limit: int, source: Source, options: Options) -> None:
     """Refuse a source whose JSON files hold over `limit` records, without converting any."""
-    files = [source] if isinstance(source, File) else _without_copies(source)
+    if isinstance(source, Tree):
+        files = [f for f in source.walk() if isinstance(f, File) and not _is_second_copy(source, f)]
+    else:
+        files = [source]
     room = limit
     for text in (Text(file) for file in files if _JSON_SUFFIX.search(file.name)):
         if options.format != "markdown" and isinstance(found := _recognise(text, options), Format):
@@ -83,15 +75,10 @@ def require_at_most(limit: int, source: Source, options: Options) -> None:
             raise too_many_records(limit)
 
 
-def _without_copies(tree: Tree) -> Iterator[File]:
-    files = (entry for entry in tree.walk() if isinstance(entry, File))
-    return (file for file in files if not _is_second_copy(tree, file))
-
-
 def _named(file: File, options: Options) -> Iterator[Item]:
     """A single file given by name. Its format is told by content first, then by suffix."""
-    if file.on_disk and file.head(16) == mcp_memory_service.SQLITE_MAGIC:
-        return _filed(mcp_memory_service.read_database(file.on_disk), options)
+    if file.on_disk and file.head(16) == graphs.SQLITE_MAGIC:
+        return _filed(graphs.read_database(file.on_disk), options)
     text = Text(file)
     if _is_prose(text, options):
         return _markdown(text, options)
@@ -183,12 +170,9 @@ def _recognise(text: Text, options: Options) -> Format | Problem | None:
         for candidate in _FORMATS.values():
             if candidate.recognises(row.value):
                 return candidate
-        reason = reason or _unknown(row)
+        unknown = f"no known format has the fields {list(row.value)!a:.200}"
+        reason = reason or skipped(row.location, unknown)
     return reason
-
-
-def _unknown(row: Row) -> Problem:
-    return skipped(row.location, f"no known format has the fields {list(row.value)!a:.200}")
 
 
 def _records(text: Text, found: Format, options: Options) -> Iterator[Item]:

@@ -78,9 +78,9 @@ class Rows:
         except InvalidInput as error:
             yield failed(self.name, error.message + _REST_UNREAD)
 
-    def readable(self) -> Iterator[Row]:
+    def records(self) -> Iterator[dict[str, Any]]:
         """A first pass, for formats whose records depend on each other."""
-        return (row for row in self if isinstance(row, Row))
+        return (row.value for row in self if isinstance(row, Row))
 
     def count(self, most: int) -> int:
         """The number of records, up to `most`. For speed, lines are counted without parsing."""

@@ -8,17 +8,10 @@ from typing import Any
 from memhold.errors import InvalidInput
 from memhold.storage.drafts import MAX_CONTENT_BYTES
 from memhold.transfer.reading import paths
-from memhold.transfer.records import (
-    Item,
-    Link,
-    Note,
-    Problem,
-    failed,
-    skipped,
-    warning,
-)
+from memhold.transfer.records import Item, Link, Note, Problem, failed, skipped, warning
 
 EVERYONE = "*"
+TOO_LARGE = "it is over the 10 MiB that a document may hold; split it"
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
@@ -38,7 +31,7 @@ def storable(items: Iterator[Item]) -> Iterator[Item]:
         elif isinstance(item, Note) and not item.content.strip():
             yield skipped(location, "it is blank")
         elif isinstance(item, Note) and len(item.content.encode()) > MAX_CONTENT_BYTES:
-            yield failed(location, "it is over the 10 MiB that a document may hold; split it")
+            yield failed(location, TOO_LARGE)
         else:
             yield item
 
@@ -106,20 +99,21 @@ def distinct(items: Iterator[Item]) -> Iterator[Item]:
         if not isinstance(item, Note):
             yield item
             continue
-        era = item.created_at if item.archived else "live"
+        # Archived notes may share a path, if they were created at different times.
+        created = item.created_at if item.archived else "live"
         text = hash((item.content, item.names[:1]))
         folder, _, slug = item.path.rpartition("/")
         path = item.path
-        if taken.get(hash((path, era)), text) != text:
-            # A file keeps its name through edits; a record with a repeated id has only its text.
+        if taken.get(hash((path, created)), text) != text:
+            # The mark must be the same at each import: a file's name, or else the record's text.
             is_file = item.names[:1] == (f"file:{item.location}",)
             path = f"{folder}/{paths.marked(slug, item.location if is_file else item.content)}"
-        if taken.get(hash((path, era)), text) != text:
+        if taken.get(hash((path, created)), text) != text:
             path = f"{folder}/{paths.marked(slug, item.location + item.content)}"
-        if hash((path, era)) in taken:
+        if hash((path, created)) in taken:
             yield skipped(item.location, "it repeats an earlier record")
             continue
-        taken[hash((path, era))] = text
+        taken[hash((path, created))] = text
         yield dataclasses.replace(item, path=path)
         if path != item.path:
             yield warning(item.location, f"an earlier note took {item.path}, so this is {path}")

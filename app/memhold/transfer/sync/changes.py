@@ -13,7 +13,6 @@ from memhold.transfer.formats.native import DocumentLine, LinkLine
 Kind = Literal["document", "link"]
 # `gone` is deleted, expired or never there; `purged` is erased on purpose.
 State = Literal["live", "archived", "gone", "purged"]
-ABSENT = ("gone", "purged")
 
 
 class Change(BaseModel):
@@ -38,11 +37,15 @@ class Change(BaseModel):
 
     @property
     def absent(self) -> bool:
-        return self.state in ABSENT
+        return self.state in ("gone", "purged")
+
+    @property
+    def characters(self) -> int:
+        return len(self.document.markdown or "") if self.document else 0
 
     @cached_property
     def digest(self) -> str:
-        """The state, and after a colon a hash of all else."""
+        """`<state>:<hash of the line>`, or only the state if there is no line."""
         if not (line := self.document or self.link):
             return self.state
         body = line.model_dump(mode="json", exclude={"updated_at", "archived"}, exclude_none=True)
@@ -50,7 +53,7 @@ class Change(BaseModel):
         return f"{self.state}:{hashed.hexdigest()[:32]}"
 
 
-def body(digest: str) -> str:
+def hash_of(digest: str) -> str:
     return digest.partition(":")[2]
 
 

@@ -6,22 +6,31 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
+from http import HTTPStatus
+from typing import Any, TypeVar
 from uuid import UUID
+
+from pydantic import TypeAdapter, ValidationError
 
 from memhold.authz.subject import OPERATOR
 from memhold.core.services import Services
 from memhold.core.tx import Target, Tx, begin
-from memhold.db.sql import Row
-from memhold.errors import Conflict
+from memhold.db.models.transfer import SyncEntry, SyncPeer
+from memhold.db.sql import fetch_first
+from memhold.errors import Conflict, InvalidInput
 from memhold.remote import Remote
 from memhold.schemas import Result
-from memhold.transfer import statistics
-from memhold.transfer.importing.job import PENDING_EMBEDDINGS, WAIT_SECONDS
-from memhold.transfer.sync import calls, entries, feed, ledger, merging, replica
+from memhold.transfer import bulk
+from memhold.transfer.sync import entries, feed, ledger, merging, replica
 from memhold.transfer.sync.changes import FeedPage, Proposal, Verdict
+
+T = TypeVar("T")
 
 # A round is repeated when a change turns out stale, or an answer to one calls for another.
 MAX_ROUNDS = 8
+_ROUTE = "/api/changes"
+_FORCED = {"force_read": "true", "reason": "sync"}
+_pages, _verdicts = TypeAdapter(FeedPage), TypeAdapter(list[Verdict])
 
 
 class SyncStatus(Result):
@@ -66,10 +75,9 @@ class Syncer:
         """Waits until a job has embedded all that was received."""
         while True:
             async with self._transaction() as tx:
-                query = f"SELECT EXISTS (SELECT {PENDING_EMBEDDINGS})"
-                if not await tx.conn.fetchval(query, self.tenant_id):
+                if not await bulk.is_embedding(tx):
                     return
-            await asyncio.sleep(WAIT_SECONDS)
+            await asyncio.sleep(bulk.POLL_SECONDS)
 
     async def status(self) -> SyncStatus:
         await self._scan()
@@ -81,10 +89,10 @@ class Syncer:
                 *(self.tenant_id, merging.CONFLICT_LABEL),
             )
             return SyncStatus(
-                url=peer["url"] if peer else None,
-                last_success_at=peer["last_success_at"] if peer else None,
+                url=peer.url if peer else None,
+                last_success_at=peer.last_success_at if peer else None,
                 pending=len(await ledger.pending(tx)),
-                conflicts=[row["path"] for row in conflicts],
+                conflicts=[path for (path,) in conflicts],
             )
 
     async def forget(self) -> None:
@@ -97,29 +105,30 @@ class Syncer:
         while more:
             async with self._transaction() as tx:
                 peer = await self._peer(tx)
-            cursor = peer["remote_cursor"] if peer else None
-            page = await calls.changes(remote, cursor)
+            cursor = peer.remote_cursor if peer else None
+            query = _FORCED | ({"cursor": cursor} if cursor else {})
+            page = _parsed(remote, _pages, await remote.json("GET", _ROUTE, params=query))
             async with self._transaction() as tx:
                 if not await self._accepts(tx, remote, page, asked=cursor):
                     continue
                 if not pages and page.changes:  # so that what was written here is found by its key
-                    await entries.renumber(tx, (await entries.lock(tx))["head"])
+                    await entries.renumber(tx, (await entries.lock(tx)).head)
                 for change in page.changes:
                     await merging.merge(tx, change, report.counts)
                 await self._update_peer(tx, "remote_cursor = $2, url = $3", page.cursor, remote.url)
             more, pages = page.more, pages + 1
             if more:
-                await statistics.after_lot(self.services, pages * feed.PAGE // feed.MAX_PROPOSALS)
+                await bulk.analyse_after(self.services, pages * feed.PAGE // feed.MAX_PROPOSALS)
 
     async def _accepts(self, tx: Tx, remote: Remote, page: FeedPage, *, asked: str | None) -> bool:
         """False if another process has taken in this page meanwhile."""
         peer = await self._peer(tx)
-        if peer and peer["remote_tenant_id"] != page.tenant_id:
+        if peer and peer.remote_tenant_id != page.tenant_id:
             raise Conflict(
-                f"this tenant syncs with another tenant, at {peer['url']}. Use a token for that "
+                f"this tenant syncs with another tenant, at {peer.url}. Use a token for that "
                 "one, or run `memhold sync forget` first to merge its notes into this token's."
             )
-        if peer and peer["remote_cursor"] != asked:
+        if peer and peer.remote_cursor != asked:
             return False
         if peer is None or page.restarted:
             await tx.conn.execute("DELETE FROM sync_peers WHERE tenant_id = $1", self.tenant_id)
@@ -136,7 +145,7 @@ class Syncer:
             async with self._transaction() as tx:
                 if (peer := await self._peer(tx)) is None:
                     return
-                page = await feed.read_page(tx, peer["local_cursor"])
+                page = await feed.read_page(tx, peer.local_cursor)
                 for change in page.changes:
                     await ledger.put(tx, change, here=change.digest)
                 await self._update_peer(tx, "local_cursor = $2", page.cursor)
@@ -145,12 +154,12 @@ class Syncer:
     async def _push(self, remote: Remote, report: Report) -> bool:
         """False if there was nothing to send."""
         async with self._transaction() as tx:
-            waiting = [row for row in await ledger.pending(tx) if row["key"] not in report.refused]
+            waiting = [row for row in await ledger.pending(tx) if row.key not in report.refused]
         start = 0
         while start < len(waiting):
             async with self._transaction() as tx:
                 proposals = await _proposals(tx, waiting[start : start + feed.MAX_PROPOSALS])
-            verdicts = await calls.propose(remote, proposals)
+            verdicts = await _propose(remote, proposals)
             async with self._transaction() as tx:
                 for proposal, verdict in zip(proposals, verdicts, strict=True):
                     await _record(tx, proposal, verdict, report)
@@ -164,23 +173,22 @@ class Syncer:
             await entries.lock(tx)
             yield tx
 
-    async def _peer(self, tx: Tx) -> Row | None:
-        return await tx.conn.fetchrow(
-            "SELECT * FROM sync_peers WHERE tenant_id = $1", self.tenant_id
-        )
+    async def _peer(self, tx: Tx) -> SyncPeer | None:
+        query = "SELECT * FROM sync_peers WHERE tenant_id = $1"
+        return await fetch_first(tx.conn, SyncPeer, query, self.tenant_id)
 
     async def _update_peer(self, tx: Tx, assignments: str, *values: object) -> None:
         query = f"UPDATE sync_peers SET {assignments} WHERE tenant_id = $1"
         await tx.conn.execute(query, self.tenant_id, *values)
 
 
-async def _proposals(tx: Tx, waiting: list[Row]) -> list[Proposal]:
+async def _proposals(tx: Tx, waiting: list[SyncEntry]) -> list[Proposal]:
     proposals, size = [], 0
-    for kind, key in waiting:
-        change = (await replica.read(tx, kind, key, lock=False)).change
-        proposals.append(Proposal(change=change, expected=(await ledger.get(tx, key)).agreed))
+    for entry in waiting:
+        change, _ = await replica.read(tx, entry.kind, entry.key, lock=False)
+        proposals.append(Proposal(change=change, expected=(await ledger.get(tx, entry.key)).agreed))
         await ledger.put(tx, change, here=change.digest, sent=change.digest)
-        if (size := size + feed.characters(change)) > feed.PAGE_CHARACTERS:
+        if (size := size + change.characters) > feed.PAGE_CHARACTERS:
             break
     return proposals
 
@@ -197,3 +205,26 @@ async def _record(tx: Tx, proposal: Proposal, verdict: Verdict, report: Report) 
     if verdict.reason:
         name = f"{change.document.path}: " if change.document else ""
         report.problems.append(name + verdict.reason)
+
+
+async def _propose(remote: Remote, proposals: list[Proposal]) -> list[Verdict]:
+    sent = [proposal.model_dump(mode="json", exclude_none=True) for proposal in proposals]
+    try:
+        answer = await remote.json("POST", _ROUTE, json={"proposals": sent})
+    except InvalidInput as error:
+        if error.details.get("http_status") != HTTPStatus.REQUEST_ENTITY_TOO_LARGE:
+            raise
+        if len(proposals) == 1:
+            return [Verdict(status="refused", reason="it is larger than the server takes at once")]
+        return [verdict for one in proposals for verdict in await _propose(remote, [one])]
+    return _parsed(remote, _verdicts, answer)
+
+
+def _parsed(remote: Remote, adapter: TypeAdapter[T], answer: Any) -> T:
+    try:
+        return adapter.validate_python(answer)
+    except ValidationError:
+        raise Conflict(
+            f"{remote.url} answers in a form that this memhold does not know. "
+            "Run the same version on both sides."
+        ) from None

@@ -1,14 +1,14 @@
 """The feed's index: every document and link, with the position at which it last changed.
 
-Writers know nothing of it and pay nothing for it. A reader compares it with the committed rows and
-numbers what differs, under a lock. So a transaction that commits late gets a late position, and no
-cursor can be past it.
+Writes do not update it. Whoever reads the feed compares it with the committed rows and numbers what
+differs, under a lock. So a transaction that commits late gets a late position, and is not skipped.
 """
 
 from uuid import UUID
 
 from memhold.core.tx import Tx
-from memhold.db.sql import Row, fetch_row
+from memhold.db.models.transfer import Feed, FeedEntry
+from memhold.db.sql import fetch_all, fetch_one
 from memhold.transfer.sync.changes import Kind
 
 
@@ -17,7 +17,7 @@ def _origin(row: str) -> str:
 
 
 def present(row: str) -> str:
-    """True of a document that takes part. Each side derives its own derived ones."""
+    """True of a document that is synced. Each side makes its own derived notes."""
     return f"""({row}.state <> 'deleted' AND {row}.derived_by IS NULL
                 AND coalesce({row}.expires_at > now(), true))"""
 
@@ -61,11 +61,11 @@ WHERE tenant_id = $1 AND last IS NOT NULL
 """
 
 
-async def lock(tx: Tx) -> Row:
-    """The tenant's feed, with `epoch` and `head`. Whoever touches its entries holds this."""
+async def lock(tx: Tx) -> Feed:
+    """Locks the tenant's feed, as every reader and writer of its entries must."""
     await tx.conn.execute("INSERT INTO feeds VALUES ($1) ON CONFLICT DO NOTHING", tx.tenant_id)
     query = "SELECT * FROM feeds WHERE tenant_id = $1 FOR NO KEY UPDATE"
-    return await fetch_row(tx.conn, query, tx.tenant_id)
+    return await fetch_one(tx.conn, Feed, query, tx.tenant_id)
 
 
 async def renumber(tx: Tx, head: int) -> None:
@@ -76,12 +76,10 @@ async def renumber(tx: Tx, head: int) -> None:
     await tx.conn.execute("SET LOCAL enable_nestloop TO DEFAULT")
 
 
-async def after(tx: Tx, position: int, *, limit: int) -> list[Row]:
-    return await tx.conn.fetch(
-        """SELECT kind, key, position FROM feed_entries WHERE tenant_id = $1 AND position > $2
-           ORDER BY position LIMIT $3""",
-        *(tx.tenant_id, position, limit),
-    )
+async def after(tx: Tx, position: int, *, limit: int) -> list[FeedEntry]:
+    query = """SELECT * FROM feed_entries WHERE tenant_id = $1 AND position > $2
+               ORDER BY position LIMIT $3"""
+    return await fetch_all(tx.conn, FeedEntry, query, tx.tenant_id, position, limit)
 
 
 async def register(tx: Tx, kind: Kind, row_id: UUID) -> UUID:
@@ -96,7 +94,5 @@ async def register(tx: Tx, kind: Kind, row_id: UUID) -> UUID:
 
 
 async def announce(tx: Tx, key: UUID) -> None:
-    await tx.conn.execute(
-        "UPDATE feed_entries SET position = NULL WHERE (tenant_id, key) = ($1, $2)",
-        *(tx.tenant_id, key),
-    )
+    query = "UPDATE feed_entries SET position = NULL WHERE (tenant_id, key) = ($1, $2)"
+    await tx.conn.execute(query, tx.tenant_id, key)

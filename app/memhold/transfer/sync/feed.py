@@ -36,8 +36,7 @@ class ListChanges(ForceRead, TenantArguments):
 @operation(access=_WholeTenant("member"), effect=Effect.WRITE, toolset=None)
 async def list_changes(tx: Tx, args: ListChanges) -> FeedPage:
     """The present state of each document and link that changed after the cursor."""
-    query = "SELECT staleness_mode = 'hard' FROM tenants WHERE id = $1"
-    withholds = await tx.conn.fetchval(query, tx.tenant_id)
+    withholds = tx.held_tenant and tx.held_tenant.staleness_mode == "hard"
     if withholds and not args.force_read:
         raise Forbidden("this tenant withholds stale text. Set force_read with a reason.")
     page = await read_page(tx, args.cursor)
@@ -50,31 +49,27 @@ async def list_changes(tx: Tx, args: ListChanges) -> FeedPage:
 async def read_page(tx: Tx, cursor: str | None) -> FeedPage:
     feed = await entries.lock(tx)
     epoch, _, number = (cursor or "").partition("-")
-    known = epoch == feed["epoch"].hex and int(number) <= feed["head"]
+    known = epoch == feed.epoch.hex and int(number) <= feed.head
     position = int(number) if known else 0
     found = await entries.after(tx, position, limit=PAGE + 1)
-    # It reads every row's version, so it is done only for the page that would be the last.
+    # Renumbering reads every row's version, so it is done only for the last page.
     if len(found) <= PAGE:
-        await entries.renumber(tx, feed["head"])
+        await entries.renumber(tx, feed.head)
         found = await entries.after(tx, position, limit=PAGE + 1)
     changes: list[Change] = []
     size = 0
     for entry in found[:PAGE]:
-        changes.append((await replica.read(tx, entry["kind"], entry["key"], lock=False)).change)
-        position, size = entry["position"], size + characters(changes[-1])
+        changes.append((await replica.read(tx, entry.kind, entry.key, lock=False)).change)
+        position, size = entry.position or position, size + changes[-1].characters
         if size > PAGE_CHARACTERS:
             break
     return FeedPage(
         tenant_id=tx.tenant_id,
         changes=changes,
-        cursor=f"{feed['epoch'].hex}-{position}",
+        cursor=f"{feed.epoch.hex}-{position}",
         more=len(changes) < len(found),
         restarted=cursor is not None and not known,
     )
-
-
-def characters(change: Change) -> int:
-    return len(change.document.markdown or "") if change.document else 0
 
 
 class ApplyChanges(TenantArguments):
@@ -101,11 +96,9 @@ async def _apply(tx: Tx, proposal: Proposal) -> Verdict:
     held = await replica.read(tx, change.kind, change.key, lock=True)
     if held.change.digest == change.digest:
         return Verdict(status="done")
-    # A client that purged a note expects that, even where the note never arrived.
-    expected = (
-        (proposal.expected, "gone") if proposal.expected == "purged" else (proposal.expected,)
-    )
-    if held.change.digest not in expected:
+    # A client that expects "purged" may find "gone": its note was purged before it ever arrived.
+    digests = (proposal.expected, held.change.digest)
+    if held.change.digest != proposal.expected and digests != ("purged", "gone"):
         await entries.announce(tx, change.key)
         return Verdict(status="stale")
     if change.state == "purged" and not await tx.can("manager", tuples.tenant(tx.tenant_id)):

@@ -1,23 +1,17 @@
 """What the client remembers of each key."""
 
-from dataclasses import dataclass
 from uuid import UUID
 
 from memhold.core.tx import Tx
-from memhold.db.sql import Params, Row
+from memhold.db.models.transfer import SyncEntry
+from memhold.db.sql import Params, fetch_all, fetch_first
 from memhold.transfer.sync.changes import Change
 
 
-@dataclass(frozen=True)
-class Entry:
-    agreed: str = "gone"
-    sent: str | None = None
-
-
-async def get(tx: Tx, key: UUID) -> Entry:
-    query = "SELECT agreed, sent FROM sync_entries WHERE (tenant_id, key) = ($1, $2)"
-    row = await tx.conn.fetchrow(query, tx.tenant_id, key)
-    return Entry(**row) if row else Entry()
+async def get(tx: Tx, key: UUID) -> SyncEntry:
+    query = "SELECT * FROM sync_entries WHERE (tenant_id, key) = ($1, $2)"
+    entry = await fetch_first(tx.conn, SyncEntry, query, tx.tenant_id, key)
+    return entry or SyncEntry(agreed="gone")
 
 
 async def put(tx: Tx, change: Change, **digests: str | None) -> None:
@@ -31,10 +25,8 @@ async def put(tx: Tx, change: Change, **digests: str | None) -> None:
     )
 
 
-async def pending(tx: Tx) -> list[Row]:
-    """Kinds and keys in the order to send them: freed paths, then taken ones, then links."""
-    return await tx.conn.fetch(
-        """SELECT kind, key FROM sync_entries WHERE tenant_id = $1 AND here <> agreed
-           ORDER BY kind, here LIKE 'live%', key""",
-        tx.tenant_id,
-    )
+async def pending(tx: Tx) -> list[SyncEntry]:
+    """In the order to send them: notes that free a path, notes that take one, then links."""
+    query = """SELECT * FROM sync_entries WHERE tenant_id = $1 AND here <> agreed
+               ORDER BY kind, here LIKE 'live%', key"""
+    return await fetch_all(tx.conn, SyncEntry, query, tx.tenant_id)

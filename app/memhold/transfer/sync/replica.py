@@ -1,22 +1,23 @@
 """Reads and sets the state of one key. The server and the client both go through here."""
 
-from dataclasses import dataclass
+from typing import Any, NamedTuple
 from uuid import UUID
 
 from memhold.core.tx import Tx
+from memhold.db.sql import fetch_first
 from memhold.storage import drafts, edges, queries, writer
-from memhold.storage.document import Document
 from memhold.storage.paths import Path
-from memhold.transfer.columns import DOCUMENT_LINE, columns_of, line_of
+from memhold.transfer.formats import native
 from memhold.transfer.formats.native import DocumentLine, LinkLine, Reference, note_of
 from memhold.transfer.sync import entries
-from memhold.transfer.sync.changes import Change, Kind
+from memhold.transfer.sync.changes import Change, Kind, State
 
 _BY_KEY = "(f.tenant_id, f.key) = ($1, $2)"
 
 
-@dataclass(frozen=True)
-class Held:
+class Held(NamedTuple):
+    """What this instance has for a key."""
+
     change: Change
     # Set also for a row that counts as gone, such as a deleted document.
     row_id: UUID | None
@@ -49,77 +50,64 @@ async def write(tx: Tx, held: Held, change: Change) -> UUID | None:
 
 
 async def _document(tx: Tx, key: UUID, lock: bool) -> Held:
-    # A note that was deleted and imported again shares its key with its former self.
-    row = await tx.conn.fetchrow(
-        f"""SELECT d.id, {entries.present("d")} AS present, {DOCUMENT_LINE} FROM feed_entries f
-            JOIN documents d ON (d.tenant_id, d.id) = (f.tenant_id, f.row_id) WHERE {_BY_KEY}
-            ORDER BY present DESC, d.state <> 'live', d.updated_at DESC LIMIT 1
-            {"FOR NO KEY UPDATE OF d" if lock else ""}""",
-        *(tx.tenant_id, key),
-    )
-    if row and row["present"]:
-        change = Change(key=key, kind="document", state=row["state"], document=line_of(row))
-        return Held(change, row["id"])
+    def held(row_id: UUID, present: bool, state: State, **columns: Any) -> Held:
+        line = native.document_line(**columns) if present else None
+        change = Change(key=key, kind="document", state=state if line else "gone", document=line)
+        return Held(change, row_id)
+
+    # A note that was deleted and imported again has the same key as the deleted one.
+    query = f"""SELECT f.row_id, {entries.present("d")} AS present, d.state,
+                       {native.DOCUMENT_COLUMNS}
+                FROM feed_entries f
+                JOIN documents d ON (d.tenant_id, d.id) = (f.tenant_id, f.row_id) WHERE {_BY_KEY}
+                ORDER BY present DESC, d.state <> 'live', d.updated_at DESC LIMIT 1
+                {"FOR NO KEY UPDATE OF d" if lock else ""}"""
+    if found := await fetch_first(tx.conn, held, query, tx.tenant_id, key):
+        return found
     # A job erases what has expired or was long deleted. That is nobody's wish to purge.
-    purged = row is None and await tx.conn.fetchval(
+    purged = await tx.conn.fetchval(
         f"""SELECT true FROM feed_entries f JOIN audit_log a ON a.tenant_id = f.tenant_id
             WHERE {_BY_KEY} AND a.action = 'purge_document' AND a.credential <> 'job'
               AND a.target = 'document:' || f.row_id""",
         *(tx.tenant_id, key),
     )
-    change = Change(key=key, kind="document", state="purged" if purged else "gone")
-    return Held(change, row["id"] if row else None)
+    return Held(Change(key=key, kind="document", state="purged" if purged else "gone"), None)
 
 
 async def _link(tx: Tx, key: UUID, lock: bool) -> Held:
-    row = await tx.conn.fetchrow(
-        f"""SELECT s.path, s.created_at, t.path, t.created_at,
-                   e.id, e.edge_type, e.strength, e.label
-            FROM {entries.LINKS}
-            JOIN feed_entries f ON (f.tenant_id, f.row_id) = (e.tenant_id, e.id)
-            WHERE {_BY_KEY} AND {entries.LINK_PRESENT} LIMIT 1
-            {"FOR UPDATE OF e" if lock else ""}""",
-        *(tx.tenant_id, key),
-    )
-    if row is None:
-        return Held(Change(key=key, kind="link", state="gone"), None)
-    link = LinkLine(
-        source=Reference(path=row[0], created_at=row[1]),
-        target=Reference(path=row[2], created_at=row[3]),
-        **{name: row[name] for name in ("edge_type", "strength", "label")},
-    )
-    return Held(Change(key=key, kind="link", state="live", link=link), row["id"])
+    def held(row_id: UUID, **columns: Any) -> Held:
+        line = native.link_line(**columns)
+        return Held(Change(key=key, kind="link", state="live", link=line), row_id)
+
+    query = f"""SELECT f.row_id, (s.path, s.created_at) AS source, (t.path, t.created_at) AS target,
+                       e.edge_type, e.strength, e.label FROM {entries.LINKS}
+                JOIN feed_entries f ON (f.tenant_id, f.row_id) = (e.tenant_id, e.id)
+                WHERE {_BY_KEY} AND {entries.LINK_PRESENT} LIMIT 1
+                {"FOR UPDATE OF e" if lock else ""}"""
+    found = await fetch_first(tx.conn, held, query, tx.tenant_id, key)
+    return found or Held(Change(key=key, kind="link", state="gone"), None)
 
 
 async def _put_document(tx: Tx, held: Held, line: DocumentLine, state: str) -> UUID:
     note, path = note_of(line, line.path), Path.parse(line.path)
-    columns, draft = columns_of(note) | {"state": state}, await drafts.prepare(note.content)
+    columns, draft = note.columns() | {"state": state}, await drafts.prepare(note.content)
     occupant = await writer.at_path(tx, path)
     if state == "live" and occupant and occupant.id != held.row_id:
         raise PathTaken(occupant.id)
-    if current := await _locked(tx, held.row_id):
+    # The held row may be gone by now: `at_path` erases a note that has expired.
+    condition = "(d.tenant_id, d.id) = ($1, $2) FOR NO KEY UPDATE OF d"
+    if found := await queries.where(tx, condition, tx.tenant_id, held.row_id):
+        (current,) = found
         del columns["created_at"]
         if (current.state, state) == ("live", "archived"):
             current = await writer.retire(tx, current, "archived")
         restores = state == "live" and current.state != "live"
-        await writer.revise(
-            tx, current, draft, columns, change="restore" if restores else "overwrite"
-        )
-        document_id: UUID = current.id
-    elif saved := await writer.create(tx, path, draft, columns):
-        document_id = saved.document.id
-        await entries.register(tx, "document", document_id)
-    else:
-        return await _put_document(tx, held, line, state)  # a writer took the path just now
-    return document_id
-
-
-async def _locked(tx: Tx, document_id: UUID | None) -> Document | None:
-    """None if it was never here, or had expired and was erased to free its path."""
-    query = "SELECT true FROM documents WHERE (tenant_id, id) = ($1, $2)"
-    if document_id and await tx.conn.fetchval(query, tx.tenant_id, document_id):
-        return await queries.lock(tx, document_id, states=queries.ANY_STATE)
-    return None
+        change: writer.Change = "restore" if restores else "overwrite"
+        return (await writer.revise(tx, current, draft, columns, change=change)).document.id
+    if saved := await writer.create(tx, path, draft, columns):
+        await entries.register(tx, "document", saved.document.id)
+        return saved.document.id
+    return await _put_document(tx, held, line, state)  # a writer took the path just now
 
 
 async def _remove_document(tx: Tx, document_id: UUID, *, purge: bool) -> None:
@@ -135,19 +123,12 @@ async def _remove_document(tx: Tx, document_id: UUID, *, purge: bool) -> None:
 
 
 async def _put_link(tx: Tx, link: LinkLine) -> UUID:
-    """Only the edge: a document that it supersedes is archived by a change of its own."""
+    """A note that the link supersedes is not archived here: that comes as a change of its own."""
     source_id, target_id = await _end(tx, link.source), await _end(tx, link.target)
     if source_id == target_id:
         raise EndMissing
-    edge_id = await edges.put(
-        tx,
-        source_id,
-        target_id,
-        link.edge_type,
-        strength=link.strength,
-        label=link.label,
-        overwrite=True,
-    )
+    details = link.model_dump(include={"edge_type", "strength", "label"})
+    edge_id = await edges.put(tx, source_id, target_id, **details, overwrite=True)
     await entries.register(tx, "link", edge_id)
     return edge_id
 

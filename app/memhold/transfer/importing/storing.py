@@ -1,36 +1,35 @@
-"""Stores one imported note, through the ordinary write path."""
+"""Stores one imported note or link, through the ordinary write path."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 from uuid import UUID, uuid4
 
 from memhold.authz import tuples
 from memhold.core.tx import Tx
 from memhold.derived import annotations
 from memhold.errors import Unavailable
-from memhold.storage import drafts, queries, writer
+from memhold.storage import drafts, links, queries, writer
 from memhold.storage.document import Document
 from memhold.storage.paths import Path
-from memhold.transfer.columns import columns_of
+from memhold.transfer.importing import queue
 from memhold.transfer.importing.queue import ImportOptions
-from memhold.transfer.records import Note, Usage
+from memhold.transfer.records import MAX_LINK_LABEL, End, Link, Note, Usage
 from memhold.usage import counts, hot
 
 # A file's times move when it is merely copied, so they never make a note count as changed.
 _TIMES = ("created_at", "updated_at")
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(NamedTuple):
     name: Literal["created", "overwritten", "skipped", "failed"]
     document_id: UUID | None = None
-    # None for a record that is simply here already.
+    # Why it was not stored. None if it was, or if it is here already.
     reason: str | None = None
 
 
-async def store(tx: Tx, note: Note, options: ImportOptions) -> Outcome:
-    columns = columns_of(note)
+async def store_note(tx: Tx, note: Note, options: ImportOptions) -> Outcome:
+    columns = note.columns()
     if options.owner:
         columns["owner"] = options.owner
     if (expires_at := columns.get("expires_at")) and expires_at <= datetime.now(UTC):
@@ -46,7 +45,7 @@ async def store(tx: Tx, note: Note, options: ImportOptions) -> Outcome:
         reason = f"a different note is at {note.path}; set on_conflict to overwrite to replace it"
         return Outcome("skipped", current.id, reason)
     if bool(columns.get("derived_by", current.derived_by)) != bool(current.derived_by):
-        # A derived note is erased with its source, and so would be the other's history.
+        # Else the original's history would be erased along with the derived note's source.
         reason = f"a derived note and an original cannot replace each other; delete {note.path}"
         return Outcome("failed", reason=reason)
     draft = await drafts.prepare(note.content)
@@ -59,6 +58,40 @@ async def store(tx: Tx, note: Note, options: ImportOptions) -> Outcome:
     return Outcome("overwritten", current.id)
 
 
+async def store_link(tx: Tx, import_id: UUID, link: Link, *, dry_run: bool) -> Outcome:
+    ends = []
+    for end in (link.source, link.target):
+        if (found := await _find(tx, import_id, end)) is None:
+            reason = f"its link leads nowhere: no imported note is called {end.shown!r:.200}"
+            return Outcome("skipped", reason=reason)
+        ends.append(found)
+    source, target = ends
+    if source == target:
+        return Outcome("skipped", reason="a note cannot be linked to itself")
+    if link.edge_type == "derivation":
+        if not dry_run:
+            await writer.add_sources(tx, source, [target])
+        return Outcome("created")
+    if await tx.conn.fetchval(
+        """SELECT true FROM edges
+           WHERE (tenant_id, source_id, target_id, edge_type) = ($1, $2, $3, $4)
+             AND ($5 OR NOT automatic)""",
+        *(tx.tenant_id, source, target, link.edge_type, link.automatic),
+    ):
+        return Outcome("skipped")
+    if not dry_run:
+        await links.link(
+            tx,
+            source,
+            target,
+            link.edge_type,
+            strength=link.strength,
+            label=link.label and link.label[:MAX_LINK_LABEL],
+            automatic=link.automatic,
+        )
+    return Outcome("created")
+
+
 async def _create(tx: Tx, note: Note, columns: dict[str, Any], *, dry_run: bool) -> UUID:
     draft = await drafts.prepare(note.content)
     if dry_run:
@@ -69,8 +102,7 @@ async def _create(tx: Tx, note: Note, columns: dict[str, Any], *, dry_run: bool)
     if saved is None:
         raise Unavailable("another write took the same path just now. Retry.")
     await _add_extras(tx, saved.document, note)
-    document_id: UUID = saved.document.id
-    return document_id
+    return saved.document.id
 
 
 async def _add_extras(tx: Tx, document: Document, note: Note) -> None:
@@ -83,7 +115,7 @@ async def _add_extras(tx: Tx, document: Document, note: Note) -> None:
 
 
 async def _credit(tx: Tx, document: Document, used: Usage) -> None:
-    """Use counts for a person. The operator is none, so there it goes to the tenant's owner."""
+    """Use is counted per person. When the operator imports, it goes to the tenant's owner."""
     tenant = tuples.tenant(tx.tenant_id)
     owners = await tuples.subjects(tx.conn, tenant, "owner") if tx.subject.operator else []
     owner = min((each.id for each in owners if each.type == "user"), default=None)
@@ -98,7 +130,7 @@ async def _counterpart(tx: Tx, note: Note) -> Document | None:
     live = await writer.at_path(tx, Path.parse(note.path))
     if live and not note.archived:
         return live
-    # Archived documents share paths, so there it takes more to be the same note.
+    # Archived documents share paths, so their creation time or text must match too.
     by_time = note.archived and note.created_at
     document_id = await tx.conn.fetchval(
         f"""SELECT id FROM documents WHERE (tenant_id, path) = ($1, $2) AND state <> 'deleted'
@@ -117,3 +149,16 @@ async def _is_same(tx: Tx, current: Document, note: Note, columns: dict[str, Any
         )
         and await queries.content_of(tx, current) == note.content
     )
+
+
+async def _find(tx: Tx, import_id: UUID, end: End) -> UUID | None:
+    found = await queue.named(tx, import_id, end.names)
+    if found is None and end.path and tx.subject.may_use(end.path.partition("/")[0]):
+        found = await tx.conn.fetchval(
+            """SELECT id FROM documents
+               WHERE (tenant_id, path) = ($1, $2) AND (state = 'live' OR
+                     state = 'archived' AND created_at = $3)
+               ORDER BY created_at IS DISTINCT FROM $3 LIMIT 1""",
+            *(tx.tenant_id, end.path, end.created_at),
+        )
+    return found

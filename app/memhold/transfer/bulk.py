@@ -1,0 +1,26 @@
+"""What import and sync need while they write many notes."""
+
+from memhold.core.services import Services
+from memhold.core.tx import Tx
+
+POLL_SECONDS = 0.2
+# What follows SELECT, for the tenant in $1.
+PENDING_EMBEDDINGS = """FROM pending_embeddings WHERE tenant_id = $1
+    AND space_id = (SELECT id FROM embedding_spaces WHERE state = 'active')"""
+_GROWING = (
+    "documents, sections, edges, pending_embeddings, import_names, feed_entries, sync_entries"
+)
+
+
+async def is_embedding(tx: Tx) -> bool:
+    return bool(await tx.conn.fetchval(f"SELECT true {PENDING_EMBEDDINGS} LIMIT 1", tx.tenant_id))
+
+
+async def analyse_after(services: Services, batches: int) -> None:
+    """Runs ANALYZE after 4, 16, 64 and so on batches, sooner than autovacuum would.
+
+    Else the planner takes a new tenant to have one row, and scans all its rows for each look-up.
+    """
+    if batches in (4**power for power in range(1, 12)):
+        async with services.db.connection() as conn:
+            await conn.execute(f"ANALYZE (SKIP_LOCKED) {_GROWING}")
