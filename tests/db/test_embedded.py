@@ -16,7 +16,8 @@ import pytest
 
 import memhold
 from memhold.db.address import connect_arguments
-from memhold.db.embedded import bin_dir, embedded_database, endpoint, programs, server
+from memhold.db.embedded import embedded_database, endpoint, programs, server
+from memhold.db.embedded.programs import bin_dir
 from memhold.errors import SetupError
 
 USER = """
@@ -325,9 +326,9 @@ def test_a_folder_that_the_user_may_not_write_to_is_refused_with_the_fix(ordinar
 def test_without_unix_sockets_it_listens_on_loopback_behind_a_password(ordinary_user, monkeypatch):
     home, options = ordinary_user
     as_on_windows = (
-        f"import {endpoint.__name__} as endpoint, memhold.db.embedded.sharing as sharing\n"
+        f"import {endpoint.__name__} as endpoint, memhold.db.embedded as embedded\n"
         "endpoint.has_unix_sockets = lambda: False\n"
-        "sharing._spawn_keeper = lambda folder: None\n"
+        "embedded._spawn_keeper = lambda folder: None\n"
     )
     monkeypatch.setitem(globals(), "USER", as_on_windows + USER)
     with other_user(home / "data", **options) as first:

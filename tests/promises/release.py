@@ -10,7 +10,7 @@ import re
 import subprocess
 from pathlib import Path
 
-from memhold.db.embedded import bin_dir
+from memhold.db.embedded.programs import bin_dir
 from memhold.version import VERSION
 from tests.support import postgres
 from tests.support.instance import running

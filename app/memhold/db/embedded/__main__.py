@@ -3,6 +3,6 @@
 import sys
 from pathlib import Path
 
-from memhold.db.embedded.sharing import keep
+from memhold.db.embedded import keep
 
 keep(Path(sys.argv[1]))
