@@ -13,7 +13,7 @@ import asyncpg
 
 from memhold.db.address import connect_arguments
 from memhold.db.embedded import embedded_database
-from memhold.db.embedded.server import _PROMISES
+from memhold.db.embedded.server import _REQUIRED
 
 
 @contextmanager
@@ -41,7 +41,7 @@ def server():
     else:
         with open_folder() as folder, ExitStack() as stack:
             # No test cuts this server's power, and flushing a hundred databases takes a minute.
-            with mock.patch.dict(_PROMISES, fsync="off", full_page_writes="off"):
+            with mock.patch.dict(_REQUIRED, fsync="off", full_page_writes="off"):
                 url = stack.enter_context(embedded_database(folder / "data"))
             yield url
 

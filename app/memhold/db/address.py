@@ -9,6 +9,7 @@ import re
 import socket
 import ssl
 from pathlib import Path
+from types import UnionType
 from typing import Any
 from urllib.parse import parse_qsl, quote, unquote, urlencode
 
@@ -57,22 +58,38 @@ _FAILURES = (
     asyncpg.InternalClientError,
     asyncpg.exceptions.ProtocolError,
 )
+# What to say about a failure to connect. The first type that fits counts.
+_ADVICE: dict[type[Exception] | UnionType, str] = {
+    ssl.SSLCertVerificationError: (
+        "its TLS certificate was not accepted ({error.verify_message}). In DATABASE_URL, use "
+        "the host name on the certificate, and set sslrootcert to your provider's CA file."
+    ),
+    ssl.SSLError: "TLS failed ({text}). Check sslmode and the certificate files in DATABASE_URL.",
+    asyncpg.InvalidPasswordError: (
+        "it refused the user or the password. Check both in DATABASE_URL."
+    ),
+    asyncpg.InvalidAuthorizationSpecificationError: (
+        "it refused the connection ({text}). Check the user and sslmode in DATABASE_URL "
+        "against the server's roles and its pg_hba.conf."
+    ),
+    asyncpg.InvalidCatalogNameError: (
+        "{text}. Make it with CREATE DATABASE, or correct its name in DATABASE_URL."
+    ),
+    asyncpg.CannotConnectNowError
+    | asyncpg.TooManyConnectionsError: "{text}. Try again in a moment.",
+    socket.gaierror | UnicodeError: "the host name is unknown. Check it in DATABASE_URL.",
+    asyncpg.ClientConfigurationError: "{text}. Correct it in DATABASE_URL.",
+    TimeoutError: (
+        "it did not answer in time. Check the host and port in DATABASE_URL and any "
+        "firewall in between, or raise connect_timeout there."
+    ),
+    OSError: (
+        "it is not answering ({text}). Start it, or correct the host and port in "
+        "DATABASE_URL. Without DATABASE_URL, memhold runs a database of its own."
+    ),
+    Exception: "{text}. Check the port and password in DATABASE_URL, and the server's log.",
+}
 _EXTENSION_LOCK = int.from_bytes(b"pgvector")
-
-_DATABASE = """
-SELECT quote_ident(current_database()) AS name,
-       quote_ident(current_user) AS role,
-       current_setting('server_encoding') AS encoding,
-       current_setting('transaction_read_only')::boolean AS read_only,
-       has_schema_privilege(current_schema(), 'CREATE') AS may_create,
-       coalesce(quote_ident(current_schema()), 'public') AS schema
-"""
-_PGVECTOR = """
-SELECT extversion AS version,
-       extnamespace::regnamespace::text AS schema,
-       to_regtype('vector') IS NOT NULL AS visible
-FROM pg_extension WHERE extname = 'vector'
-"""
 
 
 def connect_arguments(url: str) -> dict[str, Any]:
@@ -111,21 +128,18 @@ async def verify_database(url: str) -> None:
     arguments = connect_arguments(url)
     arguments["statement_cache_size"] = 0  # a pooler may be in between, named in the URL or not
     try:
-        connection = await asyncpg.connect(**arguments)
+        conn = await asyncpg.connect(**arguments)
         try:
-            await _check(connection)
+            # One transaction, so a refusal changes nothing and a pooler keeps us on one connection.
+            async with conn.transaction(isolation="read_committed"):
+                await _check(conn)
         finally:
-            await connection.close()
+            await conn.close()
     except _FAILURES as error:
-        problem = _explain(error)
-        raise SetupError(f"Cannot use PostgreSQL at {server_address(url)}: {problem}") from None
-
-
-def server_address(url: str) -> str:
-    """The part of the URL that is safe to show."""
-    hosts, parameters = _parse(url)
-    port = f":{parameters['port']}" if "port" in parameters else ""
-    return unquote(hosts) or parameters.get("host", "localhost") + port
+        hosts, parameters = _parse(url)  # only the address is safe to show
+        port = f":{parameters['port']}" if "port" in parameters else ""
+        address = unquote(hosts) or parameters.get("host", "localhost") + port
+        raise SetupError(f"Cannot use PostgreSQL at {address}: {_explain(error)}") from None
 
 
 def _parse(url: str) -> tuple[str, dict[str, str]]:
@@ -186,130 +200,77 @@ def _bad_url(problem: str) -> SetupError:
 
 def _explain(error: Exception) -> str:
     text = str(error).partition("\n")[0].rstrip(".")
-    if problem := _tls_problem(error, text) or _refusal(error, text):
-        return problem
-    match error:
-        case socket.gaierror() | UnicodeError():
-            return "the host name is unknown. Check it in DATABASE_URL."
-        case asyncpg.ClientConfigurationError():
-            return f"{text}. Correct it in DATABASE_URL."
-        case TimeoutError():
-            return (
-                "it did not answer in time. Check the host and port in DATABASE_URL and any "
-                "firewall in between, or raise connect_timeout there."
-            )
-        case OSError():
-            return (
-                f"it is not answering ({text}). Start it, or correct the host and port in "
-                "DATABASE_URL. Without DATABASE_URL, memhold runs a database of its own."
-            )
-        case _:
-            return f"{text}. Check the port and password in DATABASE_URL, and the server's log."
-
-
-def _tls_problem(error: Exception, text: str) -> str | None:
-    if isinstance(error, ssl.SSLCertVerificationError):
-        return (
-            f"its TLS certificate was not accepted ({error.verify_message}). In DATABASE_URL, use "
-            "the host name on the certificate, and set sslrootcert to your provider's CA file."
-        )
     if "rejected SSL upgrade" in text:
         return (
             "it does not offer TLS. Check the port in DATABASE_URL, then turn TLS on at the "
             "server, or set sslmode=disable if the network is private."
         )
-    if isinstance(error, ssl.SSLError):
-        return f"TLS failed ({text}). Check sslmode and the certificate files in DATABASE_URL."
-    return None
+    advice = next(advice for kind, advice in _ADVICE.items() if isinstance(error, kind))
+    return advice.format(error=error, text=text)
 
 
-def _refusal(error: Exception, text: str) -> str | None:
-    match error:
-        case asyncpg.InvalidPasswordError():
-            return "it refused the user or the password. Check both in DATABASE_URL."
-        case asyncpg.InvalidAuthorizationSpecificationError():
-            return (
-                f"it refused the connection ({text}). Check the user and sslmode in DATABASE_URL "
-                "against the server's roles and its pg_hba.conf."
-            )
-        case asyncpg.InvalidCatalogNameError():
-            return f"{text}. Make it with CREATE DATABASE, or correct its name in DATABASE_URL."
-        case asyncpg.CannotConnectNowError() | asyncpg.TooManyConnectionsError():
-            return f"{text}. Try again in a moment."
-        case _:
-            return None
-
-
-async def _check(connection: asyncpg.Connection) -> None:
-    major = connection.get_server_version().major
+async def _check(conn: asyncpg.Connection) -> None:
+    major = conn.get_server_version().major
     if major < OLDEST_POSTGRESQL:
         raise SetupError(
             f"The database runs PostgreSQL {major}, and memhold needs {OLDEST_POSTGRESQL} or "
             "later. Upgrade it, or unset DATABASE_URL to use the embedded one."
         )
-    # One transaction, so a refusal changes nothing and a pooler keeps us on one connection.
-    async with connection.transaction(isolation="read_committed"):
-        [database] = await connection.fetch(_DATABASE)
-        _check_database(database)
-        pgvector = await connection.fetchrow(_PGVECTOR)
-        _check_pgvector(pgvector or await _create_pgvector(connection, database), database)
-
-
-def _check_database(database: asyncpg.Record) -> None:
-    name, role = database["name"], database["role"]
-    if database["encoding"] != "UTF8":
+    [(name, role, schema)] = await conn.fetch(
+        """SELECT quote_ident(current_database()), quote_ident(current_user),
+                  coalesce(quote_ident(current_schema()), 'public')"""
+    )
+    if (encoding := await conn.fetchval("SHOW server_encoding")) != "UTF8":
         raise SetupError(
-            f"The database {name} is encoded in {database['encoding']}, which cannot keep every "
+            f"The database {name} is encoded in {encoding}, which cannot keep every "
             "note as written. Point DATABASE_URL at one made with: "
             f"CREATE DATABASE memhold OWNER {role} ENCODING 'UTF8' LOCALE 'C' TEMPLATE template0"
         )
-    if database["read_only"]:
+    if await conn.fetchval("SHOW transaction_read_only") == "on":
         raise SetupError(
             f"The database {name} is read-only. Point DATABASE_URL at the primary server, "
             "as a user that may write."
         )
-    if not database["may_create"]:
+    if not await conn.fetchval("SELECT has_schema_privilege(current_schema(), 'CREATE')"):
         raise SetupError(
             f"The user {role} may not create tables in the database {name}. As an administrator, "
-            f"run this in it: GRANT USAGE, CREATE ON SCHEMA {database['schema']} TO {role}"
+            f"run this in it: GRANT USAGE, CREATE ON SCHEMA {schema} TO {role}"
+        )
+    if not await conn.fetch("SELECT FROM pg_extension WHERE extname = 'vector'"):
+        await _create_pgvector(conn, name, role)
+    [(version, its_schema, visible)] = await conn.fetch(
+        """SELECT extversion, extnamespace::regnamespace::text, to_regtype('vector') IS NOT NULL
+           FROM pg_extension WHERE extname = 'vector'"""
+    )
+    if tuple(map(int, re.findall(r"\d+", version))) < OLDEST_PGVECTOR:
+        oldest = ".".join(map(str, OLDEST_PGVECTOR))
+        raise SetupError(
+            f"The database has pgvector {version}, and memhold needs {oldest} or "
+            "later. Install a newer one on the server, then as an administrator run this in the "
+            f"database {name}: ALTER EXTENSION vector UPDATE"
+        )
+    if not visible:
+        raise SetupError(
+            f"pgvector is in the schema {its_schema}, where the user {role} does not look. As an "
+            f"administrator, run: GRANT USAGE ON SCHEMA {its_schema} TO {role}; "
+            f"ALTER ROLE {role} SET search_path = {schema}, {its_schema}"
         )
 
 
-async def _create_pgvector(
-    connection: asyncpg.Connection, database: asyncpg.Record
-) -> asyncpg.Record:
-    if not await connection.fetch("SELECT FROM pg_available_extensions WHERE name = 'vector'"):
-        major = connection.get_server_version().major
+async def _create_pgvector(conn: asyncpg.Connection, database: str, role: str) -> None:
+    if not await conn.fetch("SELECT FROM pg_available_extensions WHERE name = 'vector'"):
+        major = conn.get_server_version().major
         raise SetupError(
             "The database server lacks the pgvector extension. Install it there (the package "
             f"postgresql-{major}-pgvector, or the image pgvector/pgvector:pg{major}), "
             "or unset DATABASE_URL to use the embedded database."
         )
     # IF NOT EXISTS does not stop two replicas that start together from colliding.
-    await connection.execute(f"SELECT pg_advisory_xact_lock({_EXTENSION_LOCK})")
+    await conn.execute(f"SELECT pg_advisory_xact_lock({_EXTENSION_LOCK})")
     try:
-        await connection.execute("CREATE EXTENSION IF NOT EXISTS vector")
+        await conn.execute("CREATE EXTENSION IF NOT EXISTS vector")
     except asyncpg.InsufficientPrivilegeError:
         raise SetupError(
-            f"The user {database['role']} may not enable pgvector. As an administrator, "
-            f"run this in the database {database['name']}: CREATE EXTENSION vector"
+            f"The user {role} may not enable pgvector. As an administrator, "
+            f"run this in the database {database}: CREATE EXTENSION vector"
         ) from None
-    [pgvector] = await connection.fetch(_PGVECTOR)
-    return pgvector
-
-
-def _check_pgvector(pgvector: asyncpg.Record, database: asyncpg.Record) -> None:
-    if tuple(map(int, re.findall(r"\d+", pgvector["version"]))) < OLDEST_PGVECTOR:
-        oldest = ".".join(map(str, OLDEST_PGVECTOR))
-        raise SetupError(
-            f"The database has pgvector {pgvector['version']}, and memhold needs {oldest} or "
-            "later. Install a newer one on the server, then as an administrator run this in the "
-            f"database {database['name']}: ALTER EXTENSION vector UPDATE"
-        )
-    if not pgvector["visible"]:
-        role, schema = database["role"], pgvector["schema"]
-        raise SetupError(
-            f"pgvector is in the schema {schema}, where the user {role} does not look. As an "
-            f"administrator, run: GRANT USAGE ON SCHEMA {schema} TO {role}; "
-            f"ALTER ROLE {role} SET search_path = {database['schema']}, {schema}"
-        )

@@ -20,7 +20,7 @@ _MONTH = (
 )
 _DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th)?"
 _YEAR = r"(?P<year>(?:19|20)\d\d)"
-# The most exact come first, and what one reads is hidden from the rest.
+# The most exact come first. Text that one form has matched is hidden from the later ones.
 _FORMS = [
     re.compile(rf"\b{form}(?![^\WT])", re.IGNORECASE | re.ASCII)
     for form in (
@@ -40,7 +40,7 @@ _FORMS = [
 
 @dataclass(frozen=True, slots=True)
 class Period:
-    """A day, so many months, or a year. Without a year, it comes round every year."""
+    """A day, so many months, or a year. Without a year, it recurs every year."""
 
     year: int | None
     month: int | None = None
@@ -48,14 +48,14 @@ class Period:
     months: int = field(default=1, kw_only=True)
 
     def nearness(self, written: date) -> float:
-        """1 if a note of that date may well tell of this period, and falling to 0 around it."""
+        """1 for a note written within `days`, falling to 0 over DAYS_OF_DOUBT on either side."""
         years = [self.year] if self.year else range(written.year - 1, written.year + 2)
         spans = (self.days(year) for year in years if MINYEAR <= year < MAXYEAR)
         away = min(max((first - written).days, (written - last).days, 0) for first, last in spans)
         return max(0, 1 - away / DAYS_OF_DOUBT)
 
     def days(self, year: int) -> tuple[date, date]:
-        """The first and the last day on which a note may well tell of this period in that year."""
+        """The period's first and last day in that year, extended by DAYS_TO_WRITE_DOWN."""
         start = date(year, self.month or 1, 1)
         if self.day:
             first = last = start + timedelta(self.day - 1)

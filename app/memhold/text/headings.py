@@ -88,6 +88,7 @@ def scan(markdown: str, start: int) -> Iterator[tuple[re.Match[str], str | None,
 
 
 def hashed(line: re.Match[str]) -> Heading:
+    """The heading on a line that opens with hashes."""
     marked = line[1].strip(" \t")
     text = marked.lstrip("#")
     level = len(marked) - len(text)

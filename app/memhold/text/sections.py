@@ -111,7 +111,7 @@ def _replacement(
 
 
 def _structure(markdown: str) -> tuple[Heading | None, list[Heading]]:
-    """The title's heading, and those that open sections."""
+    """The title's heading, and the headings that open sections."""
     title = None
     openers = []
     for heading in headings(markdown, front_matter.span(markdown)[1]):
@@ -169,7 +169,7 @@ def _section(markdown: str, start: int, end: int, opener: Heading | None = None)
 
 
 def _lead(content: str, old_lead: str) -> str:
-    """The start of new content that belongs at the top: what stood there, or front matter."""
+    """The part of new content that stays above the title: the old text there, or front matter."""
     rest = content[len(old_lead) :]
     if old_lead and content.startswith(old_lead) and (not rest or _LINE_ENDING.match(rest)):
         return old_lead

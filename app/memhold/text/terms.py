@@ -41,14 +41,14 @@ _CONTRACTION = re.compile(r"^[a-z]+n['’]t$|['’](?:s|m|d|re|ve|ll)$", re.IGNO
 # People write `back-end` and `backend` alike.
 _COMPOUND = re.compile(r"([A-Za-z][a-z]*)[-\u2010\u2011]([a-z]{2,})")
 _HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
-# In a sentence `re-run`, `S3` and `GitHub` are plain words. Standing alone, they are meant exactly.
-_CODED = re.compile(
+# In a sentence `re-run`, `S3` and `GitHub` are plain words. As a whole query they are identifiers.
+_IDENTIFIER = re.compile(
     r"[_\\=@]|::|/.*/|\d\.\d+\.|-.*-.*\d|^[a-z]{2,}[A-Z]|\w\w\.(?!js$)[a-z]|[A-Za-z]-?\d{3}|\d{5}"
     r"|^(?=.*\d)[0-9a-f]{7,}$"
 )
-_CODED_ALONE = re.compile(r"[-_./\\:=@+#\d]|[a-z][A-Z]")
-# From the loosest joint to the tightest: a URL holds a file name, which holds a snake_case name.
-_JOINTS = [re.compile(joint) for joint in (r"[/=#@]+", r":+", r"\.")]
+_LONE_IDENTIFIER = re.compile(r"[-_./\\:=@+#\d]|[a-z][A-Z]")
+# Separators, from the outermost to the innermost: a URL holds a file name, then a snake_case name.
+_SEPARATORS = [re.compile(mark) for mark in (r"[/=#@]+", r":+", r"\.")]
 _PLAIN_FORMS = str.maketrans(
     {"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe", "’": "'", "\u2010": "-"}
     | {"\\": "/", "\xad": ""}
@@ -84,8 +84,8 @@ def query_terms(text: str) -> list[str]:
 def identifiers(query: str) -> dict[str, float]:
     """Terms meant exactly, like `PAY-4821` or `getUser`, each with its share of the words."""
     words = [_CONTRACTION.sub("", token) for token in _TOKEN.findall(query) if _terms_of(token)]
-    coded = _CODED_ALONE if len(words) == 1 else _CODED
-    return {_terms_of(word)[0]: 1 / len(words) for word in words if coded.search(word)}
+    pattern = _LONE_IDENTIFIER if len(words) == 1 else _IDENTIFIER
+    return {_terms_of(word)[0]: 1 / len(words) for word in words if pattern.search(word)}
 
 
 def without(query: str, unwanted: Collection[str]) -> str:
@@ -164,8 +164,8 @@ _cached = lru_cache(maxsize=20_000)(_analyse)
 def _identifiers(whole: str) -> list[str]:
     """An identifier, and the shorter ones within it."""
     found, parts = [whole], [whole]
-    for joint in _JOINTS:
-        parts = [piece.strip("._:") for part in parts for piece in joint.split(part)]
+    for mark in _SEPARATORS:
+        parts = [piece.strip("._:") for part in parts for piece in mark.split(part)]
         found += (part for part in parts if not _PLAIN_WORD.fullmatch(part))
     return list(dict.fromkeys(found))
 

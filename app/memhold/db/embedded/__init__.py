@@ -2,7 +2,7 @@
 
 The first process to need it starts it, later ones attach, and the last to leave stops it. A small
 keeper process covers what they cannot: it stops the server when the last of them was killed, and
-starts it again if it dies under them. Each of these decisions is taken behind one lock, the gate.
+starts it again if it dies under them. Each of these decisions is taken while holding `gate.lock`.
 
     <data folder>/postgres/
         cluster/        PostgreSQL's own files, and its socket
@@ -71,7 +71,7 @@ def _join(folder: Path, stack: ExitStack) -> str:
 
 
 def _has_users(folder: Path) -> bool:
-    """Also clears away the files of those who have gone."""
+    """Also deletes the lock files of processes that have ended."""
     leases = {path: is_locked(path) for path in (folder / "users").glob("*")}
     for path, locked in leases.items():
         if not locked:
@@ -110,7 +110,7 @@ def keep(folder: Path) -> None:
             with gate.held():
                 if not _has_users(folder):
                     server.stop()
-                    duty.release()  # behind the gate, so that the next user spawns a new keeper
+                    duty.release()  # under the gate lock, so that the next user spawns a keeper
                     return
                 # A full disk, say, may pass. The reason is in the server's log.
                 with suppress(SetupError, OSError):

@@ -1,4 +1,4 @@
-"""Where the embedded server listens: a socket in its closed folder, or loopback on Windows."""
+"""Where the embedded server listens: a socket in its private folder, or loopback on Windows."""
 
 import socket
 import sys
@@ -72,11 +72,17 @@ def has_unix_sockets() -> bool:
 
 @contextmanager
 def open_endpoint(folder: Path, *, in_use: bool) -> Iterator[Endpoint]:
-    """Call behind the gate. While the server is `in_use`, its address does not change."""
+    """Call it holding `gate.lock`. While the server is `in_use`, its address does not change."""
     cluster = folder / "cluster"
+    path = str(cluster / SOCKET_NAME)
     if not has_unix_sockets():
-        yield Loopback(_port(folder, in_use=in_use), generated_secret(folder, PASSWORD_FILE))
-    elif _fits_in_url(cluster):
+        port = folder / "port"
+        if not in_use:
+            with socket.create_server(("127.0.0.1", 0)) as probe:
+                port.write_text(str(probe.getsockname()[1]))
+        yield Loopback(int(port.read_text()), generated_secret(folder, PASSWORD_FILE))
+    # libpq reads a comma as the start of another host.
+    elif path.isascii() and len(path) <= _LONGEST_SOCKET_PATH and "," not in path:
         yield UnixSocket(cluster)
     else:
         # Not TMPDIR, which may be as long as the path it would stand in for.
@@ -84,17 +90,3 @@ def open_endpoint(folder: Path, *, in_use: bool) -> Iterator[Endpoint]:
             shortcut = Path(private, "cluster")
             shortcut.symlink_to(cluster)
             yield UnixSocket(shortcut)
-
-
-def _fits_in_url(cluster: Path) -> bool:
-    path = str(cluster / SOCKET_NAME)
-    # libpq reads a comma as the start of another host.
-    return path.isascii() and len(path) <= _LONGEST_SOCKET_PATH and "," not in path
-
-
-def _port(folder: Path, *, in_use: bool) -> int:
-    saved = folder / "port"
-    if not in_use:
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            saved.write_text(str(probe.getsockname()[1]))
-    return int(saved.read_text())

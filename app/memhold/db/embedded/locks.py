@@ -13,22 +13,16 @@ from pathlib import Path
 from typing import Self
 
 if sys.platform == "win32":
-    import msvcrt
+    from msvcrt import LK_NBLCK, LK_UNLCK, locking
 
-    def _lock(descriptor: int) -> None:
-        msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
-
-    def _unlock(descriptor: int) -> None:
-        msvcrt.locking(descriptor, msvcrt.LK_UNLCK, 1)
+    def _set_lock(descriptor: int, *, locked: bool) -> None:
+        locking(descriptor, LK_NBLCK if locked else LK_UNLCK, 1)
 
 else:
-    import fcntl
+    from fcntl import LOCK_EX, LOCK_NB, LOCK_UN, flock
 
-    def _lock(descriptor: int) -> None:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-
-    def _unlock(descriptor: int) -> None:
-        fcntl.flock(descriptor, fcntl.LOCK_UN)
+    def _set_lock(descriptor: int, *, locked: bool) -> None:
+        flock(descriptor, LOCK_EX | LOCK_NB if locked else LOCK_UN)
 
 
 class LockFile:
@@ -46,13 +40,13 @@ class LockFile:
 
     def try_acquire(self) -> bool:
         try:
-            _lock(self.descriptor)
+            _set_lock(self.descriptor, locked=True)
         except (BlockingIOError, PermissionError):
             return False
         return True
 
     def release(self) -> None:
-        _unlock(self.descriptor)
+        _set_lock(self.descriptor, locked=False)
 
     @contextmanager
     def held(self) -> Iterator[None]:

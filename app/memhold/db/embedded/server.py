@@ -1,4 +1,4 @@
-"""Creating, starting and stopping the embedded server. Callers hold the gate."""
+"""Creating, starting and stopping the embedded server. Callers hold `gate.lock`."""
 
 import os
 import shutil
@@ -31,8 +31,8 @@ _TUNING = {
     "log_checkpoints": "off",
 }
 
-# Given at every start.
-_PROMISES = {
+# Given at every start, so that postgresql.conf cannot weaken durability or privacy.
+_REQUIRED = {
     "fsync": "on",
     "synchronous_commit": "on",
     "full_page_writes": "on",
@@ -104,19 +104,12 @@ class Server:
             shutil.rmtree(abandoned, ignore_errors=True)
         draft = Path(tempfile.mkdtemp(prefix="draft-", dir=self.folder))
         programs.hand_over(draft)
-        logged = self._log_size()
-        if not programs.run_on_cluster(draft, "initdb", *self._initdb_options(), log=self.log):
-            raise self._failure("could not be created", self._log_after(logged))
-        draft.rename(self.cluster)
-        sync_folder(self.folder)
-
-    def _initdb_options(self) -> list[str]:
         authentication = ["--auth-local=trust", "--auth-host=reject"]
         if self.endpoint.password:
             authentication = ["--auth=scram-sha-256", f"--pwfile={self.folder / PASSWORD_FILE}"]
         # With these in postgresql.conf, a server started by hand is as closed, and is found.
-        settings = _TUNING | self._required_settings()
-        return [
+        settings = _TUNING | _REQUIRED | self.endpoint.settings()
+        options = [
             "--username=postgres",
             "--encoding=UTF8",
             "--locale=C",
@@ -127,15 +120,17 @@ class Server:
             *authentication,
             *(f"--set={name}={value}" for name, value in settings.items()),
         ]
-
-    def _required_settings(self) -> dict[str, str]:
-        return _PROMISES | self.endpoint.settings()
+        logged = self._log_size()
+        if not programs.run_on_cluster(draft, "initdb", *options, log=self.log):
+            raise self._failure("could not be created", self._log_after(logged))
+        draft.rename(self.cluster)
+        sync_folder(self.folder)
 
     def _start(self) -> None:
         self._check_version()
         self.cluster.chmod(0o700)  # a restored copy may have lost its mode
         programs.hand_over(self.cluster)
-        settings = self._required_settings()
+        settings = _REQUIRED | self.endpoint.settings()
         options = " ".join(f"-c {name}={value}" for name, value in settings.items())
         start = ("start", "--silent", f"--timeout={_START_SECONDS}", "-o", options)
         # The server is gone, so these are stale, even if their process id is in use again.
