@@ -11,8 +11,8 @@ from memhold.accounts import admins
 from memhold.authz.identity import signing
 from memhold.core.services import Services, open_services
 from memhold.core.tx import system_transaction
+from memhold.db.health import read_health
 from memhold.db.migrate import latest_revision
-from memhold.db.sql import fetch_row
 from memhold.errors import MemholdError
 from memhold.server.http.buckets import SharedBuckets
 from memhold.settings.boot import Settings, from_environment, is_loopback
@@ -46,31 +46,15 @@ async def examine() -> AsyncIterator[Finding]:
 
 
 async def _database(services: Services) -> Verdict:
-    async with services.db.connection() as conn:
-        row = await fetch_row(
-            conn,
-            """SELECT split_part(current_setting('server_version'), ' ', 1) AS version, extversion,
-                      current_setting('fsync')::boolean
-                      AND current_setting('synchronous_commit') <> 'off' AS durable,
-                      pg_size_pretty(pg_database_size(current_database())) AS size
-               FROM pg_extension WHERE extname = 'vector'""",
-        )
-    if not row["durable"]:
+    db = await read_health(services.db)
+    if not db.durable:
         return "warn", "A crash can lose acknowledged writes. Turn fsync and synchronous_commit on."
-    return "ok", (
-        f"PostgreSQL {row['version']}, pgvector {row['extversion']}, "
-        f"schema {latest_revision()}, {row['size']}."
-    )
+    versions = f"PostgreSQL {db.postgres}, pgvector {db.pgvector}, schema {latest_revision()}"
+    return "ok", f"{versions}, {db.size}."
 
 
 async def _row_security(services: Services) -> Verdict:
-    async with services.db.connection() as conn:
-        protected = await conn.fetchval(
-            """SELECT bool_and(relrowsecurity AND relforcerowsecurity) FROM pg_class
-               WHERE oid IN (SELECT polrelid FROM pg_policy)
-                 AND relnamespace = current_schema::regnamespace"""
-        )
-    if not protected:
+    if not (await read_health(services.db)).row_security:
         return "fail", "It is off for a table that has policies. ENABLE and FORCE it there again."
     return "ok", "Enforced on every table that has policies."
 

@@ -8,6 +8,7 @@ from fastapi.responses import PlainTextResponse, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from memhold import metrics
+from memhold.db.health import ping
 from memhold.errors import NotFound, Unavailable
 from memhold.server.http.context import services_of
 from memhold.server.http.limits import limit_address
@@ -30,8 +31,8 @@ async def health() -> PlainTextResponse:
 @router.head("/ready")
 async def ready(request: Request) -> PlainTextResponse:
     try:
-        async with asyncio.timeout(READY_SECONDS), services_of(request).db.connection() as conn:
-            await conn.execute("SELECT 1")
+        async with asyncio.timeout(READY_SECONDS):
+            await ping(services_of(request).db)
     except (Unavailable, TimeoutError):
         return PlainTextResponse("unavailable: the database does not answer", status_code=503)
     return PlainTextResponse("ready")
