@@ -1,5 +1,6 @@
 """Failures that a caller can act on. A message names the cause and the next step."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 
@@ -19,6 +20,17 @@ class MemholdError(Exception):
 
 class InvalidInput(MemholdError):
     code = "invalid input"
+
+
+class InvalidArguments(InvalidInput):
+    """Each problem is an argument's name, or "", and the rest of the sentence about it."""
+
+    def __init__(self, problems: Sequence[tuple[str, str]]) -> None:
+        super().__init__("; ".join(name + rest for name, rest in problems))
+        self.problems = problems
+
+    def renamed(self, names: Mapping[str, str]) -> "InvalidArguments":
+        return InvalidArguments([(names.get(name, name), rest) for name, rest in self.problems])
 
 
 class NotFound(MemholdError):

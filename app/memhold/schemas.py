@@ -19,7 +19,7 @@ from pydantic import (
 )
 from pydantic_core import ErrorDetails
 
-from memhold.errors import InvalidInput
+from memhold.errors import InvalidArguments
 
 T = TypeVar("T")
 
@@ -86,7 +86,7 @@ class Arguments(BaseModel):
             return cls.model_validate(given)
         except ValidationError as error:
             problems = [cls._describe(problem) for problem in error.errors()[:5]]
-            raise InvalidInput("; ".join(problems)) from None
+            raise InvalidArguments(problems) from None
 
     @model_validator(mode="before")
     @classmethod
@@ -109,31 +109,42 @@ class Arguments(BaseModel):
         return value is None or (value == "" and name not in cls.clearable)
 
     @classmethod
-    def _describe(cls, problem: ErrorDetails) -> str:
-        where = ".".join(str(part)[:100] for part in problem["loc"])
-        if problem["type"] == "extra_forbidden" and len(problem["loc"]) == 1:
-            return f"unknown argument {where!r}; the known ones are {', '.join(cls.model_fields)}"
+    def _describe(cls, problem: ErrorDetails) -> tuple[str, str]:
+        name, *inside = [str(part)[:100] for part in problem["loc"]] or [""]
+        path = "".join(f".{part}" for part in inside)
+        if problem["type"] == "extra_forbidden" and not path:
+            known = ", ".join(cls.model_fields)
+            return "", f"unknown argument {name!r}; the known ones are {known}"
         if problem["type"] == "missing":
-            return f"{where} is required"
+            return name, f"{path} is required"
+        if not name and isinstance(cause := problem.get("ctx", {}).get("error"), _Unstorable):
+            return cause.args
         message = problem["msg"].removeprefix("Value error, ")
-        return f"{where}: {message}" if where else message
+        return name, f"{path}: {message}" if name else message
 
 
 class TenantArguments(Arguments):
     tenant_id: UUID | None = None
 
 
+class _Unstorable(ValueError):
+    """Its `args` are a name, and the rest of the sentence about it."""
+
+    def __str__(self) -> str:
+        return "".join(self.args)
+
+
 def require_storable(value: Any, name: str, depth: int = 0) -> None:
     """PostgreSQL cannot hold NUL or half a surrogate pair, and we never alter text to fit."""
     if depth > MAX_NESTING:
-        raise ValueError(f"{name} is nested more than {MAX_NESTING} deep")
+        raise _Unstorable(name, f" is nested more than {MAX_NESTING} deep")
     if isinstance(value, str):
         if "\0" in value:
-            raise ValueError(f"{name} contains a NUL character; remove or escape it")
+            raise _Unstorable(name, " contains a NUL character; remove or escape it")
         try:
             value.isascii() or value.encode()
         except UnicodeEncodeError:
-            raise ValueError(f"{name} contains half a surrogate pair; send valid Unicode") from None
+            raise _Unstorable(name, " contains half a surrogate pair; send valid Unicode") from None
     elif isinstance(value, list | dict):
         for item in [*value, *value.values()] if isinstance(value, dict) else value:
             require_storable(item, name, depth + 1)

@@ -45,7 +45,8 @@ def surfaces(world, operation):
 
     def over_rest(endpoint):
         async def send(caller, arguments):
-            in_path = {endpoint.names.get(n, n) for n in re.findall(r"{(\w+)}", endpoint.path)}
+            names = {alias: name for name, alias in endpoint.aliases.items()}
+            in_path = {names.get(n, n) for n in re.findall(r"{(\w+)}", endpoint.path)}
             missing = {name: world.values[name] for name in in_path - set(arguments)}
             response = await rest.send(caller, endpoint, arguments | missing)
             return response.is_success, f"HTTP {response.status_code} {response.text}"

@@ -10,7 +10,7 @@ from urllib.parse import quote, urlsplit
 
 async def send(caller, endpoint, arguments):
     """Calls an endpoint with its operation's arguments."""
-    outer = {inner: name for name, inner in endpoint.names.items()}
+    outer = endpoint.aliases
     given = {outer.get(name, name): value for name, value in arguments.items()}
     path = re.sub(r"{(\w+)}", lambda match: quote(str(given.pop(match[1]))), endpoint.path)
     if endpoint.method not in ("GET", "DELETE"):

@@ -8,7 +8,7 @@ from memhold.storage import queries
 from memhold.storage.conversations import current_session
 from memhold.usage import counts
 from memhold.usage.pruning import TIDY_ATTENTION
-from tests.support.attention import backdate, use, uses_of
+from tests.support.attention import backdate, briefing, use, uses_of
 from tests.support.instance import subject_of
 
 
@@ -94,3 +94,26 @@ async def test_turns_share_a_session_until_it_has_been_idle(instance, team):
         team.tenant_id,
     )
     assert await session_of(team) != first
+
+
+async def test_a_write_is_no_use(instance, team):
+    place = {"category": "notes", "slug": "rewritten"}
+    for number in range(3):
+        sent = await team.request("POST", "/api/documents", json=place | {"content": f"v{number}"})
+    note = sent.json()
+    stored = await team.store("Over MCP.", "notes/rewritten")
+    path = f"/api/documents/{note['id']}"
+    [section] = (await team.request("PATCH", path, json={"title": "T"})).json()["sections"]
+    for method, route, body in [
+        ("PATCH", f"{path}/attributes", {"tags": ["a"]}),
+        ("PATCH", f"/api/sections/{section['id']}", {"content": "Edited."}),
+        ("POST", f"/api/sections/{section['id']}/verify", {}),
+        ("POST", f"{path}/restore", {"version": 1}),
+    ]:
+        (await team.request(method, route, json=body)).raise_for_status()
+    assert await uses_of(instance, note) == 0
+    assert "notes/rewritten" not in await briefing(team, "hot")
+
+    read = await team.get(note)
+    assert await uses_of(instance, note) == 1
+    assert note.keys() - {"tags"} == (stored.keys() | read.keys()) - {"tags"}

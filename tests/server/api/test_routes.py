@@ -136,6 +136,9 @@ async def test_a_grant_is_revoked_by_body_or_by_query(instance):
     ("request_line", "body", "status", "said"),
     [
         ("GET /api/search", b"", 400, "q is required"),
+        ("GET /api/search?q=a%00", b"", 400, "input: q contains a NUL"),
+        ("GET /api/search?q=%20&limit=0", b"", 400, "input: q: "),
+        ("GET /api/import/7", b"", 400, "input: id: "),
         ("GET /api/search?q=a&query=b", b"", 400, "given twice"),
         ("GET /api/search?q=a&colour=red", b"", 400, "unknown argument 'colour'"),
         ("GET /api/search?q=a%00", b"", 400, "NUL"),

@@ -28,6 +28,8 @@ from memhold.storage.results import DocumentView
 from memhold.usage import hot, outcomes, stats
 from memhold.usage.mining import logs
 
+_READ_BACK = set(reading.AnnotatedDocument.model_fields)
+
 
 async def _store(call: ApiCall) -> Response:
     """Answers with the document itself, and what `store_memory` says of it."""
@@ -39,12 +41,13 @@ async def _store(call: ApiCall) -> Response:
     # The write has happened, so a failure to read it back must not be reported as its own.
     with suppress(MemholdError):
         which = {"document_id": stored.id, "tenant_id": arguments.get("tenant_id")}
-        answer |= (await call.run(reading.get_document_by_id, which)).model_dump(mode="json")
+        document = await call.run(reading.inspect_document, which)  # which counts no use
+        answer |= document.model_dump(mode="json", include=_READ_BACK)
     return JSONResponse(answer, 201, {"Location": f"/api/documents/{stored.id}"})
 
 
 ENDPOINTS = [
-    get("/search", searching.search_memory, names={"q": "query"}),
+    get("/search", searching.search_memory, aliases={"query": "q"}),
     get("/index", listing.generate_index),
     get("/documents", listing.browse_documents),
     get("/paths", listing.list_documents),

@@ -4,10 +4,10 @@ The query, the JSON body and the path's parameters together are the operation's 
 """
 
 import json
-import re
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypedDict, TypeVar, Unpack
+from functools import partial
+from typing import Any, TypeVar
 from urllib.parse import parse_qsl
 
 from starlette.requests import Request
@@ -16,7 +16,7 @@ from starlette.responses import Response
 from memhold.authz.subject import Subject
 from memhold.core.operation import Operation
 from memhold.core.services import Services
-from memhold.errors import InvalidInput
+from memhold.errors import InvalidArguments, InvalidInput
 from memhold.server.http.bearer import authenticate
 from memhold.server.http.context import services_of
 
@@ -42,9 +42,10 @@ class ApiCall:
 
     async def arguments(self) -> dict[str, Any]:
         request, arguments = self.request, dict[str, Any]()
+        names = {alias: name for name, alias in self.endpoint.aliases.items()}
         for source in (request.path_params, _query(request), await _body(request)):
             for name, value in source.items():
-                if arguments.setdefault(self.endpoint.names.get(name, name), value) is not value:
+                if arguments.setdefault(names.get(name, name), value) is not value:
                     raise InvalidInput(f"{name[:100]!r} is given twice. Give it once.")
         return arguments
 
@@ -61,48 +62,35 @@ async def run_operation(call: ApiCall) -> Response:
     return call.answer(operation, await call.run(operation, await call.arguments()))
 
 
-class Options(TypedDict, total=False):
-    status: int
-    names: Mapping[str, str]
-    handler: Handler
-    result: Any
-    openapi: Mapping[str, Any]
-
-
 @dataclass(frozen=True, eq=False)
 class Endpoint:
     method: str
-    path: str
+    subpath: str
     # None if the request itself names the operation.
     operation: Operation[Any, Any] | None
     status: int = 200
-    # Arguments that go by another name here: the route's name, then the operation's.
-    names: Mapping[str, str] = field(default_factory=dict)
+    # By the operation's name for an argument, the name that it has on this route.
+    aliases: Mapping[str, str] = field(default_factory=dict)
     handler: Handler = run_operation
-    # What a handler of its own changes: the result's type, and keys of the OpenAPI operation.
+    # For a custom handler: the type of its result, and overrides for the OpenAPI operation.
     result: Any = None
     openapi: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def path(self) -> str:
+        return f"/api{self.subpath}"
 
     async def respond(self, request: Request) -> Response:
         try:
             return await self.handler(ApiCall(self, request, await authenticate(request)))
-        except InvalidInput as error:
-            for outer, inner in self.names.items():
-                error.message = re.sub(rf"^{inner}\b", outer, error.message)
-            raise
+        except InvalidArguments as error:
+            raise error.renamed(self.aliases) from None
 
 
-@dataclass(frozen=True)
-class _Method:
-    name: str
-
-    def __call__(
-        self, path: str, operation: Operation[Any, Any] | None, **options: Unpack[Options]
-    ) -> Endpoint:
-        return Endpoint(self.name, f"/api{path}", operation, **options)
-
-
-get, post, patch, delete = map(_Method, ("GET", "POST", "PATCH", "DELETE"))
+get = partial(Endpoint, "GET")
+post = partial(Endpoint, "POST")
+patch = partial(Endpoint, "PATCH")
+delete = partial(Endpoint, "DELETE")
 
 
 def _query(request: Request) -> dict[str, Any]:

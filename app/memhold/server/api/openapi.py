@@ -62,9 +62,9 @@ def _heading(endpoint: Endpoint, endpoints: Sequence[Endpoint]) -> Json:
 
 
 def _inputs(endpoint: Endpoint, arguments: Json) -> Json:
-    outer = {inner: name for name, inner in endpoint.names.items()}
-    fields = {outer.get(name, name): s for name, s in arguments.get("properties", {}).items()}
-    required = [outer.get(name, name) for name in arguments.get("required", [])]
+    aliases = endpoint.aliases
+    fields = {aliases.get(name, name): s for name, s in arguments.get("properties", {}).items()}
+    required = [aliases.get(name, name) for name in arguments.get("required", [])]
     parameters = [
         _parameter(name, "path", fields.pop(name, {"type": "string"}), required=True)
         for name in re.findall(r"{(\w+)}", endpoint.path)
@@ -113,7 +113,7 @@ def _content(schema: Json) -> Json:
 
 
 def _used(models: Json, *, by: Any) -> Json:
-    """Arguments are spelt out at each route, which leaves their own models unreferenced."""
+    """The models that `by` refers to. Those of arguments drop out, as routes list them inline."""
     used: Json = {}
     for name in re.findall(r"#/components/schemas/([\w-]+)", str(by)):
         if name in models and name not in used:

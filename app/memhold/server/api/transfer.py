@@ -60,7 +60,7 @@ def _imports(prefix: str) -> list[Endpoint]:
     body = {"required": True, "content": {"multipart/form-data": {"schema": form}}}
     return [
         post(prefix, start_import, status=202, handler=_upload, openapi={"requestBody": body}),
-        get(f"{prefix}/{{id}}", get_import, names={"id": "import_id"}),
+        get(f"{prefix}/{{id}}", get_import, aliases={"import_id": "id"}),
     ]
 
 
