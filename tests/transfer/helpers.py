@@ -56,3 +56,27 @@ async def link(instance, source, target, edge_type="relates_to", *, label=None, 
            ON CONFLICT DO NOTHING""",
         *(source["id"], target["id"], edge_type, label, strength),
     )
+
+
+async def aged_note(instance, caller):
+    """Three sections written 400 days ago. Since then one was verified and one was edited."""
+    note = await caller.store("## A\n\nOne\n\n## B\n\nTwo\n\n## C\n\nThree\n", "n/aged")
+    await instance.sql(
+        "UPDATE sections SET created_at = now() - interval '400 days' WHERE document_id = $1",
+        note["id"],
+    )
+    first, _, last = (await caller.get(note))["sections"]
+    await caller.call("mark_verified", section_id=first["id"])
+    await caller.call("update_section", section_id=last["id"], content="Four")
+    return note
+
+
+async def ages(instance, caller, path="n/aged"):
+    """In days, for each section."""
+    rows = await instance.sql(
+        """SELECT floor(extract(epoch FROM now() - coalesce(verified_at, s.created_at)) / 86400)
+           FROM sections s JOIN documents d ON d.id = s.document_id
+           WHERE (d.tenant_id, d.path) = ($1, $2) ORDER BY ordinal""",
+        *(caller.tenant_id, path),
+    )
+    return [days for (days,) in rows]

@@ -1,11 +1,21 @@
 import io
 import json
 import zipfile
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from tests.support.instance import ToolError
-from tests.transfer.helpers import export, exported, link, managed_tenant, texts, upload
+from tests.transfer.helpers import (
+    aged_note,
+    ages,
+    export,
+    exported,
+    link,
+    managed_tenant,
+    texts,
+    upload,
+)
 from tests.transfer.samples import EXPORTS, lines, zipped
 
 ODD_TEXTS = {
@@ -132,3 +142,48 @@ async def test_withheld_text_needs_the_audited_override(instance):
 async def test_a_cursor_that_we_did_not_give_is_refused(team, cursor):
     with pytest.raises(ToolError, match="invalid input: cursor"):
         await team.call("export_memory", cursor=cursor)
+
+
+async def test_a_line_has_every_attribute_that_is_set(full):
+    (line,) = [line for line in await exported(full) if line["path"] == "odd/all"]
+    given = ATTRIBUTES.keys() - {"title", "ttl_days", "occurred_at"}
+    assert line["attributes"].keys() == given | {"expires_at"}
+    assert line["occurred_at"] == ATTRIBUTES["occurred_at"]
+
+
+@pytest.mark.parametrize("kind", ["jsonl", "markdown"])
+async def test_each_sections_age_travels(instance, team, manager, kind):
+    note = await aged_note(instance, team)
+    await upload(manager, await export(team, format=kind), "export")
+    assert await ages(instance, manager) == [0, 400, 0]
+    assert await export(manager) == await export(team)
+
+    await team.call("mark_verified", section_id=(await team.get(note))["sections"][1]["id"])
+    for options, expected in [({"dry_run": "true"}, 400), ({"on_conflict": "skip"}, 400), ({}, 0)]:
+        await upload(manager, await export(team, format=kind), "export", **options)
+        assert await ages(instance, manager) == [0, expected, 0]
+
+
+async def test_an_overwrite_keeps_the_later_check_of_an_unchanged_section(instance, manager):
+    async def overwrite(last, *days):
+        times = [(datetime.now(UTC) - timedelta(days=n, hours=1)).isoformat() for n in days]
+        text = f"## A\n\nOne\n\n## B\n\nTwo\n\n## C\n\n{last}\n"
+        line = {"type": "document", "path": "n/aged", "markdown": text, "section_times": times}
+        await upload(manager, lines(line).encode(), "export.jsonl")
+        return await ages(instance, manager)
+
+    assert await overwrite("Three", 100, 200, 5) == [100, 200, 5]
+    assert await overwrite("Four", 150, 20, 300) == [100, 20, 300]
+    assert await overwrite("Four", 1) == [100, 20, 300], "the times do not match the sections"
+
+
+@pytest.mark.parametrize(
+    "times", [{"section_times": ["8000-01-01T00:00:00Z"]}, {"updated_at": "8000-01-01T00:00:00Z"}]
+)
+async def test_a_time_in_the_future_counts_as_now(instance, manager, times):
+    data = lines({"type": "document", "path": "n/aged", "markdown": "Text", **times}).encode()
+    await upload(manager, data, "export.jsonl")
+    assert await ages(instance, manager) == [0]
+    first = await export(manager)
+    await upload(manager, data, "export.jsonl")
+    assert await export(manager) == first

@@ -8,6 +8,7 @@ import pytest
 from memhold.authz.identity import credentials
 from memhold.errors import Forbidden
 from memhold.transfer.importing.operations import import_path
+from memhold.transfer.reading import sources
 from tests.support.instance import ToolError, eventually
 from tests.support.process import COMMAND
 from tests.transfer import samples
@@ -232,3 +233,15 @@ async def test_an_import_killed_halfway_is_finished_by_a_server(new_instance, ne
         "SELECT count(*), max(version), (SELECT count(*) FROM edges) FROM documents"
     )
     assert tuple(stored) == (120, 1, 119)
+
+
+async def test_nothing_is_opened_for_a_caller_without_the_right(team, manager, monkeypatch):
+    opened = []
+    monkeypatch.setattr(sources, "open_bytes", lambda *given, **_: opened.append(given))
+    archive, elsewhere = zipped({"a.md": "Text"}), {"tenant_id": manager.tenant_id}
+    answers = [
+        await start(team, archive),
+        await start(team, archive, **elsewhere),
+        await team.request("POST", "/api/import/text", json={"data": "Text", **elsewhere}),
+    ]
+    assert ([answer.status_code for answer in answers], opened) == ([403, 404, 404], [])

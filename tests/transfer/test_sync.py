@@ -20,7 +20,7 @@ from memhold.transfer.sync.changes import Change
 from memhold.transfer.sync.client import Syncer
 from tests.support import postgres
 from tests.support.instance import running
-from tests.transfer.helpers import exported, link, managed_tenant, texts
+from tests.transfer.helpers import aged_note, ages, exported, link, managed_tenant, texts
 
 SEEDS = int(os.environ.get("SYNC_SEEDS", "5"))
 
@@ -60,6 +60,7 @@ class Pair:
             sides = [await exported(side, kind) for side in (self.server, self.laptop)]
             for line in (*sides[0], *sides[1]):
                 line.pop("updated_at", None)
+                line.pop("section_times", None)  # they travel only with a change of the note
             assert sides[0] == sides[1]
         assert (await self.client.status()).pending == 0
         return await texts(self.server)
@@ -110,6 +111,44 @@ async def test_notes_attributes_and_links_travel_both_ways(instance, laptop_inst
     assert len(await pair.converged()) == 4
     assert len(await exported(pair.laptop, "link")) == 2
     assert (await pair.sync()).counts.total() == 0
+
+
+@pytest.mark.parametrize("pushed", [False, True])
+async def test_each_sections_age_travels_with_the_text(instance, laptop_instance, pair, pushed):
+    sides = [(instance, pair.server), (laptop_instance, pair.laptop)]
+    (place, sender), receiver = reversed(sides) if pushed else sides
+    note = await aged_note(place, sender)
+    await pair.converged()
+    assert await ages(*receiver) == [0, 400, 0]
+
+    _, old, last = (await sender.get(note))["sections"]
+    await sender.call("mark_verified", section_id=old["id"])
+    assert (await pair.sync()).counts.total() == 0
+    await sender.call("update_section", section_id=last["id"], content="Five")
+    await pair.converged()
+    assert await ages(*receiver) == [0, 0, 0]
+
+
+async def test_a_conflict_copy_keeps_its_ages(laptop_instance, pair):
+    await pair.server.store("Theirs", "n/aged")
+    await aged_note(laptop_instance, pair.laptop)
+    await pair.converged()
+    (copy,) = (await pair.client.status()).conflicts
+    assert await ages(laptop_instance, pair.laptop, copy) == [0, 400, 0]
+
+
+async def test_a_notes_digest_is_the_one_that_the_first_release_made(team):
+    line = {
+        "type": "document",
+        "path": "n/a",
+        "markdown": "Text",
+        "attributes": {"tags": ["t"], "importance": 0.5, "expires_at": "2999-01-01T00:00:00Z"},
+        "created_at": "2026-01-01T00:00:00Z",
+    }
+    await team.call("import_memory", data=json.dumps(line))
+    (change,) = (await team.request("GET", "/api/changes")).json()["changes"]
+    assert "section_times" not in change["document"]
+    assert Change(**change).digest == "live:7acad6ba0afc1486fdd28aa0a653d4d2"
 
 
 async def test_when_both_edit_the_server_keeps_the_path_and_the_other_is_linked(synced):

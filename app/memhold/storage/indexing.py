@@ -72,6 +72,8 @@ async def write_sections(
     terms_kept = vectors_kept if before and before.title == document.title else set()
 
     await _write_rows(tx, document, new, draft.section_times, same=same, old=old)
+    if same and draft.section_times:
+        await take_later_checks(tx, document, draft.section_times)
     await keywords.update(
         tx.conn,
         _place(document),
@@ -115,6 +117,18 @@ async def verify(tx: Tx, section_id: UUID) -> Section | None:
     return await orm.fetch_first(tx.conn, section.values(verified_at=func.now()).returning(Section))
 
 
+async def take_later_checks(tx: Tx, document: Document, times: Sequence[datetime]) -> None:
+    """Given a time for each section, verifies those that were checked more recently elsewhere."""
+    await tx.conn.execute(
+        """UPDATE sections s SET verified_at = given.at
+           FROM documents d, unnest($3::timestamptz[]) WITH ORDINALITY given (at, number)
+           WHERE (d.tenant_id, d.id, d.section_count) = ($1, $2, cardinality($3))
+             AND (s.tenant_id, s.document_id, s.ordinal) = ($1, $2, given.number - 1)
+             AND given.at > coalesce(s.verified_at, s.created_at) AND given.at <= now()""",
+        *(*document.key, times),
+    )
+
+
 def _place(document: Document) -> keywords.Place:
     return keywords.Place(*document.key, document.category)
 
@@ -153,13 +167,14 @@ async def _write_rows(
             [(tenant_id, row.id, ordinals[row.id]) for row in moved],
         )
     # New words count as verified; a new heading over old words does not.
+    # A time in the future counts as now, or the text would never go stale.
     await tx.conn.executemany(
         """INSERT INTO sections AS s (tenant_id, id, document_id, ordinal, heading, content, digest,
                                       created_at, updated_at)
-           VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)
+           VALUES ($1, $2, $3, $4, $5, $6, $7, least($8, now()), $9)
            ON CONFLICT (tenant_id, id) DO UPDATE
            SET ordinal = $4, heading = $5, content = $6, digest = $7, updated_at = $9,
-               verified_at = CASE WHEN s.content = $6 THEN s.verified_at ELSE $8 END""",
+               verified_at = CASE s.content WHEN $6 THEN s.verified_at ELSE least($8, now()) END""",
         [
             (tenant_id, key, document.id, ordinal, s.heading, s.content, s.digest, at, now)
             for ordinal, ((key, s), at) in enumerate(

@@ -147,7 +147,7 @@ def _documents(tx: Tx, args: ExportMemory, bind: Params, after: str) -> str:
                    LATERAL (SELECT d.path, d.created_at FROM documents d
                             WHERE d.id = v.source_id AND {_chosen(tx, args, bind)}) source
                    WHERE (v.tenant_id, v.document_id) = (d.tenant_id, d.id)
-                   ORDER BY source.path, source.created_at) END AS sources
+                   ORDER BY source.path, source.created_at) END AS origins
         FROM documents d JOIN tenants t ON t.id = d.tenant_id
         WHERE {_chosen(tx, args, bind)} AND {_later(_ORIGIN, after)} ORDER BY {_ORIGIN}"""
 

@@ -8,24 +8,25 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
-from memhold.attributes import UNSET, GivenAttributes
+from pydantic import create_model
+
+from memhold.attributes import ATTRIBUTES, STORED_TYPES, UNSET, GivenAttributes
 from memhold.schemas import Name, Time
 from memhold.settings.live import DocType
+from memhold.storage import drafts
 from memhold.storage.edges import LinkType
 
 MAX_LINK_LABEL = 200
 # The values of a note's `attributes` that mean "not set".
 UNSET_ATTRIBUTES = UNSET | {"derived_by": None}
-
-
-class _Carried(GivenAttributes):
-    """What a note from elsewhere may set, beyond what a writer here may."""
-
-    doc_type: DocType | None = None
-    created_at: Time | None = None
-    updated_at: Time | None = None
-    expires_at: Time | None = None
-    derived_by: Name | None = None
+# What an imported note may set, but a writer may not.
+_ONLY_IMPORTED: dict[str, Any] = {
+    name: Time if STORED_TYPES[name] is datetime else STORED_TYPES[name]
+    for name, attribute in ATTRIBUTES.items()
+    if not attribute.accepts
+} | {"doc_type": DocType, "created_at": Time, "updated_at": Time, "derived_by": Name}
+_OPTIONAL: dict[str, Any] = {name: (kind | None, None) for name, kind in _ONLY_IMPORTED.items()}
+_Columns = create_model("Columns", __base__=GivenAttributes, **_OPTIONAL)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,6 +105,8 @@ class Note:
     created_at: datetime | None = None
     updated_at: datetime | None = None
     archived: bool = False
+    # When each section was last written or verified. Without them, `updated_at` counts.
+    section_times: list[datetime] | None = None
     # Only what the source says: an attribute that is left out is left alone.
     attributes: dict[str, Any] = field(default_factory=dict)
     # What links may call this note, the least ambiguous name first.
@@ -119,9 +122,13 @@ class Note:
         own = ("title", "doc_type", "occurred_at", "created_at", "updated_at")
         given = self.attributes | {name: getattr(self, name) for name in own}
         cleared = {n: unset for n, unset in UNSET_ATTRIBUTES.items() if given.get(n, ...) is None}
-        carried = _Carried.parse(given)
-        valid = carried.model_dump(exclude_none=True, exclude={"ttl_days"})
-        return cleared | valid | carried.columns()
+        valid = _Columns.parse(given)
+        return (
+            cleared | valid.model_dump(include=set(_OPTIONAL), exclude_none=True) | valid.columns()
+        )
+
+    async def draft(self) -> drafts.Draft:
+        return (await drafts.prepare(self.content)).dated(self.section_times or ())
 
 
 Item = Note | Link | Problem

@@ -11,8 +11,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
+from memhold.attributes import ATTRIBUTES
 from memhold.errors import InvalidInput
-from memhold.schemas import Time
+from memhold.schemas import Maybe, Time
+from memhold.storage.drafts import MAX_SECTIONS
 from memhold.storage.edges import LinkType
 from memhold.transfer.reading.fields import Fields, Format, each
 from memhold.transfer.reading.paths import is_path
@@ -35,12 +37,14 @@ VERSION = 1
 # In a zip of markdown, these lines stand beside the files and name them in place of the text.
 MANIFEST = f"{OWN_FOLDER}/manifest.jsonl"
 
+# What is in a line's `attributes`. `occurred_at` has a field of its own.
+_ATTRIBUTES = [name for name in (*ATTRIBUTES, "derived_by") if name != "occurred_at"]
 # What `document_line` takes, from document `d`.
 DOCUMENT_COLUMNS = f"""d.path, d.content AS markdown, d.title, d.doc_type, d.occurred_at,
     d.created_at, d.updated_at, d.state = 'archived' AS archived,
-    {", ".join(f"d.{name}" for name in UNSET_ATTRIBUTES)}"""
-
-_SAME_IN_NOTE = {"path", "title", "doc_type", "occurred_at", "created_at", "updated_at", "archived"}
+    {", ".join(f"d.{name}" for name in _ATTRIBUTES)},
+    (SELECT array_agg(coalesce(s.verified_at, s.created_at) ORDER BY s.ordinal) FROM sections s
+     WHERE (s.tenant_id, s.document_id) = (d.tenant_id, d.id)) AS section_times"""
 
 Origin = tuple[str, datetime]  # a document's path and creation time
 
@@ -97,6 +101,7 @@ class DocumentLine(Line):
     created_at: Time | None = None
     updated_at: Time | None = None
     archived: bool = False
+    section_times: Maybe[list[Time]] = Field(None, max_length=MAX_SECTIONS)
     # For a derived document, those whose words it repeats.
     sources: list[Reference] | None = None
 
@@ -111,17 +116,15 @@ class LinkLine(Line):
     automatic: bool = False
 
 
+_SAME_IN_NOTE = (set(Note.__annotations__) & set(DocumentLine.model_fields)) - {"attributes"}
 _AnyLine = Header | SessionLine | DocumentLine | LinkLine
 _parse = TypeAdapter[_AnyLine](Annotated[_AnyLine, Field(discriminator="type")]).validate_python
 
 
-def document_line(sources: Sequence[Origin] | None = None, **columns: Any) -> DocumentLine:
-    attributes = {
-        name: value
-        for name, unset in UNSET_ATTRIBUTES.items()
-        if (value := columns.pop(name)) != unset
-    }
-    references = [Reference(path=path, created_at=at) for path, at in sources or ()]
+def document_line(origins: Sequence[Origin] | None = None, **columns: Any) -> DocumentLine:
+    stored = {name: columns.pop(name) for name in _ATTRIBUTES}
+    attributes = {n: value for n, value in stored.items() if value != UNSET_ATTRIBUTES.get(n)}
+    references = [Reference(path=path, created_at=at) for path, at in origins or ()]
     return DocumentLine(**columns, attributes=attributes, sources=references or None)
 
 

@@ -9,7 +9,7 @@ from memhold.authz import tuples
 from memhold.core.tx import Tx
 from memhold.derived import annotations
 from memhold.errors import Unavailable
-from memhold.storage import drafts, links, queries, writer
+from memhold.storage import indexing, links, queries, writer
 from memhold.storage.document import Document
 from memhold.storage.paths import Path
 from memhold.transfer.importing import queue
@@ -40,6 +40,8 @@ async def store_note(tx: Tx, note: Note, options: ImportOptions) -> Outcome:
     if current is None:
         return Outcome("created", await _create(tx, note, columns, dry_run=options.dry_run))
     if await _is_same(tx, current, note, columns):
+        if note.section_times and options.on_conflict == "overwrite" and not options.dry_run:
+            await indexing.take_later_checks(tx, current, note.section_times)
         return Outcome("skipped", current.id)
     if options.on_conflict == "skip":
         reason = f"a different note is at {note.path}; set on_conflict to overwrite to replace it"
@@ -48,7 +50,7 @@ async def store_note(tx: Tx, note: Note, options: ImportOptions) -> Outcome:
         # Else the original's history would be erased along with the derived note's source.
         reason = f"a derived note and an original cannot replace each other; delete {note.path}"
         return Outcome("failed", reason=reason)
-    draft = await drafts.prepare(note.content)
+    draft = await note.draft()
     if options.dry_run:
         await writer.require_may_expire(tx, current, expires_at)
     else:
@@ -93,7 +95,7 @@ async def store_link(tx: Tx, import_id: UUID, link: Link, *, dry_run: bool) -> O
 
 
 async def _create(tx: Tx, note: Note, columns: dict[str, Any], *, dry_run: bool) -> UUID:
-    draft = await drafts.prepare(note.content)
+    draft = await note.draft()
     if dry_run:
         return uuid4()
     if note.created_at:

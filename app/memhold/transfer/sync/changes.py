@@ -2,13 +2,17 @@
 
 import hashlib
 import json
+from dataclasses import replace
 from functools import cached_property
 from typing import Literal, Self
 from uuid import UUID
 
-from pydantic import BaseModel, model_validator
+from pydantic import BaseModel, Field, model_validator
 
-from memhold.transfer.formats.native import DocumentLine, LinkLine
+from memhold.schemas import Time
+from memhold.storage.drafts import MAX_SECTIONS
+from memhold.transfer.formats.native import DocumentLine, LinkLine, note_of
+from memhold.transfer.records import Note
 
 Kind = Literal["document", "link"]
 # `gone` is deleted, expired or never there; `purged` is erased on purpose.
@@ -23,6 +27,8 @@ class Change(BaseModel):
     state: State
     document: DocumentLine | None = None
     link: LinkLine | None = None
+    # Not in `document`, where 0.1.0 would count them into the digest.
+    section_times: list[Time] | None = Field(None, max_length=MAX_SECTIONS)
 
     @model_validator(mode="after")
     def _carries_what_it_says(self) -> Self:
@@ -42,6 +48,10 @@ class Change(BaseModel):
     @property
     def characters(self) -> int:
         return len(self.document.markdown or "") if self.document else 0
+
+    def note(self) -> Note:
+        assert self.document, "only a change with a document has a note"
+        return replace(note_of(self.document, self.document.path), section_times=self.section_times)
 
     @cached_property
     def digest(self) -> str:

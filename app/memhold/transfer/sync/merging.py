@@ -5,9 +5,9 @@ from collections import Counter
 from uuid import UUID
 
 from memhold.core.tx import Tx
-from memhold.storage import drafts, edges, links, writer
+from memhold.storage import edges, links, writer
 from memhold.storage.paths import Path
-from memhold.transfer.formats.native import DocumentLine, note_of
+from memhold.transfer.records import Note
 from memhold.transfer.sync import entries, ledger, replica
 from memhold.transfer.sync.changes import Change, hash_of
 from memhold.transfer.sync.replica import Held
@@ -31,7 +31,7 @@ async def merge(tx: Tx, tcopys: Change, counts: Counter[str]) -> None:
         return  # the link comes again after its ends, if they come
     edited = hash_of(ours.digest) not in (hash_of(entry.agreed), hash_of(tcopys.digest))
     if edited and ours.document and row_id:
-        await _keep_copy(tx, ours.document, beside=row_id)
+        await _keep_copy(tx, ours.note(), beside=row_id)
         counts["conflicts"] += 1
     here = (await replica.read(tx, tcopys.kind, tcopys.key, lock=False)).change
     counts["received"] += here.digest != ours.digest
@@ -61,19 +61,18 @@ async def _take(tx: Tx, held: Held, tcopys: Change, counts: Counter[str]) -> UUI
     winner, copy = await _take(tx, held, tcopys, counts), None
     ours, kept = occupant.change.document, tcopys.document
     if edited and ours and kept and winner:
-        compared = {"markdown", "title", "attributes"}
-        if ours.model_dump(include=compared) != kept.model_dump(include=compared):
-            copy = await _keep_copy(tx, ours, beside=winner)
+        same = {"markdown", "title", "attributes"}
+        if ours.model_dump(mode="json", include=same) != kept.model_dump(mode="json", include=same):
+            copy = await _keep_copy(tx, occupant.change.note(), beside=winner)
             counts["conflicts"] += 1
         await edges.copy(tx, old_id=occupant_id, new_id=copy or winner)
     return winner
 
 
-async def _keep_copy(tx: Tx, line: DocumentLine, *, beside: UUID) -> UUID:
-    note, path = note_of(line, line.path), Path.parse(line.path)
+async def _keep_copy(tx: Tx, note: Note, *, beside: UUID) -> UUID:
+    path = Path.parse(note.path)
     columns = {name: value for name, value in note.columns().items() if name != "created_at"}
     path = path._replace(slug=f"{path.slug[:75]}-conflict-{secrets.token_hex(4)}")
-    draft = await drafts.prepare(note.content)
-    saved = await writer.save(tx, path, draft, columns, expected_version=0)
+    saved = await writer.save(tx, path, await note.draft(), columns, expected_version=0)
     await links.link(tx, saved.document.id, beside, "contradicts", label=CONFLICT_LABEL)
     return saved.document.id

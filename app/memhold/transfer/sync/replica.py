@@ -5,10 +5,11 @@ from uuid import UUID
 
 from memhold.core.tx import Tx
 from memhold.db.sql import fetch_first
-from memhold.storage import drafts, edges, queries, writer
+from memhold.storage import edges, queries, writer
 from memhold.storage.paths import Path
 from memhold.transfer.formats import native
-from memhold.transfer.formats.native import DocumentLine, LinkLine, Reference, note_of
+from memhold.transfer.formats.native import LinkLine, Reference
+from memhold.transfer.records import Note
 from memhold.transfer.sync import entries
 from memhold.transfer.sync.changes import Change, Kind, State
 
@@ -41,7 +42,7 @@ async def write(tx: Tx, held: Held, change: Change) -> UUID | None:
     if change.link:
         return await _put_link(tx, change.link)
     if change.document:
-        return await _put_document(tx, held, change.document, change.state)
+        return await _put_document(tx, held, change.note(), change.state)
     if held.row_id and held.change.kind == "document":
         await _remove_document(tx, held.row_id, purge=change.state == "purged")
     elif held.row_id:
@@ -51,8 +52,12 @@ async def write(tx: Tx, held: Held, change: Change) -> UUID | None:
 
 async def _document(tx: Tx, key: UUID, lock: bool) -> Held:
     def held(row_id: UUID, present: bool, state: State, **columns: Any) -> Held:
-        line = native.document_line(**columns) if present else None
-        change = Change(key=key, kind="document", state=state if line else "gone", document=line)
+        change = Change(key=key, kind="document", state="gone")
+        if present:
+            times, line = columns.pop("section_times"), native.document_line(**columns)
+            change = Change(
+                key=key, kind="document", state=state, document=line, section_times=times
+            )
         return Held(change, row_id)
 
     # A note that was deleted and imported again has the same key as the deleted one.
@@ -88,9 +93,9 @@ async def _link(tx: Tx, key: UUID, lock: bool) -> Held:
     return found or Held(Change(key=key, kind="link", state="gone"), None)
 
 
-async def _put_document(tx: Tx, held: Held, line: DocumentLine, state: str) -> UUID:
-    note, path = note_of(line, line.path), Path.parse(line.path)
-    columns, draft = note.columns() | {"state": state}, await drafts.prepare(note.content)
+async def _put_document(tx: Tx, held: Held, note: Note, state: str) -> UUID:
+    path = Path.parse(note.path)
+    columns, draft = note.columns() | {"state": state}, await note.draft()
     occupant = await writer.at_path(tx, path)
     if state == "live" and occupant and occupant.id != held.row_id:
         raise PathTaken(occupant.id)
@@ -107,7 +112,7 @@ async def _put_document(tx: Tx, held: Held, line: DocumentLine, state: str) -> U
     if saved := await writer.create(tx, path, draft, columns):
         await entries.register(tx, "document", saved.document.id)
         return saved.document.id
-    return await _put_document(tx, held, line, state)  # a writer took the path just now
+    return await _put_document(tx, held, note, state)  # a writer took the path just now
 
 
 async def _remove_document(tx: Tx, document_id: UUID, *, purge: bool) -> None:
