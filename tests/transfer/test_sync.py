@@ -195,6 +195,27 @@ async def test_a_deletion_that_has_aged_out_is_no_purge(instance, synced):
     assert await synced.converged() == {"n/a": "Edited"}
 
 
+async def test_only_a_requested_purge_leaves_a_tombstone(instance, manager):
+    notes = {slug: await manager.store(f"About {slug}", f"n/{slug}") for slug in "abcd"}
+    await instance.sql("UPDATE documents SET derived_by = 'x' WHERE id = $1", notes["b"]["id"])
+    await instance.sql(
+        "INSERT INTO derivations VALUES ($1, $2, $3)",
+        *(manager.tenant_id, notes["b"]["id"], notes["a"]["id"]),
+    )
+    await delete(manager, purge=True)
+    expire = "UPDATE documents SET expires_at = now() WHERE id = $1"
+    await instance.sql(expire, notes["c"]["id"])
+    await manager.store("Takes the expired note's path", "n/c")
+    await instance.sql(expire, notes["d"]["id"])
+    await sweep_documents(instance.services, NoPayload())
+    assert list(await texts(manager)) == ["n/c"]
+
+    tombstones = "SELECT document_id::text FROM tombstones WHERE tenant_id = $1"
+    assert [*map(tuple, await instance.sql(tombstones, manager.tenant_id))] == [(notes["a"]["id"],)]
+    await instance.sql("DELETE FROM tenants WHERE id = $1", manager.tenant_id)
+    assert not await instance.sql(tombstones, manager.tenant_id)
+
+
 async def test_a_note_that_is_too_large_to_send_holds_up_no_other(new_instance, laptop_instance):
     server = await new_instance()
     await server.configure(max_request_bytes=100_000)

@@ -56,7 +56,7 @@ async def delete_document(tx: Tx, args: DeleteDocument) -> Status:
     document = await queries.locked(tx, states=args.states)
     writer.require_version(document, args.expected_version)
     if args.purge:
-        await writer.purge(tx, document)
+        await writer.purge(tx, document, requested=True)
     else:
         await writer.retire(tx, document, "deleted")
     action = "purge_document" if args.purge else "delete_document"

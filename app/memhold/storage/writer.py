@@ -164,8 +164,13 @@ async def retire(tx: Tx, document: Document, state: Literal["archived", "deleted
     return retired
 
 
-async def purge(tx: Tx, document: Document) -> None:
-    """Erases the document with its versions, links and all that was derived from it."""
+async def purge(tx: Tx, document: Document, *, requested: bool = False) -> None:
+    """Erases the document with its versions, links and all that was derived from it.
+
+    A `requested` purge, unlike an expiry, leaves a tombstone so that sync repeats it elsewhere.
+    """
+    if requested:
+        await tx.conn.execute("INSERT INTO tombstones VALUES ($1, $2)", *document.key)
     if document.state == "live":
         await indexing.unindex(tx, document)
     await _erase_derived(tx, document)

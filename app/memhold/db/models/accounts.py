@@ -125,9 +125,6 @@ class AuditEntry(Base):
     """An action that someone took. It has no foreign key, so that it outlives its tenant."""
 
     __tablename__ = "audit_log"
-    __table_args__ = (
-        partial_index("audit_log_purges", "tenant_id", "target", where="action = 'purge_document'"),
-    )
 
     tenant_id: Mapped[UuidKey]
     at: Mapped[datetime] = mapped_column(primary_key=True, server_default=func.clock_timestamp())

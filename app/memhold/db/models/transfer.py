@@ -124,10 +124,19 @@ class FeedEntry(Base):
 
     tenant_id: Mapped[UuidKey] = mapped_column(references("feeds.tenant_id"))
     row_id: Mapped[UuidKey]
-    kind: Mapped[Literal["document", "link"]]
+    kind: Mapped[str]
     key: Mapped[UUID]
     stamp: Mapped[str | None]  # null once it is gone
     position: Mapped[BigInt | None]
+
+
+class Tombstone(Base):
+    """A note that somebody purged, and that sync therefore erases elsewhere too."""
+
+    __tablename__ = "tombstones"
+
+    tenant_id: Mapped[TenantKey]
+    document_id: Mapped[UuidKey]
 
 
 class SyncPeer(Base):
@@ -150,7 +159,7 @@ class SyncEntry(Base):
 
     tenant_id: Mapped[UuidKey] = mapped_column(references("sync_peers.tenant_id"))
     key: Mapped[UuidKey]
-    kind: Mapped[Literal["document", "link"]]
+    kind: Mapped[str]
     agreed: Mapped[str] = mapped_column(server_default="gone")
     here: Mapped[str] = mapped_column(server_default="gone")
     sent: Mapped[str | None]

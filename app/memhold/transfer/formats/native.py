@@ -14,8 +14,8 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter, 
 from memhold.attributes import ATTRIBUTES
 from memhold.errors import InvalidInput
 from memhold.schemas import Maybe, Time
-from memhold.storage.drafts import MAX_SECTIONS
 from memhold.storage.edges import LinkType
+from memhold.text.sections import MAX_SECTIONS
 from memhold.transfer.reading.fields import Fields, Format, each
 from memhold.transfer.reading.paths import is_path
 from memhold.transfer.reading.rows import Rows

@@ -10,7 +10,7 @@ from uuid import UUID
 from pydantic import BaseModel, Field, model_validator
 
 from memhold.schemas import Time
-from memhold.storage.drafts import MAX_SECTIONS
+from memhold.text.sections import MAX_SECTIONS
 from memhold.transfer.formats.native import DocumentLine, LinkLine, note_of
 from memhold.transfer.records import Note
 

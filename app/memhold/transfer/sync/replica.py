@@ -11,7 +11,7 @@ from memhold.transfer.formats import native
 from memhold.transfer.formats.native import LinkLine, Reference
 from memhold.transfer.records import Note
 from memhold.transfer.sync import entries
-from memhold.transfer.sync.changes import Change, Kind, State
+from memhold.transfer.sync.changes import Change, State
 
 _BY_KEY = "(f.tenant_id, f.key) = ($1, $2)"
 
@@ -33,7 +33,7 @@ class EndMissing(Exception):
     """A link names a document that is not here."""
 
 
-async def read(tx: Tx, kind: Kind, key: UUID, *, lock: bool) -> Held:
+async def read(tx: Tx, kind: str, key: UUID, *, lock: bool) -> Held:
     return await (_document if kind == "document" else _link)(tx, key, lock)
 
 
@@ -69,13 +69,9 @@ async def _document(tx: Tx, key: UUID, lock: bool) -> Held:
                 {"FOR NO KEY UPDATE OF d" if lock else ""}"""
     if found := await fetch_first(tx.conn, held, query, tx.tenant_id, key):
         return found
-    # A job erases what has expired or was long deleted. That is nobody's wish to purge.
-    purged = await tx.conn.fetchval(
-        f"""SELECT true FROM feed_entries f JOIN audit_log a ON a.tenant_id = f.tenant_id
-            WHERE {_BY_KEY} AND a.action = 'purge_document' AND a.credential <> 'job'
-              AND a.target = 'document:' || f.row_id""",
-        *(tx.tenant_id, key),
-    )
+    query = f"""SELECT true FROM feed_entries f JOIN tombstones t
+                ON (t.tenant_id, t.document_id) = (f.tenant_id, f.row_id) WHERE {_BY_KEY}"""
+    purged = await tx.conn.fetchval(query, tx.tenant_id, key)
     return Held(Change(key=key, kind="document", state="purged" if purged else "gone"), None)
 
 
@@ -118,7 +114,7 @@ async def _put_document(tx: Tx, held: Held, note: Note, state: str) -> UUID:
 async def _remove_document(tx: Tx, document_id: UUID, *, purge: bool) -> None:
     document = await queries.lock(tx, document_id, states=queries.ANY_STATE)
     if purge:
-        await writer.purge(tx, document)
+        await writer.purge(tx, document, requested=True)
     elif document.state != "deleted":
         await writer.retire(tx, document, "deleted")
     else:
