@@ -3,7 +3,7 @@
 set -euo pipefail
 
 .venv/bin/python - <<'PYTHON'
-from memhold.embeddings.hub import locate
+from memhold.embeddings.loading import locate
 from memhold.embeddings.profiles import PROFILES
 
 model = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"

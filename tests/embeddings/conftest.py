@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from memhold.embeddings import cache, requester
+from memhold.embeddings import cache, remote
 from memhold.embeddings.providers import open_embedder
 from memhold.embeddings.settings import EmbeddingSettings
 from tests.llm.ollama import ollama_url
@@ -17,7 +17,7 @@ def isolated(monkeypatch, tmp_path):
         if name.lower() in EmbeddingSettings.model_fields or name.startswith(("AWS_", "GOOGLE_")):
             monkeypatch.delenv(name)
     monkeypatch.setattr(cache, "cached_assets_path", lambda *_: tmp_path)
-    monkeypatch.setattr(requester, "BACKOFF_SECONDS", 0.001)
+    monkeypatch.setattr(remote, "BACKOFF_SECONDS", 0.001)
 
 
 @pytest.fixture

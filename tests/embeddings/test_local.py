@@ -5,7 +5,7 @@ import huggingface_hub
 import numpy as np
 import pytest
 
-from memhold.embeddings import hub
+from memhold.embeddings import loading
 from memhold.embeddings.calibration import Calibration, samples
 from memhold.embeddings.profiles import E5, PROFILES
 from memhold.embeddings.settings import DEFAULT_MODEL
@@ -19,7 +19,7 @@ QUESTIONS, NOTES = samples()
 def folder_of(model, weights, into):
     """A model folder as an operator would have it, made of links into the cache."""
     revision = PROFILES[model].revision if model in PROFILES else None
-    source, _ = hub.locate(model, weights=[weights], revision=revision)
+    source, _ = loading.locate(model, weights=[weights], revision=revision)
     for file in (*source.rglob("*.json"), source / weights):
         link = into / file.relative_to(source)
         link.parent.mkdir(parents=True, exist_ok=True)
@@ -37,8 +37,8 @@ def no_network(monkeypatch):
     def refuse(*_, **__):
         raise ConnectionError("no route to the hub")
 
-    monkeypatch.setattr(hub, "model_info", refuse)
-    monkeypatch.setattr(hub, "hf_hub_download", refuse)
+    monkeypatch.setattr(loading, "model_info", refuse)
+    monkeypatch.setattr(loading, "hf_hub_download", refuse)
 
 
 async def test_a_vector_depends_on_its_text_alone(minilm):
@@ -69,7 +69,7 @@ async def test_one_sentence_at_the_end_of_a_long_section_is_found_by_meaning(min
 @pytest.mark.parametrize("model", PROFILES)
 async def test_a_profile_answers_the_samples_and_its_calibration_is_current(opened, model):
     cached = huggingface_hub.try_to_load_from_cache(
-        model, hub.TOKENIZER, revision=PROFILES[model].revision
+        model, loading.TOKENIZER, revision=PROFILES[model].revision
     )
     if "multilingual" in model and not cached:
         pytest.skip("a 470 MB download: run .ci/peers/multilingual-model.sh")
@@ -113,9 +113,9 @@ async def test_a_folder_that_holds_a_known_model_gets_its_profile(opened, tmp_pa
 
 async def test_a_model_s_own_pooling_prompts_and_window_are_used(opened, minilm, tmp_path):
     folder = Path(folder_of(SAFETENSORS_MINILM, "model.safetensors", tmp_path / "model"))
-    overwrite(folder / hub.POOLING, {"pooling_mode_cls_token": True})
-    overwrite(folder / hub.PROMPTS, {"prompts": {"query": "find: "}})
-    overwrite(folder / hub.WINDOW, {"max_seq_length": 32})
+    overwrite(folder / loading.POOLING, {"pooling_mode_cls_token": True})
+    overwrite(folder / loading.PROMPTS, {"prompts": {"query": "find: "}})
+    overwrite(folder / loading.WINDOW, {"max_seq_length": 32})
     embedder = await opened(local_embedding_model=str(folder))
     [prefixed] = await embedder.embed_passages(["find: a key"])
     assert np.array_equal(await embedder.embed_query("a key"), prefixed)
@@ -138,15 +138,15 @@ async def test_a_model_that_cannot_be_downloaded_names_both_ways_out(opened, mon
 @pytest.mark.parametrize(
     ("file", "content", "message"),
     [
-        (hub.TOKENIZER, "cut short", "could not be loaded"),
-        (hub.CONFIG, {"model_type": "mpnet"}, "export this one"),
-        (hub.MODULES, [{"type": "sentence_transformers.models.Dense"}], "Dense layer"),
+        (loading.TOKENIZER, "cut short", "could not be loaded"),
+        (loading.CONFIG, {"model_type": "mpnet"}, "export this one"),
+        (loading.MODULES, [{"type": "sentence_transformers.models.Dense"}], "Dense layer"),
     ],
 )
 async def test_a_model_that_cannot_be_run_is_explained(opened, tmp_path, file, content, message):
     folder = folder_of(SAFETENSORS_MINILM, "model.safetensors", tmp_path / "model")
     overwrite(Path(folder) / "model.safetensors", "not weights")
-    if file == hub.TOKENIZER:
+    if file == loading.TOKENIZER:
         overwrite(Path(folder) / "model.onnx", "not a graph")
     overwrite(Path(folder) / file, content)
     with pytest.raises(SetupError, match=message):

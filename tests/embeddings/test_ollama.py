@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import pytest
 
-from memhold.embeddings import cache, requester
+from memhold.embeddings import cache, remote
 from memhold.embeddings.calibration import samples
 from memhold.errors import SetupError
 from tests.llm.ollama import EMBEDDING_MODEL
@@ -14,8 +14,8 @@ from tests.llm.ollama import EMBEDDING_MODEL
 @pytest.fixture(params=["ollama", "openai"])
 def connect(request, opened, ollama_url, monkeypatch):
     # On a busy machine, a real model takes longer than a caller would wait.
-    monkeypatch.setattr(requester, "QUERY", requester.BULK)
-    monkeypatch.setattr(requester, "INTERACTIVE", requester.BULK)
+    monkeypatch.setattr(remote, "QUERY", remote.BULK)
+    monkeypatch.setattr(remote, "INTERACTIVE", remote.BULK)
     return partial(
         opened,
         embedding_provider=request.param,

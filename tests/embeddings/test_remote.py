@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 import pytest
 
-from memhold.embeddings import requester
+from memhold.embeddings import remote
 from memhold.embeddings.base import Identity
 from memhold.errors import SetupError, Unavailable
 from tests.embeddings import services
@@ -101,7 +101,7 @@ async def test_nothing_is_sent_during_a_long_retry_after(connect, server, header
 
 async def test_after_a_time_out_searches_do_not_each_wait(connect, server, monkeypatch):
     embedder = await connect()
-    monkeypatch.setattr(requester, "QUERY", replace(requester.QUERY, timeout=0.05))
+    monkeypatch.setattr(remote, "QUERY", replace(remote.QUERY, timeout=0.05))
     server.answer = lambda _: Reply(hangs=True)
     for cause in ("did not answer", "is busy"):
         with pytest.raises(Unavailable, match=cause):

@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from memhold.embeddings import hub, rerank
+from memhold.embeddings import loading, rerank
 from memhold.embeddings.rerank import Reranker
 from memhold.errors import SetupError, Unavailable
 
@@ -39,7 +39,7 @@ async def test_a_missing_model_is_unavailable_and_is_tried_again_only_later(rera
         tries.append(model)
         raise SetupError("It could not be downloaded.")
 
-    monkeypatch.setattr(hub, "locate", locate)
+    monkeypatch.setattr(loading, "locate", locate)
     assert await reranker.score("query", []) == []
     for expected_tries, retry_seconds in [(1, -1), (2, 60), (2, 60)]:
         monkeypatch.setattr(rerank, "RETRY_SECONDS", retry_seconds)

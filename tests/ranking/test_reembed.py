@@ -12,7 +12,7 @@ from memhold.embeddings.base import Identity
 from memhold.embeddings.settings import EmbeddingSettings
 from memhold.errors import Conflict, SetupError
 from memhold.index import models
-from memhold.ranking.reembed import run, steps
+from memhold.ranking import reembed as run
 from memhold.storage.embedding import embed_lot
 from tests.support.instance import eventually
 from tests.support.process import COMMAND
@@ -40,7 +40,7 @@ async def vectors_in(instance, table):
 
 async def reembed(instance, embedding, report=lambda _: None):
     async with open_services(instance.services.settings, EmbeddingSettings(**embedding)) as other:
-        return await run.reembed(other, report)
+        return await run.switch_model(other, report)
 
 
 @asynccontextmanager
@@ -125,14 +125,14 @@ async def test_the_old_model_and_vectors_go_later_and_old_settings_still_boot(
 
     assert await reembed(instance, FAKE_768) == (Identity("fake", "hashed-words", 768), True)
 
-    await steps.drop_old_vectors(instance.services)
+    await run.drop_old_vectors(instance.services)
     assert await vectors_in(instance, "vectors_1") == 1
     monkeypatch.setattr(models, "LINGER_SECONDS", 0)
     await instance.services.models.refresh()
     gc.collect()
     assert old_embedder() is None
     await instance.sql("UPDATE embedding_spaces SET drop_vectors_at = now() WHERE id = 1")
-    await steps.drop_old_vectors(instance.services)
+    await run.drop_old_vectors(instance.services)
     assert await vectors_in(instance, "vectors_1") == 0
     async with open_services(
         instance.services.settings, EmbeddingSettings(embedding_provider="fake")
@@ -157,7 +157,7 @@ async def test_nothing_switches_while_a_server_cannot_use_the_new_model(new_inst
 
     assert await spaces(instance) == [(384, "active"), (768, "building")]
     assert "embedding" not in await team.store("Another.")
-    await steps.abandon(instance.services)
+    await run.abandon(instance.services)
     assert await spaces(instance) == [(384, "active")]
 
 
@@ -168,7 +168,7 @@ async def test_a_run_that_is_cancelled_says_so_and_never_shows_as_complete(
     await filled(instance, 0)
 
     async def cancelled_meanwhile(*arguments):
-        await steps.abandon(instance.services)
+        await run.abandon(instance.services)
         return await embed_lot(*arguments)
 
     monkeypatch.setattr(run, "embed_lot", cancelled_meanwhile)
@@ -180,7 +180,7 @@ async def test_a_run_that_is_cancelled_says_so_and_never_shows_as_complete(
 
 async def test_a_server_reports_why_it_cannot_load_the_next_model(new_instance, tmp_path):
     instance = await new_instance()
-    await steps.start(instance.services, Identity("local", str(tmp_path), 384))
+    await run.start(instance.services, Identity("local", str(tmp_path), 384))
 
     async def complaints():
         return await instance.sql("SELECT problem FROM servers WHERE problem IS NOT NULL")

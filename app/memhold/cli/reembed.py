@@ -10,7 +10,7 @@ import typer
 from memhold.cli.output import plain
 
 if TYPE_CHECKING:
-    from memhold.ranking.reembed.run import Progress, Report
+    from memhold.ranking.reembed import Progress, Report
 
 LINE_SECONDS = 5.0
 
@@ -28,14 +28,14 @@ def reembed(
     It is safe to interrupt: run it again to carry on.
     """
     from memhold.cli.local import with_services
-    from memhold.ranking.reembed import run, steps
+    from memhold.ranking.reembed import abandon, switch_model
 
     if cancel:
-        dropped = with_services(steps.abandon)
+        dropped = with_services(abandon)
         print(f"Dropped the unfinished vectors of {dropped}." if dropped else "Nothing to cancel.")
         return
     with _progress() as report:
-        model, switched = with_services(lambda services: run.reembed(services, report))
+        model, switched = with_services(lambda services: switch_model(services, report))
     if switched:
         print(f"Switched to {model}. Give the servers these settings before their next start.")
     else:

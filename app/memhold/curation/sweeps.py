@@ -7,7 +7,7 @@ from memhold.accounts import keys
 from memhold.core.jobs.job import Job, NoPayload
 from memhold.core.services import Services
 from memhold.core.tx import system_transaction
-from memhold.ranking.reembed.steps import drop_old_vectors
+from memhold.ranking.reembed import drop_old_vectors
 from memhold.storage import queries, writer
 
 _EXPIRED = "d.expires_at <= now()"

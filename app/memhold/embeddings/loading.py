@@ -4,21 +4,76 @@ import hashlib
 import json
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
+from huggingface_hub import hf_hub_download, model_info, try_to_load_from_cache
 
 from memhold import heap
-from memhold.embeddings import hub
 from memhold.embeddings.cache import cached_path
 from memhold.embeddings.calibration import Calibration
 from memhold.embeddings.network import Network
 from memhold.embeddings.profiles import PROFILES, Usage, usage_by_name
 from memhold.errors import SetupError
+
+TOKENIZER = "tokenizer.json"
+CONFIG = "config.json"
+POOLING = "1_Pooling/config.json"
+WINDOW = "sentence_bert_config.json"
+PROMPTS = "config_sentence_transformers.json"
+MODULES = "modules.json"
+
+
+def locate(model: str, *, weights: Sequence[str], revision: str | None) -> tuple[Path, Path]:
+    """The model's folder, and the first of `weights` in it. Once cached, it needs no network."""
+    folder = Path(model).expanduser()
+    if not folder.is_dir():
+        if folder.is_absolute() or model.startswith("."):
+            raise SetupError(f"The model folder {model} does not exist.")
+        try:
+            folder = _cached(model, weights, revision) or _download(model, weights, revision)
+        except Exception as error:  # the hub's client raises from several unrelated families
+            cause = str(error).strip().partition("\n")[0] or type(error).__name__
+            raise SetupError(
+                f"The model {model} could not be downloaded from huggingface.co ({cause}). "
+                "Check the name and the network."
+            ) from None
+    found = _first_present(folder, weights)
+    if not found or not (folder / TOKENIZER).is_file():
+        raise SetupError(f"The model {model} needs {TOKENIZER} and {' or '.join(weights)}.")
+    return folder, found
+
+
+def _cached(model: str, weights: Sequence[str], revision: str | None) -> Path | None:
+    tokenizer = try_to_load_from_cache(model, TOKENIZER, revision=revision)
+    if not isinstance(tokenizer, str):
+        return None
+    folder = Path(tokenizer).parent
+    return folder if _first_present(folder, weights) else None
+
+
+def _download(model: str, weights: Sequence[str], revision: str | None) -> Path:
+    # Asking for the list fails at once when the hub is away, where a download retries for long.
+    info = model_info(model, revision=revision, timeout=30)
+    offered = {file.rfilename for file in info.siblings or ()}
+    chosen = [name for name in weights if name in offered][:1]
+    if not chosen or TOKENIZER not in offered:
+        raise FileNotFoundError(f"it needs {TOKENIZER} and {' or '.join(weights)}")
+    print(f"Downloading the model {model}, this once", file=sys.stderr, flush=True)
+    for name in (CONFIG, POOLING, WINDOW, PROMPTS, MODULES, *chosen):
+        if name in offered:
+            hf_hub_download(model, name, revision=revision)
+    # Last, since `_cached` takes it as the sign that the rest is there.
+    return Path(hf_hub_download(model, TOKENIZER, revision=revision)).parent
+
+
+def _first_present(folder: Path, names: Sequence[str]) -> Path | None:
+    return next((folder / name for name in names if (folder / name).is_file()), None)
+
 
 WEIGHTS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model.onnx", "model.safetensors")
 
@@ -46,10 +101,10 @@ def explained(model: str, remedy: str) -> Iterator[None]:
 
 def load_embedding_model(model: str) -> Loaded:
     if profile := PROFILES.get(model):
-        folder, weights = hub.locate(model, weights=[profile.weights], revision=profile.revision)
+        folder, weights = locate(model, weights=[profile.weights], revision=profile.revision)
         sha256 = profile.sha256
     else:
-        folder, weights = hub.locate(model, weights=WEIGHTS, revision=None)
+        folder, weights = locate(model, weights=WEIGHTS, revision=None)
         with weights.open("rb") as file:
             sha256 = hashlib.file_digest(file, "sha256").hexdigest()
         profile = next((known for known in PROFILES.values() if known.sha256 == sha256), None)
@@ -61,7 +116,7 @@ def load_embedding_model(model: str) -> Loaded:
 def load_network(folder: Path, weights: Path, *, key: str, window: int) -> Network:
     """`key` tells these weights from all others, and names the graph that is built from them."""
     graph = _built_graph(folder, key) if weights.suffix == ".safetensors" else weights
-    network = Network(tokenizer=folder / hub.TOKENIZER, graph=graph, window=window)
+    network = Network(tokenizer=folder / TOKENIZER, graph=graph, window=window)
     heap.malloc_trim()
     return network
 
@@ -94,19 +149,19 @@ def _declared_usage(folder: Path, usage: Usage) -> Usage:
         path = folder / name
         return json.loads(path.read_bytes()) if path.is_file() else {}
 
-    if any(module["type"].endswith(".Dense") for module in read(hub.MODULES)):
+    if any(module["type"].endswith(".Dense") for module in read(MODULES)):
         raise RuntimeError("it has a Dense layer after pooling, which memhold does not run")
-    pooling = read(hub.POOLING)
+    pooling = read(POOLING)
     if pooling.get("pooling_mode_cls_token") or pooling.get("pooling_mode") == "cls":
         usage = replace(usage, pooling="first")
     elif pooling.get("pooling_mode_lasttoken") or pooling.get("pooling_mode") == "lasttoken":
         usage = replace(usage, pooling="last")
     elif pooling:
         usage = replace(usage, pooling="mean")
-    prompts = read(hub.PROMPTS).get("prompts", {})
+    prompts = read(PROMPTS).get("prompts", {})
     return replace(
         usage,
         query_prefix=prompts.get("query") or usage.query_prefix,
         passage_prefix=prompts.get("document") or prompts.get("passage") or usage.passage_prefix,
-        window=min(usage.window, read(hub.WINDOW).get("max_seq_length") or usage.window),
+        window=min(usage.window, read(WINDOW).get("max_seq_length") or usage.window),
     )

@@ -75,11 +75,11 @@ def _service(settings: EmbeddingSettings, *, provider: str, model: str) -> "Serv
     try:
         match provider:
             case "ollama":
-                from memhold.embeddings.ollama import Ollama
+                from memhold.embeddings.service import Ollama
 
                 return Ollama(settings, model)
             case "openai":
-                from memhold.embeddings.openai import OpenAi
+                from memhold.embeddings.service import OpenAi
 
                 return OpenAi(settings, model)
             case "gcp":

@@ -56,8 +56,7 @@ class Reranker:
 
 
 def _load() -> "Network | SetupError":
-    from memhold.embeddings.hub import locate
-    from memhold.embeddings.loading import explained, load_network
+    from memhold.embeddings.loading import explained, load_network, locate
 
     try:
         with explained(MODEL, REMEDY):

@@ -9,6 +9,7 @@ from typing import Any, Protocol, Self
 import httpx
 from pydantic_core import from_json
 
+from memhold.embeddings.settings import EmbeddingSettings
 from memhold.endpoints import Endpoint
 
 Rows = list[list[float]]
@@ -93,3 +94,40 @@ def _retry_after(headers: Mapping[str, str]) -> float | None:
     with suppress(KeyError, ValueError, TypeError):
         return (parsedate_to_datetime(headers["retry-after"]) - datetime.now(UTC)).total_seconds()
     return None
+
+
+class Ollama(HttpService):
+    # It sets no limit, but works through one queue: a query waits for the batch before it.
+    batch_size = 8
+    concurrency = 1
+
+    def __init__(self, settings: EmbeddingSettings, model: str) -> None:
+        super().__init__(Endpoint.under(settings.ollama_url, "/api/embed"))
+        self._model = model
+        self.remedy = (
+            f"Check that Ollama runs at OLLAMA_URL, and has the model: `ollama pull {model}`."
+        )
+
+    async def embed(self, texts: Sequence[str], *, query: bool, dimension: int | None) -> Rows:
+        size = {"dimensions": dimension} if dimension else {}
+        reply = await self.post({"model": self._model, "input": texts, "truncate": True, **size})
+        return list(reply["embeddings"])
+
+
+class OpenAi(HttpService):
+    batch_size = 32  # OpenAI takes 2,048, but self-hosted servers often stop here
+    concurrency = 2
+    remedy = "Check OPENAI_BASE_URL, OPENAI_API_KEY and OPENAI_EMBEDDING_MODEL."
+
+    def __init__(self, settings: EmbeddingSettings, model: str) -> None:
+        super().__init__(
+            Endpoint.openai(settings.openai_base_url, "/embeddings", settings.openai_api_key)
+        )
+        self._model = model
+
+    async def embed(self, texts: Sequence[str], *, query: bool, dimension: int | None) -> Rows:
+        size = {"dimensions": dimension} if dimension else {}
+        reply = await self.post({"model": self._model, "input": texts, **size})
+        # The order is not promised. Some servers leave out an index of 0.
+        items = sorted(reply["data"], key=lambda item: item.get("index") or 0)
+        return [item["embedding"] for item in items]

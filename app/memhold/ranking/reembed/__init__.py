@@ -1,1 +1,0 @@
-"""Changing the embedding model while the servers serve."""
