@@ -16,7 +16,7 @@ from memhold.authz.subject import OPERATOR
 from memhold.core.operation import Call
 from memhold.core.services import Services, open_services
 from memhold.core.tx import Tx, system_transaction
-from memhold.embeddings.base import Piece
+from memhold.embeddings.pieces import Piece
 from memhold.index.vectors import Embedded, label
 from memhold.ranking.query import Query, prepare_query
 from memhold.ranking.reindexing import align_graphs

@@ -44,7 +44,7 @@ async def test_an_identity_wins_over_the_configured_provider(opened):
 
 async def test_none_has_no_vectors(opened):
     embedder = await opened(embedding_provider="none", embedding_dimensions=384)
-    assert (embedder.identity.dimension, embedder.fusion_weight) == (0, 0)
+    assert embedder.identity.dimension == len(await embedder.embed_query("Text")) == 0
     assert embedder.cut("Heading", "Text") == []
 
 

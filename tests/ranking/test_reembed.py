@@ -150,7 +150,7 @@ async def test_nothing_switches_while_a_server_cannot_use_the_new_model(new_inst
            VALUES (gen_random_uuid(), 'web-2', 1, $1, 'It needs a key.', now() + '1 hour')""",
         str(Identity("fake", "hashed-words", 768)),
     )
-    monkeypatch.setattr(run, "PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(run, "GRACE_SECONDS", 0)
 
     with pytest.raises(SetupError, match=r"web-2 cannot embed.*It needs a key"):
         await reembed(instance, FAKE_768)

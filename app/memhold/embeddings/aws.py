@@ -84,4 +84,4 @@ class Bedrock:
         except (exceptions.ConnectionError, exceptions.HTTPClientError) as error:
             raise Failure.unreachable(error) from None
         except exceptions.BotoCoreError as error:
-            raise Failure("could not be called", passing=False, detail=str(error)) from None
+            raise Failure("could not be called", transient=False, detail=str(error)) from None

@@ -1,16 +1,16 @@
 """What the rest of memhold needs from an embedding model."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-Vectors = NDArray[np.float32]
+from memhold.embeddings.calibration import Calibration
+from memhold.embeddings.pieces import Cutter, Piece
 
-# Meaning and keywords count alike: that ranked best with each model we measured.
-FUSION_WEIGHT = 0.5
+Vectors = NDArray[np.float32]
 
 
 @dataclass(frozen=True)
@@ -25,41 +25,33 @@ class Identity:
         return f"{self.provider}/{self.model} ({self.dimension} dimensions)"
 
 
-class Piece(NamedTuple):
-    """A range of a section's content that fits the model, and the text embedded for it."""
-
-    start: int
-    end: int
-    text: str
-
-
-class Embedder(Protocol):
+class Embedder(ABC):
     """Vectors have unit length. A provider that is away raises `Unavailable`."""
 
-    @property
-    def identity(self) -> Identity: ...
-
-    @property
-    def fusion_weight(self) -> float:
-        """The share of a fused score that comes from meaning, not from keywords."""
+    identity: Identity
+    calibration = Calibration()
+    cutter = Cutter()
 
     @property
     def answers_at_once(self) -> bool:
         """A short text would now take milliseconds, so a transaction may wait for its vector."""
+        return False
 
     def cut(self, heading: str | None, content: str) -> list[Piece]:
         """Pieces that cover all of a section; none if keywords only. Takes CPU time."""
+        return self.cutter.cut(heading, content) if self.identity.dimension else []
 
+    @abstractmethod
     async def embed_query(self, text: str) -> Vectors:
         """One vector. Never waits behind bulk work."""
 
+    @abstractmethod
     async def embed_passages(self, texts: Sequence[str], *, bulk: bool = False) -> Vectors:
         """One row for each text, in order. Bulk work gives way to everything else."""
 
     def calibrate(self, cosine: float) -> float:
         """The cosine of two passages, on the default model's scale. Never decreases."""
+        return self.calibration.between_notes(cosine)
 
-    def calibrate_query(self, cosine: float) -> float:
-        """The same for a query and a passage, which many models score on another scale."""
-
-    async def close(self) -> None: ...
+    async def close(self) -> None:  # noqa: B027
+        """Calls under way finish. A local model is freed with the last reference to it."""

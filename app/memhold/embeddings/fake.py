@@ -1,4 +1,4 @@
-"""The two providers that need no model: `fake`, for tests, and `none`, for keywords only."""
+"""The providers with no model: `fake`, for tests, and `none`, whose vectors have no dimensions."""
 
 import asyncio
 import re
@@ -7,48 +7,19 @@ from hashlib import blake2b
 
 import numpy as np
 
-from memhold.embeddings.base import FUSION_WEIGHT, Identity, Piece, Vectors
-from memhold.embeddings.pieces import Cutter
+from memhold.embeddings.base import Embedder, Identity, Vectors
 
 FAKE_DIMENSION = 384
 _WORD = re.compile(r"\w+")
 
 
-class KeywordsOnly:
-    """Has no vectors, so a section has no pieces and meaning has no share of a score."""
+class FakeEmbedder(Embedder):
+    """A hashed bag of words: texts that share words are near, the same on every machine."""
 
-    fusion_weight = 0.0
     answers_at_once = True
 
     def __init__(self, identity: Identity) -> None:
         self.identity = identity
-
-    def cut(self, heading: str | None, content: str) -> list[Piece]:
-        return []
-
-    async def embed_query(self, text: str) -> Vectors:
-        return np.zeros(0, np.float32)
-
-    async def embed_passages(self, texts: Sequence[str], *, bulk: bool = False) -> Vectors:
-        return np.zeros((len(texts), 0), np.float32)
-
-    def calibrate(self, cosine: float) -> float:
-        return cosine
-
-    def calibrate_query(self, cosine: float) -> float:
-        return cosine
-
-    async def close(self) -> None:
-        """Nothing is held."""
-
-
-class FakeEmbedder(KeywordsOnly):
-    """A hashed bag of words: texts that share words are near, the same on every machine."""
-
-    fusion_weight = FUSION_WEIGHT
-
-    def cut(self, heading: str | None, content: str) -> list[Piece]:
-        return Cutter().cut(heading, content)
 
     async def embed_query(self, text: str) -> Vectors:
         return self._vector(text)
@@ -62,11 +33,12 @@ class FakeEmbedder(KeywordsOnly):
         return vectors
 
     def _vector(self, text: str) -> Vectors:
+        if not (size := self.identity.dimension):
+            return np.zeros(0, np.float32)
         words = _WORD.findall(text.casefold()) or [text]
         # Each word takes four signed places, so that one collision is not a shared word.
         digests = b"".join(blake2b(word.encode(), digest_size=16).digest() for word in words)
         hashes = np.frombuffer(digests, "<i4")
-        size = self.identity.dimension
         vector = np.bincount(hashes % size, np.sign(hashes), size).astype(np.float32)
         if not vector.any():  # the signs cancelled out
             vector[0] = 1

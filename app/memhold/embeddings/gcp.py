@@ -59,5 +59,7 @@ class Vertex(HttpService):
                 if not self._credentials.valid:
                     self._credentials.refresh(Request())
         except GoogleAuthError as error:
-            passing = isinstance(error, TransportError) or error.retryable
-            raise Failure("could not be signed in to", passing=passing, detail=str(error)) from None
+            transient = isinstance(error, TransportError) or error.retryable
+            raise Failure(
+                "could not be signed in to", transient=transient, detail=str(error)
+            ) from None

@@ -1,4 +1,4 @@
-"""From a model's name to a network that runs. All of it blocks, so it is called in a thread."""
+"""Finds or downloads a model's files, and loads them. All of it blocks, so call it in a thread."""
 
 import hashlib
 import json
@@ -26,6 +26,17 @@ POOLING = "1_Pooling/config.json"
 WINDOW = "sentence_bert_config.json"
 PROMPTS = "config_sentence_transformers.json"
 MODULES = "modules.json"
+WEIGHTS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model.onnx", "model.safetensors")
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """`calibration` is known only for a model that has a profile."""
+
+    network: Network
+    usage: Usage
+    sha256: str
+    calibration: Calibration | None
 
 
 def locate(model: str, *, weights: Sequence[str], revision: str | None) -> tuple[Path, Path]:
@@ -46,46 +57,6 @@ def locate(model: str, *, weights: Sequence[str], revision: str | None) -> tuple
     if not found or not (folder / TOKENIZER).is_file():
         raise SetupError(f"The model {model} needs {TOKENIZER} and {' or '.join(weights)}.")
     return folder, found
-
-
-def _cached(model: str, weights: Sequence[str], revision: str | None) -> Path | None:
-    tokenizer = try_to_load_from_cache(model, TOKENIZER, revision=revision)
-    if not isinstance(tokenizer, str):
-        return None
-    folder = Path(tokenizer).parent
-    return folder if _first_present(folder, weights) else None
-
-
-def _download(model: str, weights: Sequence[str], revision: str | None) -> Path:
-    # Asking for the list fails at once when the hub is away, where a download retries for long.
-    info = model_info(model, revision=revision, timeout=30)
-    offered = {file.rfilename for file in info.siblings or ()}
-    chosen = [name for name in weights if name in offered][:1]
-    if not chosen or TOKENIZER not in offered:
-        raise FileNotFoundError(f"it needs {TOKENIZER} and {' or '.join(weights)}")
-    print(f"Downloading the model {model}, this once", file=sys.stderr, flush=True)
-    for name in (CONFIG, POOLING, WINDOW, PROMPTS, MODULES, *chosen):
-        if name in offered:
-            hf_hub_download(model, name, revision=revision)
-    # Last, since `_cached` takes it as the sign that the rest is there.
-    return Path(hf_hub_download(model, TOKENIZER, revision=revision)).parent
-
-
-def _first_present(folder: Path, names: Sequence[str]) -> Path | None:
-    return next((folder / name for name in names if (folder / name).is_file()), None)
-
-
-WEIGHTS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model.onnx", "model.safetensors")
-
-
-@dataclass(frozen=True)
-class Loaded:
-    """`calibration` is known only for a model that has a profile."""
-
-    network: Network
-    usage: Usage
-    sha256: str
-    calibration: Calibration | None
 
 
 @contextmanager
@@ -165,3 +136,30 @@ def _declared_usage(folder: Path, usage: Usage) -> Usage:
         passage_prefix=prompts.get("document") or prompts.get("passage") or usage.passage_prefix,
         window=min(usage.window, read(WINDOW).get("max_seq_length") or usage.window),
     )
+
+
+def _cached(model: str, weights: Sequence[str], revision: str | None) -> Path | None:
+    tokenizer = try_to_load_from_cache(model, TOKENIZER, revision=revision)
+    if not isinstance(tokenizer, str):
+        return None
+    folder = Path(tokenizer).parent
+    return folder if _first_present(folder, weights) else None
+
+
+def _download(model: str, weights: Sequence[str], revision: str | None) -> Path:
+    # Asking for the list fails at once when the hub is away, where a download retries for long.
+    info = model_info(model, revision=revision, timeout=30)
+    offered = {file.rfilename for file in info.siblings or ()}
+    chosen = [name for name in weights if name in offered][:1]
+    if not chosen or TOKENIZER not in offered:
+        raise FileNotFoundError(f"it needs {TOKENIZER} and {' or '.join(weights)}")
+    print(f"Downloading the model {model}, this once", file=sys.stderr, flush=True)
+    for name in (CONFIG, POOLING, WINDOW, PROMPTS, MODULES, *chosen):
+        if name in offered:
+            hf_hub_download(model, name, revision=revision)
+    # Last, since `_cached` takes it as the sign that the rest is there.
+    return Path(hf_hub_download(model, TOKENIZER, revision=revision)).parent
+
+
+def _first_present(folder: Path, names: Sequence[str]) -> Path | None:
+    return next((folder / name for name in names if (folder / name).is_file()), None)

@@ -7,9 +7,8 @@ from functools import partial
 
 import numpy as np
 
-from memhold.embeddings.base import FUSION_WEIGHT, Identity, Piece, Vectors
+from memhold.embeddings.base import Embedder, Identity, Vectors
 from memhold.embeddings.cache import kept_calibration, measure_calibration
-from memhold.embeddings.calibration import Calibration
 from memhold.embeddings.loading import Loaded, explained, load_embedding_model
 from memhold.embeddings.pieces import Cutter
 from memhold.embeddings.pools import InferencePools
@@ -21,27 +20,21 @@ REMEDY = (
 _MARKER_TOKENS = 2  # the start and end markers around every text
 
 
-class LocalEmbedder:
-    fusion_weight = FUSION_WEIGHT
-
+class LocalEmbedder(Embedder):
     def __init__(self, model: str, loaded: Loaded) -> None:
         self._network, self._usage = loaded.network, loaded.usage
         overhead = _MARKER_TOKENS + self._network.count(self._usage.passage_prefix)
-        self._cutter = Cutter(self._network.count, self._usage.window - overhead)
-        self._lanes = InferencePools()
-        self.calibration = Calibration()
+        self.cutter = Cutter(self._network.count, self._usage.window - overhead)
+        self._pools = InferencePools()
         self.identity = Identity("local", model, len(self._vector("a first run", query=True)))
 
     @property
     def answers_at_once(self) -> bool:
-        return self._lanes.are_free
-
-    def cut(self, heading: str | None, content: str) -> list[Piece]:
-        return self._cutter.cut(heading, content)
+        return self._pools.are_free
 
     async def embed_query(self, text: str) -> Vectors:
-        spare = self._lanes.have_a_spare_core
-        return await self._lanes.query(partial(self._vector, text, query=True, two_threads=spare))
+        spare = self._pools.have_a_spare_core
+        return await self._pools.query(partial(self._vector, text, query=True, two_threads=spare))
 
     async def embed_passages(self, texts: Sequence[str], *, bulk: bool = False) -> Vectors:
         return await self.embed(texts, query=False, bulk=bulk)
@@ -50,22 +43,13 @@ class LocalEmbedder:
         vectors = np.empty((len(texts), self.identity.dimension), np.float32)
 
         # Several texts take a thread each. One text alone gains from a second thread.
-        is_alone = len(texts) == 1 and not bulk and self._lanes.have_a_spare_core
+        is_alone = len(texts) == 1 and not bulk and self._pools.have_a_spare_core
 
         def fill(row: int) -> None:
             vectors[row] = self._vector(texts[row], query=query, two_threads=is_alone)
 
-        await self._lanes.each(fill, len(texts), bulk=bulk)
+        await self._pools.each(fill, len(texts), bulk=bulk)
         return vectors
-
-    def calibrate(self, cosine: float) -> float:
-        return self.calibration.between_notes(cosine)
-
-    def calibrate_query(self, cosine: float) -> float:
-        return self.calibration.to_question(cosine)
-
-    async def close(self) -> None:
-        """Calls under way finish. The model is freed with the last reference to it."""
 
     def _vector(self, text: str, *, query: bool, two_threads: bool = False) -> Vectors:
         prefix = self._usage.query_prefix if query else self._usage.passage_prefix

@@ -1,7 +1,7 @@
 """A tokeniser and an ONNX graph, run on one text at a time.
 
 An int8 graph scales its activations by the largest value in the batch, so a batched text's vector
-depends on its mates. One at a time it depends on the text alone, and nothing is spent on padding.
+depends on the others. One at a time it depends on the text alone, and nothing is spent on padding.
 On a single thread a batch would be no faster, except for the shortest texts.
 """
 
@@ -16,6 +16,7 @@ from memhold import heap
 from memhold.embeddings.base import Vectors
 from memhold.embeddings.pieces import CHARS_PER_TOKEN
 
+# The largest graph that is held twice, to run on two threads.
 _WORTH_A_COPY = 50 * 2**20
 
 

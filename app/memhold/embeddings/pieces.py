@@ -1,14 +1,13 @@
 """Cuts a section into the pieces that are embedded.
 
 A section that fits the model's window is one piece. A longer one is cut far finer than the window
-demands, since a vector is an average: a sentence is lost among 100 tokens on other matters.
+demands, since a vector is an average: among 100 tokens on other matters, one sentence is lost.
 """
 
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-
-from memhold.embeddings.base import Piece
+from typing import NamedTuple
 
 PIECE_TOKENS = 48
 HEADING_TOKENS = 24
@@ -19,6 +18,14 @@ _PARAGRAPH = re.compile(r"\n[ \t\r]*\n")
 _SENTENCE = re.compile(r"""[.!?…।؟]["'”’)\]*_]{0,3}\s|[。！？]|\n(?=[ \t]*(?:[-*+|]|\d{1,3}\.) )""")
 _VISIBLE = re.compile(r"\S")
 _LIKELY_TOKEN = re.compile(r"[A-Za-z]{1,6}|[\u00c0-\u07ff]{1,3}|\d{1,2}|\S")
+
+
+class Piece(NamedTuple):
+    """A range of a section's content that fits the model, and the text embedded for it."""
+
+    start: int
+    end: int
+    text: str
 
 
 def estimate_tokens(text: str) -> int:

@@ -11,8 +11,8 @@ Item = TypeVar("Item")
 
 # More threads would gain little, and each keeps working memory of its own.
 MAX_THREADS = 4
-# How long bulk work stands aside before each item. Bounded, or steady traffic would starve it.
-PATIENCE_SECONDS = 0.02
+# How long bulk work gives way before each item. Bounded, or steady traffic would starve it.
+BULK_WAIT_SECONDS = 0.02
 
 
 class InferencePools:
@@ -67,7 +67,7 @@ class InferencePools:
 
     async def _stand_aside(self) -> None:
         with suppress(TimeoutError):
-            async with asyncio.timeout(PATIENCE_SECONDS):
+            async with asyncio.timeout(BULK_WAIT_SECONDS):
                 await self._quiet.wait()
 
     @contextmanager

@@ -4,7 +4,7 @@ import asyncio
 from typing import TYPE_CHECKING
 
 from memhold.embeddings.base import Embedder, Identity
-from memhold.embeddings.fake import FAKE_DIMENSION, FakeEmbedder, KeywordsOnly
+from memhold.embeddings.fake import FAKE_DIMENSION, FakeEmbedder
 from memhold.embeddings.settings import EmbeddingSettings
 from memhold.errors import SetupError
 
@@ -55,15 +55,12 @@ async def open_embedder(
 async def _open(
     settings: EmbeddingSettings, *, provider: str, model: str, dimension: int | None
 ) -> Embedder:
-    match provider:
-        case "none":
-            return KeywordsOnly(Identity(provider, model, 0))
-        case "fake":
-            return FakeEmbedder(Identity(provider, model, dimension or FAKE_DIMENSION))
-        case "local":
-            from memhold.embeddings.local import open_local
+    if provider in ("none", "fake"):
+        return FakeEmbedder(Identity(provider, model, dimension or 0))
+    if provider == "local":
+        from memhold.embeddings.local import open_local
 
-            return await open_local(model)
+        return await open_local(model)
     from memhold.embeddings.remote import open_remote
 
     # In a thread, since a running server may do this and the cloud libraries load slowly.
@@ -72,15 +69,13 @@ async def _open(
 
 
 def _service(settings: EmbeddingSettings, *, provider: str, model: str) -> "Service":
+    from memhold.embeddings.service import Ollama, OpenAi
+
     try:
         match provider:
             case "ollama":
-                from memhold.embeddings.service import Ollama
-
                 return Ollama(settings, model)
             case "openai":
-                from memhold.embeddings.service import OpenAi
-
                 return OpenAi(settings, model)
             case "gcp":
                 from memhold.embeddings.gcp import Vertex

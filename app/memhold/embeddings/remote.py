@@ -10,17 +10,20 @@ from functools import partial
 import numpy as np
 import structlog
 
-from memhold.embeddings.base import FUSION_WEIGHT, Identity, Piece, Vectors
+from memhold.embeddings.base import Embedder, Identity, Vectors
 from memhold.embeddings.cache import kept_calibration, measure_calibration
-from memhold.embeddings.pieces import Cutter
 from memhold.embeddings.profiles import E5, usage_by_name
 from memhold.embeddings.service import Failure, Service
 from memhold.errors import SetupError, Unavailable
 
 # After a time-out, callers fail at once for this long instead of each waiting in turn.
-REST_SECONDS = 15
+TIMEOUT_PAUSE_SECONDS = 15
 LONGEST_RETRY_AFTER = 600
 BACKOFF_SECONDS = 0.2
+# Calibrating takes many requests, which must not keep a throttled provider throttled.
+CALIBRATION_RETRY_SECONDS = 300
+
+log = structlog.get_logger(__name__)
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,10 @@ BULK = RetryPolicy(attempts=5, timeout=120, pause=60)
 
 
 class Requester:
-    """Learns `dimension` from the first reply, unless it is given. Raises `Failure`."""
+    """Gets checked vectors from a service, with batches, time limits and retries.
+
+    Learns `dimension` from the first reply, unless it is given. Raises `Failure`.
+    """
 
     def __init__(self, service: Service, dimension: int | None) -> None:
         self.service = service
@@ -46,7 +52,7 @@ class Requester:
         self._asks_for_dimension = False
         self._resume_at = 0.0
 
-    async def embed(self, texts: Sequence[str], *, query: bool, patience: RetryPolicy) -> Vectors:
+    async def embed(self, texts: Sequence[str], *, query: bool, policy: RetryPolicy) -> Vectors:
         size = self.service.batch_size
         starts = range(0, len(texts), size)
         waiting = iter(starts)
@@ -54,7 +60,9 @@ class Requester:
 
         async def worker() -> None:
             for start in waiting:
-                batches[start] = await self._persist(texts[start : start + size], query, patience)
+                batches[start] = await self._with_retries(
+                    texts[start : start + size], query, policy
+                )
 
         try:
             async with asyncio.TaskGroup() as workers:
@@ -66,38 +74,40 @@ class Requester:
             return np.zeros((0, self.dimension or 0), np.float32)
         return np.concatenate([batches[start] for start in starts])
 
-    async def _persist(self, texts: Sequence[str], query: bool, patience: RetryPolicy) -> Vectors:
+    async def _with_retries(
+        self, texts: Sequence[str], query: bool, policy: RetryPolicy
+    ) -> Vectors:
         attempt = 0
         while True:
             attempt += 1
-            await self._wait_for_turn(patience)
+            await self._wait_for_turn(policy)
             try:
-                async with asyncio.timeout(patience.timeout):
+                async with asyncio.timeout(policy.timeout):
                     return await self._sized(texts, query)
             except TimeoutError:
-                self._rest(REST_SECONDS)
-                raise Failure(f"did not answer in {patience.timeout:g} s", passing=True) from None
+                self._pause_for(TIMEOUT_PAUSE_SECONDS)
+                raise Failure(f"did not answer in {policy.timeout:g} s", transient=True) from None
             except Failure as failure:
-                self._rest(failure.retry_after or 0)
-                if not failure.passing or attempt == patience.attempts:
+                self._pause_for(failure.retry_after or 0)
+                if not failure.transient or attempt == policy.attempts:
                     raise
                 if failure.retry_after is None:
                     await asyncio.sleep(
                         BACKOFF_SECONDS * 3 ** (attempt - 1) * random.uniform(0.5, 1)
                     )
 
-    async def _wait_for_turn(self, patience: RetryPolicy) -> None:
+    async def _wait_for_turn(self, policy: RetryPolicy) -> None:
         pause = self._resume_at - time.monotonic()
-        if pause > patience.pause:
-            raise Failure(f"is busy for another {pause:.0f} s", passing=True, retry_after=pause)
+        if pause > policy.pause:
+            raise Failure(f"is busy for another {pause:.0f} s", transient=True, retry_after=pause)
         if pause > 0:
             await asyncio.sleep(pause)
 
-    def _rest(self, seconds: float) -> None:
+    def _pause_for(self, seconds: float) -> None:
         self._resume_at = max(self._resume_at, time.monotonic() + min(LONGEST_RETRY_AFTER, seconds))
 
     async def _sized(self, texts: Sequence[str], query: bool) -> Vectors:
-        # Models of one size refuse to be told it, so it is sent only where their own differs.
+        # Models of a fixed size refuse the option, so it is sent only if their default differs.
         asked = self.dimension if self._asks_for_dimension else None
         vectors = await self._request(texts, query, asked)
         self.dimension = self.dimension or vectors.shape[1]
@@ -107,13 +117,13 @@ class Requester:
         if vectors.shape[1] != self.dimension:
             raise Failure(
                 f"gives {vectors.shape[1]} dimensions, not {self.dimension}",
-                passing=False,
+                transient=False,
                 detail="unset EMBEDDING_DIMENSIONS, or choose a model of that size",
             )
         return vectors
 
     async def _request(self, texts: Sequence[str], query: bool, dimension: int | None) -> Vectors:
-        unusable = Failure("did not reply with a vector for each text", passing=False)
+        unusable = Failure("did not reply with a vector for each text", transient=False)
         try:
             rows = await self.service.embed(texts, query=query, dimension=dimension)
             vectors = np.array(rows, np.float32)
@@ -128,53 +138,34 @@ class Requester:
         return vectors
 
 
-log = structlog.get_logger()
-
-# Calibrating takes many requests, which must not keep a throttled provider throttled.
-CALIBRATION_RETRY_SECONDS = 300
-
-
-class RemoteEmbedder:
-    fusion_weight = FUSION_WEIGHT
-    answers_at_once = False
-
+class RemoteEmbedder(Embedder):
     def __init__(self, identity: Identity, requests: Requester) -> None:
         self.identity = identity
         self._requests = requests
         self._usage = usage_by_name(identity.model)
-        self._cutter = Cutter()
         self._bulk_turn = asyncio.Lock()
-        self._calibration = kept_calibration(str(identity))
+        # Until it is measured, a model is taken to score as high as e5 does. That understates
+        # similarity, and a missed duplicate does less harm than a refused note.
+        self.calibration = kept_calibration(str(identity)) or E5.calibration
         self._calibrating: asyncio.Task[None] | None = None
         self._calibrate_after = 0.0
 
-    def cut(self, heading: str | None, content: str) -> list[Piece]:
-        return self._cutter.cut(heading, content)
-
     async def embed_query(self, text: str) -> Vectors:
-        vector: Vectors = (await self._embed([text], query=True, patience=QUERY))[0]
+        vector: Vectors = (await self._embed([text], query=True, policy=QUERY))[0]
         return vector
 
     async def embed_passages(self, texts: Sequence[str], *, bulk: bool = False) -> Vectors:
         if not bulk:
-            return await self._embed(texts, query=False, patience=INTERACTIVE)
+            return await self._embed(texts, query=False, policy=INTERACTIVE)
         async with self._bulk_turn:  # jobs together must not fill the provider's queue
-            return await self._embed(texts, query=False, patience=BULK)
-
-    # Until it is measured, a model is taken to score as high as e5 does. That understates
-    # similarity, and a missed duplicate does less harm than a refused note.
-    def calibrate(self, cosine: float) -> float:
-        return (self._calibration or E5.calibration).between_notes(cosine)
-
-    def calibrate_query(self, cosine: float) -> float:
-        return (self._calibration or E5.calibration).to_question(cosine)
+            return await self._embed(texts, query=False, policy=BULK)
 
     async def ensure_calibration(self) -> None:
         """If the provider fails meanwhile, a later good reply starts another try."""
-        if not self._calibration and time.monotonic() >= self._calibrate_after:
-            embed = partial(self._vectors, patience=INTERACTIVE)
+        if self.calibration is E5.calibration and time.monotonic() >= self._calibrate_after:
+            embed = partial(self._vectors, policy=INTERACTIVE)
             try:
-                self._calibration = await measure_calibration(str(self.identity), embed)
+                self.calibration = await measure_calibration(str(self.identity), embed)
             except Failure as failure:
                 self._calibrate_after = time.monotonic() + CALIBRATION_RETRY_SECONDS
                 log.warning("The embedding model is not calibrated yet", cause=str(failure))
@@ -185,46 +176,46 @@ class RemoteEmbedder:
             await asyncio.wait([self._calibrating])
         await self._requests.service.close()
 
-    async def _embed(self, texts: Sequence[str], *, query: bool, patience: RetryPolicy) -> Vectors:
+    async def _embed(self, texts: Sequence[str], *, query: bool, policy: RetryPolicy) -> Vectors:
         try:
-            vectors = await self._vectors(texts, query=query, patience=patience)
+            vectors = await self._vectors(texts, query=query, policy=policy)
         except Failure as failure:
-            remedy = "Try again later." if failure.passing else self._requests.service.remedy
+            remedy = "Try again later." if failure.transient else self._requests.service.remedy
             raise Unavailable(
                 f"The embedding provider {self.identity.provider} {failure}. {remedy}"
             ) from None
-        if not self._calibration and (not self._calibrating or self._calibrating.done()):
+        if self.calibration is E5.calibration and (
+            not self._calibrating or self._calibrating.done()
+        ):
             self._calibrating = asyncio.create_task(self.ensure_calibration())
         return vectors
 
-    async def _vectors(
-        self, texts: Sequence[str], *, query: bool, patience: RetryPolicy
-    ) -> Vectors:
+    async def _vectors(self, texts: Sequence[str], *, query: bool, policy: RetryPolicy) -> Vectors:
         prefix = self._usage.query_prefix if query else self._usage.passage_prefix
         if query:  # passages are pieces, which fit already
-            texts = [self._cutter.clip(text, self._cutter.window) for text in texts]
+            texts = [self.cutter.clip(text, self.cutter.window) for text in texts]
         # Several providers refuse a blank text.
         texts = [prefix + (text if text.strip() else ".") for text in texts]
-        return await self._requests.embed(texts, query=query, patience=patience)
+        return await self._requests.embed(texts, query=query, policy=policy)
 
 
 async def open_remote(
     service: Service, *, provider: str, model: str, dimension: int | None
 ) -> RemoteEmbedder:
-    """A provider that refuses stops the boot. One that is away does so only for want of a size."""
+    """A refusal stops the boot. A provider that is away does so only if no dimension is set."""
     requests = Requester(service, dimension)
     # With no size we cannot go on without a reply, and Ollama may have to load the model first.
-    patience = QUERY if dimension else replace(BULK, attempts=2, pause=10)
+    policy = QUERY if dimension else replace(BULK, attempts=2, pause=10)
     try:
-        dimension = (await requests.embed(["memhold"], query=True, patience=patience)).shape[1]
+        dimension = (await requests.embed(["memhold"], query=True, policy=policy)).shape[1]
     except Failure as failure:
         detail = f" ({failure.detail})" if failure.detail else ""
         problem = f"The embedding provider {provider} {failure}{detail}. {service.remedy}"
-        if failure.passing and dimension:
+        if failure.transient and dimension:
             log.warning("Searching by keywords until the provider answers", problem=problem)
             return RemoteEmbedder(Identity(provider, model, dimension), requests)
         await service.close()
-        hint = " To start without it, set EMBEDDING_DIMENSIONS." if failure.passing else ""
+        hint = " To start without it, set EMBEDDING_DIMENSIONS." if failure.transient else ""
         raise SetupError(problem + hint) from None
     embedder = RemoteEmbedder(Identity(provider, model, dimension), requests)
     await embedder.ensure_calibration()

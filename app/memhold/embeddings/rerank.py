@@ -1,4 +1,4 @@
-"""The opt-in second opinion on a search: a cross-encoder reads the query with each passage."""
+"""Optional reranking of a search: a cross-encoder reads the query with each passage."""
 
 import asyncio
 import math
@@ -23,7 +23,7 @@ class Reranker:
     """Costs nothing until the first `score`, which fetches and loads the model."""
 
     def __init__(self) -> None:
-        self._lanes = InferencePools()
+        self._pools = InferencePools()
         self._loading: asyncio.Task[Network | SetupError] | None = None
         self._retry_at = math.inf
 
@@ -41,7 +41,7 @@ class Reranker:
             logit = float(network.run(query, passages[index])[0])
             scores[index] = 1 / (1 + math.exp(-logit))
 
-        await self._lanes.each(fill, len(passages), bulk=False)
+        await self._pools.each(fill, len(passages), bulk=False)
         return scores
 
     async def _network(self) -> "Network":

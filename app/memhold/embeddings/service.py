@@ -1,4 +1,4 @@
-"""What `RemoteEmbedder` needs from a provider's API, and the HTTP that most of them share."""
+"""What `RemoteEmbedder` needs from a provider's API, and the two APIs that need no SDK."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -16,14 +16,9 @@ Rows = list[list[float]]
 
 
 class Service(Protocol):
-    batch_size: int
-    """The most texts in one request."""
-
-    concurrency: int
-    """The most requests that one list of texts has under way."""
-
-    remedy: str
-    """What an operator should check when requests fail."""
+    batch_size: int  # the most texts in one request
+    concurrency: int  # the most requests that one list of texts has under way
+    remedy: str  # what an operator should check when requests fail
 
     async def embed(self, texts: Sequence[str], *, query: bool, dimension: int | None) -> Rows:
         """One request, with no retry. The rows are in the order of `texts`. Raises `Failure`."""
@@ -32,17 +27,17 @@ class Service(Protocol):
 
 
 class Failure(Exception):
-    """A request that gave no vectors. A `passing` one may work if it is sent again.
+    """A request that gave no vectors. A `transient` one may work if it is sent again.
 
     `detail` is in the provider's words, which may quote a note. So only a failure at boot, when
     no note has been sent, shows it.
     """
 
     def __init__(
-        self, cause: str, *, passing: bool, detail: str = "", retry_after: float | None = None
+        self, cause: str, *, transient: bool, detail: str = "", retry_after: float | None = None
     ) -> None:
         super().__init__(cause)
-        self.passing = passing
+        self.transient = transient
         self.detail = detail
         self.retry_after = retry_after
 
@@ -50,14 +45,14 @@ class Failure(Exception):
     def of_reply(cls, status: int, headers: Mapping[str, str], detail: str) -> Self:
         return cls(
             f"answered HTTP {status}",
-            passing=status in (408, 429) or (status >= 500 and status != 501),
+            transient=status in (408, 429) or (status >= 500 and status != 501),
             detail="" if status == 401 else " ".join(detail[:400].split()),  # 401 quotes the key
             retry_after=_retry_after(headers),
         )
 
     @classmethod
     def unreachable(cls, error: Exception) -> Self:
-        return cls(f"could not be reached ({type(error).__name__})", passing=True)
+        return cls(f"could not be reached ({type(error).__name__})", transient=True)
 
 
 class HttpService:
@@ -85,18 +80,9 @@ class HttpService:
         await self._http.aclose()
 
 
-def _retry_after(headers: Mapping[str, str]) -> float | None:
-    """The seconds to wait, from a number of them or a date. Azure also gives milliseconds."""
-    with suppress(KeyError, ValueError):
-        return float(headers["retry-after-ms"]) / 1000
-    with suppress(KeyError, ValueError):
-        return float(headers["retry-after"])
-    with suppress(KeyError, ValueError, TypeError):
-        return (parsedate_to_datetime(headers["retry-after"]) - datetime.now(UTC)).total_seconds()
-    return None
-
-
 class Ollama(HttpService):
+    """POST /api/embed."""
+
     # It sets no limit, but works through one queue: a query waits for the batch before it.
     batch_size = 8
     concurrency = 1
@@ -115,6 +101,8 @@ class Ollama(HttpService):
 
 
 class OpenAi(HttpService):
+    """POST /embeddings, as Azure and many other servers offer it too."""
+
     batch_size = 32  # OpenAI takes 2,048, but self-hosted servers often stop here
     concurrency = 2
     remedy = "Check OPENAI_BASE_URL, OPENAI_API_KEY and OPENAI_EMBEDDING_MODEL."
@@ -131,3 +119,14 @@ class OpenAi(HttpService):
         # The order is not promised. Some servers leave out an index of 0.
         items = sorted(reply["data"], key=lambda item: item.get("index") or 0)
         return [item["embedding"] for item in items]
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    """The seconds to wait, from a number of them or a date. Azure also gives milliseconds."""
+    with suppress(KeyError, ValueError):
+        return float(headers["retry-after-ms"]) / 1000
+    with suppress(KeyError, ValueError):
+        return float(headers["retry-after"])
+    with suppress(KeyError, ValueError, TypeError):
+        return (parsedate_to_datetime(headers["retry-after"]) - datetime.now(UTC)).total_seconds()
+    return None

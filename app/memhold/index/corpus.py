@@ -24,7 +24,7 @@ class Corpus:
 
     @property
     def all_tenants(self) -> list[UUID]:
-        """With those of singly shared documents, for look-ups by primary key."""
+        """With the tenants of documents that are shared on their own, for look-ups by key."""
         hosts = {shared.tenant_id for shared in self.readable.shared.values()}
         return [*self.readable.tenants, *hosts]
 
@@ -34,9 +34,6 @@ class Corpus:
 
     def tenant_array(self, bind: Params) -> str:
         return opaque_param(bind, self.tenants, "uuid[]")
-
-    def unnarrowed(self) -> "Corpus":
-        return Corpus(self.readable)
 
     def narrowed(self, more: Narrowing) -> "Corpus":
         return replace(self, narrowing=lambda bind: [*self.narrowing(bind), *more(bind)])
@@ -60,14 +57,8 @@ class Corpus:
             conditions.append(f"d.category = ANY ({bind(self.readable.categories, 'text[]')})")
         return " AND ".join([*conditions, *self.narrowing(bind)])
 
-    def in_tenants(self, bind: Params, row: str) -> str:
-        """A condition on an index row: it is of a whole tenant, and `admits` it."""
-        return (
-            f"{row}.tenant_id = ANY ({bind(self.tenants, 'uuid[]')}) AND {self.admits(bind, row)}"
-        )
-
     def admits(self, bind: Params, row: str) -> str:
-        """A condition on an index row of a whole tenant. The index holds only live documents."""
+        """A condition on an index row of one of `tenants`. The index holds only live documents."""
         tenants = f"tenant_id = ANY ({self.tenant_array(bind)})"
         if not self.is_filtered:
             expired = f"SELECT id FROM documents WHERE {tenants} AND expires_at <= now()"
@@ -76,7 +67,7 @@ class Corpus:
         return f"{row}.document_id IN ({chosen})"
 
     def in_shared(self, bind: Params, row: str) -> str:
-        """A condition on an index row of a singly shared document."""
+        """A condition on an index row: it is of a document that is shared on its own."""
         if not self.readable.shared:
             return "false"
         only_shared = replace(self, readable=replace(self.readable, tenants={}))

@@ -1,7 +1,7 @@
 """An HNSW graph for each large tenant, as a partial index of a space's vector table.
 
-A graph shared by all would filter by tenant only after its walk, and so lose a small tenant's
-notes among its neighbours'. Small tenants are scanned exactly, which for them is also faster.
+A walk is a search of such a graph. One graph for all would filter by tenant only after the walk,
+and so miss a small tenant's notes. Small tenants are scanned exactly, which for them is faster.
 """
 
 from uuid import UUID
@@ -20,7 +20,7 @@ _MAX_DIMENSION = 4000
 
 
 async def open_for(conn: Connection, space: Space, readable: Readable, *, limit: int) -> list[UUID]:
-    """The tenants whose graph can give `limit` results. Readies the transaction."""
+    """The tenants whose graph can give `limit` results. Sets the transaction's `BREADTH`."""
     # What a walk finds depends on every note in the graph, those of hidden categories too.
     if limit > BREADTH or readable.categories is not None:
         return []
@@ -32,7 +32,7 @@ async def open_for(conn: Connection, space: Space, readable: Readable, *, limit:
         list(readable.tenants),
         _prefix(space),
     )
-    return [row["tenant"] for row in rows]
+    return [tenant_id for tenant_id, _ in rows]
 
 
 async def tenant_sizes(conn: Connection) -> dict[UUID, int]:
@@ -43,7 +43,7 @@ async def tenant_sizes(conn: Connection) -> dict[UUID, int]:
         WORTH_A_GRAPH // 2,
         MAX_GRAPHS,
     )
-    return {row[0]: row[1] for row in rows}
+    return dict(map(tuple, rows))
 
 
 async def align(conn: Connection, space: Space, sizes: dict[UUID, int]) -> None:

@@ -3,23 +3,23 @@
 import asyncio
 from collections import Counter
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 from uuid import UUID
 
-from memhold.db.sql import Connection, Row
+from memhold.db.sql import Connection
 from memhold.text import terms
 
 
-@dataclass(frozen=True)
-class Terms:
+class Terms(NamedTuple):
     """A section's terms. The first `in_heading` of them are its heading's."""
 
     counts: Counter[str]
     in_heading: int
 
 
-@dataclass(frozen=True)
-class Place:
+class Place(NamedTuple):
+    """Where a document is indexed."""
+
     tenant_id: UUID
     document_id: UUID
     category: str
@@ -78,12 +78,10 @@ async def update(
     )
 
 
-async def outdated(conn: Connection) -> list[Row]:
+async def outdated(conn: Connection) -> list[tuple[UUID, UUID]]:
     """The tenant and id of each document whose terms come from an earlier tokeniser."""
-    return await conn.fetch(
-        "SELECT DISTINCT tenant_id, document_id FROM section_terms WHERE tokeniser < $1",
-        terms.VERSION,
-    )
+    text = "SELECT DISTINCT tenant_id, document_id FROM section_terms WHERE tokeniser < $1"
+    return list(map(tuple, await conn.fetch(text, terms.VERSION)))
 
 
 async def renew(conn: Connection, tenant_id: UUID, document_id: UUID) -> None:
@@ -102,8 +100,9 @@ async def renew(conn: Connection, tenant_id: UUID, document_id: UUID) -> None:
         document_id,
     )
     fresh = await asyncio.to_thread(lambda: {key: analyse(*text) for key, *text in rows})
-    place = Place(tenant_id, document_id, document["category"])
-    await update(conn, place, title=document["title"], added=fresh, removed=fresh, documents=0)
+    category, title = document
+    place = Place(tenant_id, document_id, category)
+    await update(conn, place, title=title, added=fresh, removed=fresh, documents=0)
 
 
 async def drop_tenant(conn: Connection, tenant_id: UUID) -> None:
@@ -122,6 +121,6 @@ async def _remove(conn: Connection, place: Place, section_ids: Collection[UUID])
     )
     await conn.executemany(
         "DELETE FROM postings WHERE tenant_id = $1 AND term = ANY ($2) AND section_id = $3",
-        [(place.tenant_id, row["terms"], row["section_id"]) for row in rows],
+        [(place.tenant_id, held, section_id) for section_id, held, _ in rows],
     )
-    return len(rows), sum(row["length"] for row in rows)
+    return len(rows), sum(length for *_, length in rows)

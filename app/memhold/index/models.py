@@ -3,7 +3,6 @@
 import asyncio
 import time
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 import structlog
@@ -17,14 +16,12 @@ from memhold.embeddings.rerank import Reranker
 from memhold.embeddings.settings import EmbeddingSettings
 from memhold.errors import MemholdError, SetupError
 from memhold.index import spaces
-from memhold.index.servers import Presence
+from memhold.index.servers import Registration
 from memhold.index.spaces import Space
 
 # A replaced model stays loaded this long, for the requests that were under way.
 LINGER_SECONDS = 120.0
 RETRY_SECONDS = 5.0
-
-_COSINES = np.linspace(-1, 1, 401)
 
 log = structlog.get_logger(__name__)
 
@@ -34,17 +31,9 @@ class Model:
     space: Space
     embedder: Embedder
 
-    def calibrated(self, cosines: NDArray[np.floating]) -> NDArray[np.float64]:
+    def calibrated(self, cosines: ArrayLike) -> NDArray[np.float64]:
         """The embedder's `calibrate`, for many at once."""
-        return np.asarray(np.interp(cosines, _COSINES, self._curves[0]))
-
-    def calibrated_to_query(self, cosines: ArrayLike) -> NDArray[np.float64]:
-        return np.asarray(np.interp(np.asarray(cosines), _COSINES, self._curves[1]))
-
-    @cached_property
-    def _curves(self) -> NDArray[np.float64]:
-        scales = self.embedder.calibrate, self.embedder.calibrate_query
-        return np.array([[scale(cosine) for cosine in _COSINES.tolist()] for scale in scales])
+        return self.embedder.calibration.all_between_notes(cosines)
 
 
 @dataclass
@@ -75,7 +64,7 @@ class Models:
         self._needed_at: dict[Identity, float] = {}
         self._opening = asyncio.Lock()
         self._trial: _Trial | None = None
-        self._presence = Presence(db)
+        self._registration = Registration(db)
 
     async def active(self) -> Model:
         """The first call loads the model, or raises SetupError; make it outside a transaction."""
@@ -109,13 +98,13 @@ class Models:
             return await self._embedder(identity)
 
     async def refresh(self) -> None:
-        """Gets ready for a switch that another process is making, says so, and follows it."""
+        """Loads the model that `memhold reembed` is switching to, reports that, and follows."""
         if self._active is None:
             return
         building = await self._follow()
         trial = self._try(building.identity if building else None)
         finished = trial if trial and trial.problem.done() else None
-        await self._presence.report(
+        await self._registration.report(
             self._active.space,
             next_model=finished.identity if finished else None,
             problem=finished.problem.result() if finished else None,
@@ -126,16 +115,17 @@ class Models:
 
     async def close(self) -> None:
         self._try(None)
-        await self._presence.leave()
+        await self._registration.leave()
         for embedder in self._embedders.values():
             await embedder.close()
 
     async def _follow(self) -> Space | None:
-        """Takes up the active space. Returns the one being built, if any."""
+        """Switches to the database's active space. Returns the one being built, if any."""
         before = self._active
         async with self._db.connection() as conn:
-            rows = await conn.fetch("SELECT * FROM embedding_spaces WHERE state <> 'retired'")
-        current = {row["state"]: Space.from_row(row) for row in rows}
+            current = {
+                each.state: each for each in await spaces.in_state(conn, "active", "building")
+            }
         if before and current["active"] != before.space:
             model = await self.of(current["active"])
             if self._active is before:
@@ -185,24 +175,22 @@ class Models:
             identity = (await self._embedder(None)).identity
             async with self._db.transaction() as conn:
                 await spaces.lock(conn)
-                space = await self._usable_space(conn) or await _start_afresh(conn, identity)
+                space = await self._usable_space(conn) or await spaces.replace_all(conn, identity)
         return Model(space, await self._embedder(space.identity))
 
     async def _usable_space(self, conn: Connection) -> Space | None:
         """None if nothing is stored yet, so that the configured model may take over."""
-        active = next(iter(await spaces.in_state(conn, "active")), None)
-        if active is None or self._is_configured(active):
+        known = await spaces.in_state(conn, *spaces.STATES)
+        active = next((space for space in known if space.state == "active"), None)
+        states = {space.state for space in known if self._is_configured(space)}
+        if active is None or "active" in states:
             return active
-        if any(map(self._is_configured, await spaces.in_state(conn, "building"))):
+        if states:
+            which = "was replaced; please update them"
+            if "building" in states:
+                which = "`memhold reembed` has yet to switch to"
             log.warning(
-                "the embedding settings name a model that `memhold reembed` has yet to switch to",
-                in_use=str(active.identity),
-            )
-            return active
-        if any(map(self._is_configured, await spaces.in_state(conn, "retired"))):
-            log.warning(
-                "the embedding settings name a model that was replaced; please update them",
-                in_use=str(active.identity),
+                f"the embedding settings name a model that {which}", in_use=str(active.identity)
             )
             return active
         await conn.execute("SET LOCAL memhold.operator = 'on'")
@@ -217,16 +205,4 @@ class Models:
 
     def _is_configured(self, space: Space) -> bool:
         provider, model, dimension = configured(self._settings)
-        if dimension is None:
-            dimension = space.identity.dimension
-        return space.identity == Identity(provider, model, dimension)
-
-
-async def _start_afresh(conn: Connection, identity: Identity) -> Space:
-    for unused in await spaces.in_state(conn, "active", "building", "retired"):
-        await conn.execute("UPDATE embedding_spaces SET state = 'retired' WHERE id = $1", unused.id)
-    space = await spaces.create(conn, identity, state="active")
-    # Dropped only now, so that the new space cannot take an id that a running server knows.
-    for unused in await spaces.in_state(conn, "retired"):
-        await spaces.drop(conn, unused)
-    return space
+        return space.identity == Identity(provider, model, dimension or space.identity.dimension)

@@ -111,10 +111,11 @@ async def _scan(
     cosine = f"-(embedding <#> {bind(vector, 'halfvec')}) AS cosine"
     select = f"SELECT section_id, document_id, {cosine} FROM {space.table} v"
     if corpus.is_filtered:
-        own = f"{select} WHERE {corpus.in_tenants(bind, 'v')}"
+        tenants = bind(corpus.tenants, "uuid[]")
+        own = f"{select} WHERE tenant_id = ANY ({tenants}) AND {corpus.admits(bind, 'v')}"
     else:
-        # The planner takes a range to be narrow. Given an equality, it would expect the average
-        # tenant, and read the whole table for a small one.
+        # BETWEEN, since the planner expects few rows of a range. With `=` it would expect the
+        # average tenant's, and read the whole table for a small one.
         own = f"""SELECT v.* FROM unnest({corpus.tenant_array(bind)}) tenant, LATERAL (
                       {select} WHERE tenant_id BETWEEN tenant AND tenant
                       AND {corpus.admits(bind, "v")} OFFSET 0) v"""

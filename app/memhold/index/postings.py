@@ -63,7 +63,7 @@ def saturated(counts: Floats | Integers, relative_lengths: NDArray[np.floating])
 
 async def gather(conn: Connection, corpus: Corpus, terms: Sequence[str]) -> Statistics:
     """The corpus's selectors are ignored, so that a filter does not change what counts as rare."""
-    bind, corpus = Params(), corpus.unnarrowed()
+    bind, corpus = Params(), Corpus(corpus.readable)
     tenants = corpus.tenant_array(bind)
     categories = bind(corpus.readable.categories, "text[]")
     ((documents, sections, length, holders),) = await conn.fetch(

@@ -1,4 +1,4 @@
-"""The roll of running servers, so that the model is switched only when all can follow."""
+"""Registry of running servers, so that the model is switched only when all can follow."""
 
 import os
 import socket
@@ -7,8 +7,12 @@ from contextlib import suppress
 from datetime import timedelta
 from uuid import uuid4
 
+from sqlalchemy import delete, func, select
+
+from memhold.db import orm
 from memhold.db.database import Database
-from memhold.db.sql import Connection, Row
+from memhold.db.models.index import Server
+from memhold.db.sql import Connection
 from memhold.embeddings.base import Identity
 from memhold.errors import Unavailable
 from memhold.index.spaces import Space
@@ -18,8 +22,8 @@ REPORT_SECONDS = 8.0
 SILENCE = timedelta(seconds=30)
 
 
-class Presence:
-    """This process's row."""
+class Registration:
+    """This process's row in the registry."""
 
     def __init__(self, db: Database) -> None:
         self._db = db
@@ -52,11 +56,10 @@ class Presence:
                     await conn.execute("DELETE FROM servers WHERE id = $1", self._id)
 
 
-async def running(conn: Connection) -> list[Row]:
-    return await conn.fetch(
-        "SELECT * FROM servers WHERE seen_at > now() - $1::interval ORDER BY name", SILENCE
-    )
+async def running(conn: Connection) -> list[Server]:
+    alive = select(Server).where(Server.seen_at > func.now() - SILENCE)
+    return await orm.fetch_all(conn, alive.order_by(Server.name))
 
 
 async def forget_dead(conn: Connection) -> None:
-    await conn.execute("DELETE FROM servers WHERE seen_at < now() - $1::interval", SILENCE)
+    await orm.execute(conn, delete(Server).where(Server.seen_at < func.now() - SILENCE))

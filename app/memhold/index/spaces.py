@@ -1,12 +1,15 @@
 """Embedding spaces: each model's vectors live apart, so that they are never mixed."""
 
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
+from datetime import timedelta
 
-from memhold.db.sql import Connection, Row, fetch_row
+from memhold.db.sql import Connection, fetch_all
 from memhold.embeddings.base import Identity
 
-# Beyond this a row no longer fits a page, and PostgreSQL must be free to move the vector out.
+STATES = ("active", "building", "retired")
+# Beyond this many dimensions a row does not fit a page, so the vector is stored out of line.
 _LARGEST_INLINE = 3500
+_COLUMNS = "id AS key, provider, model, dimension, state"
 _LOCK = "hashtext('memhold.spaces')"
 
 
@@ -14,7 +17,7 @@ _LOCK = "hashtext('memhold.spaces')"
 class Space:
     id: int
     identity: Identity
-    # When it was read. It is the same space in every state.
+    # As it was when read. Equality ignores it.
     state: str = field(default="active", compare=False)
 
     @property
@@ -25,22 +28,15 @@ class Space:
     def has_vectors(self) -> bool:
         return self.identity.dimension > 0
 
-    @classmethod
-    def from_row(cls, row: Row) -> "Space":
-        identity = Identity(row["provider"], row["model"], row["dimension"])
-        return cls(row["id"], identity, row["state"])
-
 
 async def in_state(conn: Connection, *states: str) -> list[Space]:
-    rows = await conn.fetch(
-        "SELECT * FROM embedding_spaces WHERE state = ANY ($1) ORDER BY id", states
-    )
-    return [Space.from_row(row) for row in rows]
+    text = f"SELECT {_COLUMNS} FROM embedding_spaces WHERE state = ANY ($1) ORDER BY id"
+    return await fetch_all(conn, _space, text, states)
 
 
 async def in_use(conn: Connection) -> list[Space]:
-    """The spaces that a write must keep up. They stay so until its transaction ends."""
-    held = map(Space.from_row, await conn.fetch(f"SELECT * FROM hold_spaces({_LOCK})"))
+    """The spaces that a write must keep up to date. They stay so until its transaction ends."""
+    held = await fetch_all(conn, _space, f"SELECT {_COLUMNS} FROM hold_spaces({_LOCK})")
     return [space for space in held if space.has_vectors]
 
 
@@ -51,16 +47,9 @@ async def lock(conn: Connection) -> None:
 
 async def create(conn: Connection, identity: Identity, *, state: str) -> Space:
     """Needs the tables' owner, and `lock`."""
-    row = await fetch_row(
-        conn,
-        """INSERT INTO embedding_spaces (id, provider, model, dimension, state)
-           SELECT coalesce(max(id), 0) + 1, $1, $2, $3, $4 FROM embedding_spaces RETURNING *""",
-        identity.provider,
-        identity.model,
-        identity.dimension,
-        state,
-    )
-    space = Space.from_row(row)
+    text = """INSERT INTO embedding_spaces (id, provider, model, dimension, state)
+              SELECT coalesce(max(id), 0) + 1, $1, $2, $3, $4 FROM embedding_spaces RETURNING id"""
+    space = Space(await conn.fetchval(text, *astuple(identity), state), identity, state)
     if space.has_vectors:
         await create_table(conn, space)
     return space
@@ -89,6 +78,39 @@ async def create_table(conn: Connection, space: Space) -> None:
     """)
 
 
+async def replace_all(conn: Connection, identity: Identity) -> Space:
+    """For a database with no notes. Needs `lock`."""
+    await conn.execute("UPDATE embedding_spaces SET state = 'retired'")
+    space = await create(conn, identity, state="active")
+    # Dropped only now, so that the new space cannot take an id that a running server knows.
+    for unused in await in_state(conn, "retired"):
+        await drop(conn, unused)
+    return space
+
+
+async def activate(conn: Connection, space: Space, *, keep_old: timedelta) -> None:
+    """Retires the active space, whose vectors stay for `keep_old`. Needs `lock`."""
+    await conn.execute(
+        """UPDATE embedding_spaces SET state = 'retired', drop_vectors_at = now() + $1
+           WHERE state = 'active'""",
+        keep_old,
+    )
+    await conn.execute("UPDATE embedding_spaces SET state = 'active' WHERE id = $1", space.id)
+
+
+async def drop_old_vectors(conn: Connection) -> None:
+    """The space's row stays, so that a server with the previous settings still boots."""
+    due = f"""UPDATE embedding_spaces SET drop_vectors_at = NULL
+              WHERE drop_vectors_at <= now() AND id NOT IN (SELECT space_id FROM servers)
+              RETURNING {_COLUMNS}"""
+    for space in await fetch_all(conn, _space, due):
+        await conn.execute(f"DROP TABLE IF EXISTS {space.table}")
+
+
 async def drop(conn: Connection, space: Space) -> None:
     await conn.execute(f"DROP TABLE IF EXISTS {space.table}")
     await conn.execute("DELETE FROM embedding_spaces WHERE id = $1", space.id)
+
+
+def _space(key: int, provider: str, model: str, dimension: int, state: str) -> Space:
+    return Space(key, Identity(provider, model, dimension), state)

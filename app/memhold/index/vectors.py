@@ -2,30 +2,44 @@
 
 import asyncio
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import accumulate
+from typing import NamedTuple
 from uuid import UUID
 
-from memhold.db.sql import Connection, Row, by_key
-from memhold.embeddings.base import Embedder, Piece, Vectors
+from memhold.db.sql import Connection, by_key, fetch_all
+from memhold.embeddings.base import Embedder, Vectors
+from memhold.embeddings.pieces import Piece
 from memhold.index import spaces
 from memhold.index.keywords import Place
 from memhold.index.spaces import Space
 
 # Below this many characters, a hop to a thread costs more than the work.
 THREAD_WORTHY = 8000
+_LISTED_AT_ONCE = 2000
+
+# A tenant's id and a section's.
+Key = tuple[UUID, UUID]
 
 
-@dataclass(frozen=True)
-class Embedded:
+class Embedded(NamedTuple):
     """One section: its pieces, and a row of `vectors` for each."""
 
     pieces: Sequence[Piece]
     vectors: Vectors
 
 
+class Pending(NamedTuple):
+    """A section that lacks its vectors."""
+
+    id: UUID
+    digest: bytes
+    title: str | None
+    heading: str | None
+    content: str
+
+
 def label(title: str | None, heading: str | None) -> str | None:
-    """What a section is embedded under. A short one often has its subject only in the title."""
+    """Goes before each embedded piece: a short section often has its subject only in the title."""
     return ": ".join(filter(None, [title, heading])) or None
 
 
@@ -79,29 +93,58 @@ async def add(
     return any(other.state == "active" for other, _ in pending)
 
 
-async def next_pending(conn: Connection, space: Space, tenant_id: UUID, *, limit: int) -> list[Row]:
-    """Sections, with `id`, `digest`, `title`, `heading` and `content`. Fewer if they are long."""
-    return await conn.fetch(
-        f"""SELECT * FROM (
-               SELECT s.id, s.digest, nullif(d.title, d.slug) AS title, s.heading, s.content,
-                      sum(octet_length(s.content)) OVER (ORDER BY s.id)
-                          - octet_length(s.content) AS before
-               FROM (SELECT * FROM pending_embeddings WHERE (tenant_id, space_id) = ($1, $2)
-                     LIMIT $3) p,
-                    {by_key("sections", "p.tenant_id", "p.section_id")} s,
-                    {by_key("documents", "p.tenant_id", "p.document_id")} d
-           ) lot WHERE before < 2000 * $3""",
-        tenant_id,
+async def next_pending(
+    conn: Connection, space: Space, tenant_id: UUID, *, limit: int
+) -> list[Pending]:
+    """Fewer than `limit` if they are long."""
+    text = f"""SELECT id, digest, title, heading, content FROM (
+                   SELECT s.id, s.digest, nullif(d.title, d.slug) AS title, s.heading, s.content,
+                          sum(octet_length(s.content)) OVER (ORDER BY s.id)
+                              - octet_length(s.content) AS before
+                   FROM (SELECT * FROM pending_embeddings WHERE (tenant_id, space_id) = ($1, $2)
+                         LIMIT $3) p,
+                        {by_key("sections", "p.tenant_id", "p.section_id")} s,
+                        {by_key("documents", "p.tenant_id", "p.document_id")} d
+               ) batch WHERE before < 2000 * $3"""
+    return await fetch_all(conn, Pending, text, tenant_id, space.id, limit)
+
+
+async def count_pending(conn: Connection, space: Space) -> dict[UUID, int]:
+    """By tenant. Needs the operator's scope."""
+    text = "SELECT tenant_id, count(*) FROM pending_embeddings WHERE space_id = $1 GROUP BY 1"
+    return dict(map(tuple, await conn.fetch(text, space.id)))
+
+
+async def list_missing(conn: Connection, space: Space, *, after: Key) -> Key | None:
+    """Marks as pending those of the next live sections that have no vector. Gives the last key."""
+    last: Key | None = await conn.fetchval(
+        f"""WITH batch AS (
+                SELECT tenant_id, id, document_id FROM sections WHERE (tenant_id, id) > ($2, $3)
+                ORDER BY tenant_id, id LIMIT {_LISTED_AT_ONCE}
+            ), listed AS (
+                INSERT INTO pending_embeddings (tenant_id, space_id, section_id, document_id)
+                SELECT tenant_id, $1, id, document_id FROM batch s
+                WHERE (SELECT state = 'live' FROM documents d
+                       WHERE (d.tenant_id, d.id) = (s.tenant_id, s.document_id))
+                  AND (SELECT true FROM {space.table} v
+                       WHERE (v.tenant_id, v.section_id) = (s.tenant_id, s.id) LIMIT 1) IS NULL
+                ON CONFLICT DO NOTHING)
+            SELECT (tenant_id, id) FROM batch ORDER BY tenant_id DESC, id DESC LIMIT 1""",
         space.id,
-        limit,
+        *after,
     )
+    return last
+
+
+async def forget_pending_outside(conn: Connection, space: Space) -> None:
+    await conn.execute("DELETE FROM pending_embeddings WHERE space_id <> $1", space.id)
 
 
 async def complete(
     conn: Connection,
     space: Space,
     tenant_id: UUID,
-    sections: Sequence[Row],
+    sections: Sequence[Pending],
     embedded: Sequence[Embedded],
 ) -> None:
     """Stores vectors for those of `next_pending`'s sections that have not changed meanwhile."""
@@ -120,11 +163,11 @@ async def complete(
            RETURNING document_id, section_id""",
         tenant_id,
         space.id,
-        [section["id"] for section in sections],
-        [section["digest"] for section in sections],
+        [section.id for section in sections],
+        [section.digest for section in sections],
     )
-    made = {section["id"]: item for section, item in zip(sections, embedded, strict=True)}
-    await _insert(conn, space, tenant_id, [(row[0], row[1], made[row[1]]) for row in claimed])
+    made = {section.id: item for section, item in zip(sections, embedded, strict=True)}
+    await _insert(conn, space, tenant_id, [(owner, key, made[key]) for owner, key in claimed])
 
 
 async def _insert(

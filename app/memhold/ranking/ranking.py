@@ -72,8 +72,9 @@ async def rank(
 ) -> list[Ranked]:
     """The best sections, best first, with scores in 0-1."""
     conn, corpus, model = tx.conn, query.corpus, query.model
+    calibrated = model.embedder.calibration.all_to_question
     by_meaning = await _closest(conn, corpus, query, limit=PER_ARM)
-    closeness = _closeness(model.calibrated_to_query(by_meaning.cosine))
+    closeness = _closeness(calibrated(by_meaning.cosine))
     found = await postings.complete(conn, corpus, query.postings, also=by_meaning.section_id)
     by_words, bm25 = found.best(PER_ARM)
 
@@ -97,7 +98,7 @@ async def rank(
     finalists = await _finalists(conn, query, candidates, top)
     top = top[[each.at for each in finalists]]  # in a write, some may have been deleted by now
     totals = scores.total[top] * [QUESTION_DISCOUNT if each.asks else 1 for each in finalists]
-    similarities = model.calibrated_to_query([each.cosine or 0 for each in finalists]).tolist()
+    similarities = calibrated([each.cosine or 0 for each in finalists]).tolist()
     keys, coverage = candidates.sections[top].tolist(), scores.coverage[top].tolist()
     keyword_ranks, semantic_ranks = _ranks(by_words), _ranks(by_meaning)
 

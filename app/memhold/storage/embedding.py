@@ -24,7 +24,7 @@ async def embed_lot(services: Services, model: Model, tenant_id: UUID) -> int:
     async with system_transaction(services) as tx:
         sections = await vectors.next_pending(tx.conn, model.space, tenant_id, limit=LOT)
     if sections:
-        texts = [(vectors.label(s["title"], s["heading"]), s["content"]) for s in sections]
+        texts = [(vectors.label(s.title, s.heading), s.content) for s in sections]
         embedded = await vectors.embed(model.embedder, texts, bulk=True)
         async with system_transaction(services) as tx:
             await vectors.complete(tx.conn, model.space, tenant_id, sections, embedded)
