@@ -181,6 +181,7 @@ function start() {
   // On a phone the categories are one row that scrolls.
   const folder = find(".tree [aria-current]");
   folder?.closest(".tree").scrollTo(folder.offsetLeft - innerWidth / 3, 0);
+  find("[data-reopen]")?.closest("dialog").showModal();
   const editor = find("[data-preview]");
   if (editor?.value) preview(editor);
   const part = find("[data-follow]");

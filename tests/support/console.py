@@ -3,6 +3,7 @@
 import io
 import zipfile
 from dataclasses import dataclass
+from html.parser import HTMLParser
 from uuid import UUID
 
 from memhold.accounts.onboarding.bootstrap import bootstrap
@@ -77,6 +78,48 @@ async def send(browser, path, /, files=None, **fields):
     return await browser.post(path, data={"csrf_token": token, **fields}, files=files)
 
 
+class _FormReader(HTMLParser):
+    def __init__(self):
+        super().__init__()
+        self.forms, self._fields, self._name = [], {}, None
+
+    def handle_starttag(self, tag, attrs):
+        given = dict(attrs)
+        unticked = given.get("type") in ("checkbox", "radio") and "checked" not in given
+        if tag == "form":
+            self._fields = {}
+            if given.get("method") == "post":
+                self.forms.append((given["action"], self._fields))
+        elif tag in ("select", "textarea"):
+            self._name = given["name"]
+            self._fields[self._name] = ""
+        elif tag == "option" and "selected" in given:
+            self._fields[self._name] = given["value"]
+        elif tag == "input" and "name" in given and not unticked:
+            self._fields[given["name"]] = given.get("value", "")
+
+    def handle_data(self, data):
+        if self.lasttag == "textarea" and not self._fields[self._name]:
+            self._fields[self._name] = data.removeprefix("\n")
+
+
+def forms_in(page):
+    """Each form's action, and the fields that a browser would send if nothing were touched."""
+    reader = _FormReader()
+    reader.feed(page.text)
+    return reader.forms
+
+
+def form_in(page, ending):
+    """The first form whose action ends so, or None."""
+    return next((form for form in forms_in(page) if form[0].endswith(ending)), None)
+
+
+async def submit(browser, form, /, **typed):
+    action, fields = form
+    return await browser.post(action, data=fields | typed)
+
+
 async def sign_in(page, instance, key):
     await page.goto(f"{instance.url}/ui/login")
     await page.get_by_label("API key").fill(key)
@@ -127,6 +170,7 @@ async def furnish(instance, *, extra=""):
         "withheld": f"/ui/documents/{ids['replica-lag']}",
         "deleted": f"/ui/documents/{ids['old-deploy-script']}",
         **{tab: f"/ui/documents/{note}/{tab}" for tab in ("edit", "history", "access")},
+        "earlier-version": f"/ui/documents/{note}/history?version=1",
         "duplicates": f"/ui/curation{within}",
         "compare": f"/ui/curation/compare/{original}/{copy}",
         **{tab: f"/ui/curation/{tab}{within}" for tab in ("stale", "lint", "mined", "hot")},
@@ -169,11 +213,9 @@ async def _notes(instance, here, extra):
         ids[path.rpartition("/")[2]] = stored["id"]
     text = FAILOVER.replace("## When", "## When" + extra) + f"\n{extra}\n"
     labels |= {"owner": "on-call" + extra, "metadata": {"drill" + extra: "monthly" + extra}}
-    for version in (
-        text.replace("three health", "five health").replace("3. Reload", "3. Restart"),
-        text,
-    ):
-        ids["failover"] = (await admin.store(version, "runbooks/postgres/failover", **labels))["id"]
+    first = text.replace("three health", "five health").replace("3. Reload", "3. Restart")
+    await admin.store(first, "runbooks/postgres/failover", **labels | {"project": "db" + extra})
+    ids["failover"] = (await admin.store(text, "runbooks/postgres/failover", **labels))["id"]
     for source, edge_type, target in (
         ("failover", "depends_on", "pooler"),
         ("failover", "relates_to", "replica-lag"),

@@ -96,6 +96,27 @@ async def test_a_conflict_keeps_what_was_typed(instance, owner, tab):
     forgive(tab, 409)
 
 
+async def test_a_conflict_in_details_keeps_both_sides_changes(instance, owner, tab):
+    note = await owner.store("Text.", owner="two\nlines", importance=1 / 3)
+    await sign_in(tab, instance, owner.key)
+    await tab.goto(f"{instance.url}/ui/documents/{note['id']}")
+    await press(tab, "Change : details")
+    await press(tab, "Save")
+    await told(tab, "No detail was changed")
+
+    await press(tab, "Change : details")
+    await tab.get_by_role("textbox", name="Project").fill("mine")
+    await owner.call("update_memory", document_id=note["id"], tags=["theirs"], project="other")
+    await press(tab, "Save")
+    await expect(tab.get_by_role("alert")).to_contain_text("Someone changed this note")
+    await expect(tab.get_by_role("dialog")).to_contain_text("Saved now: other")
+    await press(tab, "Save")
+    await told(tab, "Details saved")
+    saved = await owner.get(note)
+    assert (saved["project"], saved["tags"], saved["owner"]) == ("mine", ["theirs"], "two\nlines")
+    forgive(tab, 409)
+
+
 async def test_a_second_user_sees_just_the_note_that_was_shared(instance, owner, tab):
     guest = await instance.person()
     shared = await owner.store("# Shared plan\n\nFor both of us.")

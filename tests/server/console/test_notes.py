@@ -169,6 +169,22 @@ async def test_compare_shows_attributes_and_leads_to_a_merge_and_its_undo(owner)
     assert "Undo the merge" not in (await owner.browser.get(merged.headers["location"])).text
 
 
+async def test_a_heading_with_nothing_under_it_is_shown_found_and_filled_in(owner):
+    note = await owner.store("# Rules\n\n## Never restore on the primary\n## Backups\nNightly.")
+    url = f"/ui/documents/{note['id']}"
+    empty, _ = (await owner.get(note))["sections"]
+    page = (await owner.browser.get(url)).text
+    assert "<h2>Never restore on the primary</h2>" in page
+    assert "Read anyway" not in page
+    found = (await owner.browser.get("/ui/memories/results?q=primary")).text
+    assert f"#section-{empty['id']}" in found
+    assert "Never restore on the <mark>primary</mark>" in found
+
+    filled = (await text_of(owner, note)).replace("primary\n", "primary\nUse a copy.\n")
+    await edit(owner.browser, note, filled)
+    assert "<p>Use a copy.</p>" in (await owner.browser.get(url)).text
+
+
 async def test_a_mined_candidate_becomes_a_note(owner):
     await owner.call("log_output", content="$ make release VERSION=4\n")
     await send(owner.browser, "/ui/curation/mined", action="run")

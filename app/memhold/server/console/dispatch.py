@@ -11,7 +11,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from memhold.accounts.tenants import whoami
-from memhold.errors import MemholdError, NotFound
+from memhold.errors import Conflict, MemholdError, NotFound
 from memhold.server.console.request import ConsoleRequest
 from memhold.server.http.context import services_of
 from memhold.server.http.limits import limit_address
@@ -25,6 +25,11 @@ MAX_FIELDS = 20_000
 MAX_FIELD_BYTES = 64 * 2**20
 
 _NOTHING_HERE = "This page does not exist, or it has not been shared with you."
+_CHANGED = (
+    "Someone changed this note after this page was loaded, so nothing was done. "
+    "Reload the page to see it as it is now."
+)
+_GONE = "This has been removed or replaced since this page was loaded, so nothing was done."
 
 
 class Views(APIRouter):
@@ -77,11 +82,20 @@ def _refuse(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         status, problem = error.status_code, error.detail
     elif isinstance(error, MemholdError):
-        # An operation tells an agent which tool finds ids, which is no help with a dead link.
-        dead_link = console and request.method == "GET" and isinstance(error, NotFound)
-        status, problem = status_of(error), _NOTHING_HERE if dead_link else sentence(error)
+        status, problem = status_of(error), _for_people(console, error) or sentence(error)
     if console:
         return console.show("problem", status, problem=problem, status=status)
     response = render(request, "signin/problem.html", status, problem=problem)
     response.headers.update(getattr(error, "headers", None) or {})
     return response
+
+
+def _for_people(console: ConsoleRequest | None, error: MemholdError) -> str | None:
+    """Replaces the messages that tell an agent which tool to call next."""
+    if isinstance(error, Conflict) and "current_version" in error.details:
+        return _CHANGED
+    if console and isinstance(error, NotFound):
+        if console.request.method == "GET":
+            return _NOTHING_HERE
+        return _GONE if "expected_version" in console.form else None
+    return None

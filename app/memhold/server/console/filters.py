@@ -5,7 +5,10 @@ from collections.abc import Callable, Sequence
 from datetime import UTC, date, datetime
 from typing import Any
 
+from memhold.server.console.details import field_text
+
 _UNITS = (("year", 365 * 86_400), ("month", 30 * 86_400), ("day", 86_400), ("hour", 3600))
+_NOUNS = {"occurred_at": "date", "expires_at": "lifetime", "pinned": "pin"}
 _ID_TAIL = re.compile(r"(?<=[0-9a-f]{8})(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 # A line of a fence or of a table's rule, a line's opening marks, and a pair around bold or code.
 _MARKS = re.compile(
@@ -14,8 +17,8 @@ _MARKS = re.compile(
 _TUPLE = re.compile(r"(\w+):(.*?)#(\w+)@(?:user|group|tenant|system):", re.DOTALL)
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+def counted(number: int, thing: str) -> str:
+    return f"{number:,} {thing}{'' if number == 1 else 's'}"
 
 
 def relative(moment: datetime) -> str:
@@ -33,6 +36,10 @@ def day(value: date) -> str:
 
 def words(name: str) -> str:
     return name.replace("_", " ")
+
+
+def noun(attribute: str) -> str:
+    return _NOUNS.get(attribute, words(attribute))
 
 
 def unmarked(excerpt: str) -> str:
@@ -68,6 +75,8 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "short_ids": short_ids,
     "unmarked": unmarked,
     "thousands": "{:,}".format,
+    "field_text": field_text,
+    "noun": noun,
     "percent": "{:.0%}".format,
     "words": words,
 }

@@ -1,10 +1,12 @@
 """Notes as safe HTML. Raw HTML stays text, and no image is ever loaded."""
 
 import asyncio
+import re
 import time
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import Any
+from urllib.parse import quote
 
 import nh3
 from markdown_it import MarkdownIt
@@ -19,6 +21,8 @@ MAX_CHARS = 200_000
 MAX_CPU_SECONDS = 1.0
 MAX_LINK_CHARS = 1_000_000
 
+# Not a URL with a scheme or a host, nor one of the console's own pages.
+_RELATIVE = re.compile(r"(?![a-zA-Z][a-zA-Z0-9+.-]*:|//|/ui\b).")
 _CLEANER = nh3.Cleaner(
     tags={
         *("a", "blockquote", "br", "code", "em", "h2", "h3", "h4", "h5", "h6", "hr", "li", "ol"),
@@ -38,10 +42,13 @@ class _TooCostly(Exception):
     pass
 
 
-async def rendered(texts: Sequence[str]) -> list[Markup]:
-    """The sections of one note, which share their link definitions and one budget."""
+async def rendered(texts: Sequence[str], follow_url: str | None = None) -> list[Markup]:
+    """The sections of one note, which share their link definitions and one budget.
+
+    Relative links lead to `follow_url`, as its `to`. Without one they lead nowhere.
+    """
     async with _TURN:
-        return await asyncio.to_thread(_render_all, texts)
+        return await asyncio.to_thread(_render_all, texts, follow_url)
 
 
 def highlighted(text: str, terms: Collection[str]) -> Markup:
@@ -54,8 +61,8 @@ def highlighted(text: str, terms: Collection[str]) -> Markup:
     return Markup().join([*parts, text[position:]])
 
 
-def _render_all(texts: Sequence[str]) -> list[Markup]:
-    env = {"deadline": time.thread_time() + MAX_CPU_SECONDS, "link_chars": 0}
+def _render_all(texts: Sequence[str], follow_url: str | None) -> list[Markup]:
+    env = {"deadline": time.thread_time() + MAX_CPU_SECONDS, "link_chars": 0, "follow": follow_url}
     with suppress(_TooCostly):
         for text in texts:
             if "]:" in text:
@@ -80,8 +87,8 @@ def _parse(text: str, env: dict[str, Any]) -> list[Token]:
     for token in tokens:
         if token.tag == "h1":
             token.tag = "h2"
-        # One long definition can be used a great many times.
         for child in token.children or ():
+            # One long definition can be used a great many times.
             env["link_chars"] += sum(len(str(value)) for value in child.attrs.values())
     if env["link_chars"] > MAX_LINK_CHARS:
         raise _TooCostly
@@ -95,6 +102,17 @@ def _watch_clock(state: Any, *_: Any) -> bool:
     return False
 
 
+def _link_open(_: Any, tokens: Sequence[Token], index: int, __: Any, env: dict[str, Any]) -> str:
+    attributes = tokens[index].attrs
+    href = str(attributes["href"])
+    if _RELATIVE.match(href):
+        if not (follow := env["follow"]):
+            return "<a>"
+        href = f"{follow}{'&' if '?' in follow else '?'}to={quote(href)}"
+    title = Markup(' title="%s"') % attributes["title"] if "title" in attributes else ""
+    return str(Markup('<a href="%s"%s>') % (href, title))
+
+
 def _image_as_link(_: Any, tokens: Sequence[Token], index: int, *__: Any) -> str:
     image = tokens[index]
     label = f"Image: {image.content}" if image.content else "Image"
@@ -106,4 +124,5 @@ _PARSER.block.ruler.before(
     "table", "clock", _watch_clock, {"alt": ["paragraph", "reference", "blockquote", "list"]}
 )
 _PARSER.inline.ruler.before("text", "clock", _watch_clock)
+_PARSER.add_render_rule("link_open", _link_open)
 _PARSER.add_render_rule("image", _image_as_link)

@@ -41,7 +41,7 @@ async def compare(console: Console, first_id: UUID, second_id: UUID) -> Response
     in_first = set(_texts(first).values())
     return console.show(
         "curation/compare",
-        sides=[(note, await with_html(note.sections or [])) for note in notes],
+        sides=[(note, await with_html(console, note, note.sections or [])) for note in notes],
         repeated={key for key, text in _texts(second).items() if text in in_first},
         attributes={note.id: Attributes.of(note).model_dump() for note in notes},
         results=results,

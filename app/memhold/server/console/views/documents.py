@@ -2,21 +2,22 @@
 
 from collections.abc import Sequence
 from typing import Any, get_args
+from urllib.parse import unquote
 from uuid import UUID
 
 from markupsafe import Markup
-from starlette.responses import Response
+from starlette.responses import RedirectResponse, Response
 
 from memhold.accounts.grants import list_document_grants
-from memhold.attributes import MemoryType
+from memhold.attributes import ATTRIBUTES, UNSET
 from memhold.curation.verifying import mark_verified
 from memhold.documents.deleting import delete_document
 from memhold.documents.linking import link_documents, list_edges, unlink_documents
-from memhold.documents.reading import Inspected, find_document, inspect_document
+from memhold.documents.reading import Inspected, inspect_document
 from memhold.documents.updating import update_memory
-from memhold.errors import InvalidInput
+from memhold.errors import Conflict, InvalidInput
 from memhold.search.related import get_related
-from memhold.server.console import charts, markup
+from memhold.server.console import charts, details, links, markup
 from memhold.server.console.dispatch import Console, Views
 from memhold.server.console.request import ConsoleRequest
 from memhold.storage.edges import LinkType
@@ -24,8 +25,6 @@ from memhold.storage.results import SectionView
 from memhold.usage.hot import get_hot_cache
 
 SECTIONS_PER_PAGE = 100
-
-_CLEARED_IF_BLANK = ("memory_type", "importance", "owner", "project")
 
 views = Views()
 
@@ -35,6 +34,20 @@ async def document(console: Console, document_id: UUID) -> Response:
     return await _show(console, await console.run(inspect_document, document_id=document_id))
 
 
+@views.get("/documents/{document_id}/follow")
+async def follow(console: Console, document_id: UUID, to: str = "") -> Response:
+    """A relative link is resolved when it is followed, so showing a note looks up none."""
+    note = await console.run(inspect_document, document_id=document_id)
+    target = await links.linked_note(console, note, to)
+    if fragment := links.anchor(unquote(to.partition("#")[2])):
+        for section in (await console.run(inspect_document, document_id=target.id)).sections or []:
+            if links.anchor(section.heading or "") == fragment:
+                offset = section.ordinal - section.ordinal % SECTIONS_PER_PAGE
+                page = console.note_url(target.id, offset=offset)
+                return RedirectResponse(f"{page}#section-{section.id}", 303)
+    return RedirectResponse(console.note_url(target.id), 303)
+
+
 @views.post("/documents/{document_id}/reveal")
 async def reveal(console: Console) -> Response:
     """Reading withheld text is audited, so it is never a link."""
@@ -42,11 +55,26 @@ async def reveal(console: Console) -> Response:
 
 
 @views.post("/documents/{document_id}/attributes")
-async def change_attributes(console: Console) -> Response:
-    blank = [name for name in _CLEARED_IF_BLANK if not console.given(name)]
-    # A tag may hold a comma, so tags that were left alone are not read back from the field.
-    tags = None if console.given("tags") == console.given("shown_tags") else console.listed("tags")
-    await console.submit(update_memory, tags=tags, clear=blank)
+async def change_attributes(console: Console, document_id: UUID) -> Response:
+    if not (typed := details.changed(console)):
+        return console.done("No detail was changed.")
+    values = {
+        name: console.listed(name) if details.FIELDS[name].get("type") == "array" else text
+        for name, text in typed.items()
+        if text
+    }
+    try:
+        await console.run(
+            update_memory,
+            document_id=document_id,
+            expected_version=console.given("expected_version"),
+            clear=[name for name in UNSET if typed.get(name) == ""],
+            **values,
+        )
+    except Conflict:
+        return await _show(
+            console, await console.run(inspect_document, document_id=document_id), typed
+        )
     return console.done("Details saved.")
 
 
@@ -79,14 +107,11 @@ async def verify(console: Console) -> Response:
 @views.post("/documents/{document_id}/links")
 async def link(console: Console, document_id: UUID) -> Response:
     source = await console.run(inspect_document, document_id=document_id)
-    match console.given("path").strip().split("/"):
-        case [category, slug]:
-            place = {"category": category, "slug": slug}
-        case [category, subcategory, slug]:
-            place = {"category": category, "subcategory": subcategory, "slug": slug}
-        case _:
-            raise InvalidInput("give the other note's path, such as runbooks/postgres/failover.")
-    target = await console.run(find_document, tenant_id=source.tenant_id, **place)
+    if not (target := await links.note_at(console, source, console.given("path").strip())):
+        raise InvalidInput("no note has that path. Give one such as runbooks/postgres/failover.")
+    if console.given("edge_type") == "supersedes" and not console.given("expected_target_version"):
+        # This archives a note that was only named by its path, so show which one first.
+        return console.show("documents/supersede", note=source, target=target)
     await console.submit(link_documents, source_id=source.id, target_id=target.id)
     return console.done("Notes linked.")
 
@@ -97,22 +122,31 @@ async def unlink(console: Console) -> Response:
     return console.done("Link removed.")
 
 
-async def with_html(sections: Sequence[SectionView]) -> list[tuple[SectionView, Markup]]:
-    html = await markup.rendered([section.content or "" for section in sections])
+async def with_html(
+    console: Console, note: Inspected, sections: Sequence[SectionView]
+) -> list[tuple[SectionView, Markup]]:
+    texts = [section.content or "" for section in sections]
+    html = await markup.rendered(texts, console.note_url(note.id, "/follow"))
     return list(zip(sections, html, strict=True))
 
 
-async def _show(console: ConsoleRequest, note: Inspected) -> Response:
+async def _show(
+    console: ConsoleRequest, note: Inspected, typed: dict[str, str] | None = None
+) -> Response:
+    """`typed` holds the changes to Details that met a conflict."""
     sections = note.sections or []
     # Revealed text comes in answer to a form, and no link can lead to its next page.
     size = SECTIONS_PER_PAGE if console.request.method == "GET" else len(sections)
     page = console.paged(sections[console.number("offset") :], size)
     return console.show(
         "documents/read",
+        409 if typed else 200,
         note=note,
         page=page,
-        sections=await with_html(page.rows),
-        memory_types=get_args(MemoryType),
+        sections=await with_html(console, note, page.rows),
+        attributes=ATTRIBUTES,
+        fields=details.FIELDS,
+        typed=typed or {},
         edge_types=get_args(LinkType),
         **await _surroundings(console, note),
     )

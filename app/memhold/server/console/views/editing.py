@@ -89,10 +89,11 @@ async def save(console: Console, document_id: UUID) -> Response:
 
 
 @views.post("/preview")
-async def preview(console: Console) -> Response:
+async def preview(console: Console, document_id: UUID | None = None) -> Response:
     text = console.given("content")
     outline = await asyncio.to_thread(split, text[: markup.MAX_CHARS])
-    html = await markup.rendered([section.content for section in outline.sections])
+    follow_url = console.note_url(document_id, "/follow") if document_id else None
+    html = await markup.rendered([section.content for section in outline.sections], follow_url)
     return console.show(
         "documents/preview",
         title=outline.title,

@@ -9,7 +9,7 @@ from typing import Any, get_args
 from starlette.responses import Response
 
 from memhold.attributes import MemoryType
-from memhold.documents.listing import IndexRow, generate_index, list_documents
+from memhold.documents.listing import IndexRow, browse_documents, generate_index, list_documents
 from memhold.search.searching import search_memory
 from memhold.server.console import markup
 from memhold.server.console.dispatch import Console, Views
@@ -53,7 +53,7 @@ async def removed(console: Console) -> Response:
         "memories/removed",
         state=state,
         tenant=await console.named_tenant(),
-        page=await console.page(list_documents, state=state, order="recent"),
+        page=await console.page(browse_documents, state=state, order="recent"),
     )
 
 

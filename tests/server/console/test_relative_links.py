@@ -1,0 +1,110 @@
+"""Where a relative markdown link in a note leads."""
+
+import html
+import re
+
+import pytest
+
+from memhold.server.console import markup
+from tests.support.console import send, zipped
+from tests.support.curation import guest, section_ids
+from tests.support.instance import eventually
+from tests.support.signin import console_session
+
+
+async def follow(browser, note, query=""):
+    """The answer to a click on each link in the note's text."""
+    page = await browser.get(f"/ui/documents/{note['id']}{query}")
+    hrefs = re.findall(r'href="([^"]*/follow[^"]*)"', page.text)
+    return [await browser.get(html.unescape(href)) for href in hrefs]
+
+
+def ends(answers):
+    return [answer.headers.get("location", "").partition("/documents/")[2] for answer in answers]
+
+
+async def test_links_are_resolved_against_the_notes_path(owner):
+    near = await owner.store("## One\nA.\n\n## Größe & cost\nB.", "runbooks/other")
+    far, deep = await owner.store("Far.", "config/pool"), await owner.store("D.", "runbooks/pg/lag")
+    suffixed = await owner.store("Its slug has a suffix.", "runbooks/readme.md")
+    second = (await section_ids(owner, near))[1]
+    links = {
+        "other.md": near["id"],
+        "./other": near["id"],
+        "%6Fther.md?plain=1": near["id"],
+        "other.md#no-such-heading": near["id"],
+        "other.md#gr%C3%B6%C3%9Fe--cost": f"{near['id']}#section-{second}",
+        "../config/pool.md": far["id"],
+        "../../../config/pool.md": far["id"],
+        "/config/pool.md": far["id"],
+        "pg/lag.markdown": deep["id"],
+        "readme.md": suffixed["id"],
+    }
+    note = await owner.store(" ".join(f"[a]({href})" for href in links), "runbooks/start")
+    assert ends(await follow(owner.browser, note)) == list(links.values())
+
+
+async def test_a_fragment_alone_leads_to_a_section_even_on_a_later_page(owner):
+    note = await owner.store("[a](#part-100)\n" + "".join(f"## Part {n}\n" for n in range(1, 101)))
+    last = (await section_ids(owner, note))[100]
+    assert ends(await follow(owner.browser, note)) == [f"{note['id']}?offset=100#section-{last}"]
+
+
+@pytest.mark.parametrize("category", ["", "wiki"])
+async def test_links_between_imported_files_work(owner, category):
+    files = {
+        "index.md": "# Index\n\n[a](Team%20notes/Łódź.md)",
+        "Team notes/Łódź.md": "# City\n\n[a](../a/b/c/deep.md)",
+        "a/b/c/deep.md": "# Deep\n\n[a](<next door.md>)",
+        "a/b/c/next door.md": "# Next\n\n[a](../../../index.md)",
+    }
+    archive = {"archive": ("wiki.zip", zipped(files))}
+    await send(owner.browser, "/ui/import", archive, category=category)
+
+    async def imported():
+        notes = await owner.call("list_documents", tenant_id=owner.tenant_id)
+        return len(notes) == len(files) and {note["title"]: note for note in notes}
+
+    notes = await eventually(imported)
+    for source, target in (
+        ("Index", "City"),
+        ("City", "Deep"),
+        ("Deep", "Next"),
+        ("Next", "Index"),
+    ):
+        assert ends(await follow(owner.browser, notes[source])) == [notes[target]["id"]], source
+
+
+async def test_a_link_stays_in_its_tenant_and_unreadable_looks_like_missing(instance, owner):
+    shared = await owner.store("Shared.", "notes/shared")
+    await owner.store("Private.", "notes/private")
+    note = await owner.store("[a](shared.md) [b](private.md) [c](absent.md) [d](%00/..//%ff)")
+    person = await guest(instance, (note, "viewer"), (shared, "viewer"))
+    for slug in ("shared", "private", "absent"):
+        await person.store("At the guest's home.", f"notes/{slug}")
+
+    found, *refused = await follow(await console_session(instance, person.key), note)
+    assert ends([found]) == [shared["id"]]
+    assert [page.status_code for page in refused] == [404] * 3
+    assert len({page.text for page in refused}) == 1
+
+
+async def test_a_system_admin_follows_links_in_the_tenant_that_they_chose(admin, owner):
+    other, note = await owner.store("Other.", "notes/other"), await owner.store("[a](other.md)")
+    query = f"?tenant_id={owner.tenant_id}"
+    assert ends(await follow(admin, note, query)) == [other["id"] + query]
+
+
+async def test_the_preview_links_as_the_note_will_and_a_new_note_has_no_dead_link(owner):
+    note = await owner.store("Text.")
+    page = await send(owner.browser, f"/ui/preview?document_id={note['id']}", content="[a](b.md)")
+    assert f'href="/ui/documents/{note["id"]}/follow?to=b.md"' in page.text
+    assert "href" not in (await send(owner.browser, "/ui/preview", content="[a](b.md)")).text
+
+
+@pytest.mark.parametrize(
+    "href", ["https://example.org/a.md", "//example.org/a", "mailto:a@example.org", "/ui/keys"]
+)
+async def test_other_links_are_left_as_they_are(href):
+    (shown,) = await markup.rendered([f'[a]({href} "<b>")'], "/follow")
+    assert f'href="{href}" title="' in shown
