@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 from structlog.testing import capture_logs
 
-from memhold.accounts.onboarding.boot import prepare
+from memhold.accounts.onboarding.bootstrap import prepare
 from memhold.authz.identity.settings import SignInSettings
 from memhold.errors import SetupError
 from tests.support.instance import ToolError

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from memhold.accounts.onboarding.boot import prepare
+from memhold.accounts.onboarding.bootstrap import prepare
 from tests.support.instance import ToolError
 from tests.support.signin import App, plain_browser, set_sign_in
 

@@ -14,7 +14,7 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from memhold import logs
-from memhold.accounts.onboarding.boot import prepare
+from memhold.accounts.onboarding.bootstrap import prepare
 from memhold.core.services import Services, open_services
 from memhold.errors import SetupError
 from memhold.server.app import create_app
