@@ -31,9 +31,8 @@ class ManagesDocument:
 
     async def admit(self, tx: Tx, args: Any) -> Target:
         if tx.readable.system_admin:
-            for parent in await tuples.subjects(
-                tx.conn, tuples.document(args.document_id), "tenant"
-            ):
+            document = tuples.document(args.document_id)
+            for parent in await tuples.subjects(tx.conn, document, "tenant"):
                 tx.readable = await readable_set(tx.conn, tx.subject, UUID(parent.id))
                 await tx.apply_scope()
         return await OnDocument("manager", self._locate, of_tenant=True).admit(tx, args)

@@ -12,7 +12,6 @@ from sqlalchemy import ColumnElement, func, select
 
 from memhold.accounts import tenants
 from memhold.accounts.paging import Page, TenantPage
-from memhold.accounts.tenants import require_self_service
 from memhold.authz import lookups, tuples
 from memhold.authz.check import check
 from memhold.authz.identity import credentials
@@ -98,7 +97,7 @@ class _OwnKeys:
         home = await tenants.get(tx, tx.subject.home)
         if home.type != "personal":
             raise Forbidden("keys of a shared tenant are issued by a system admin. Ask one.")
-        await require_self_service(tx, home)
+        await tenants.require_self_service(tx, home)
         return Target(home.id)
 
     def offered(self, readable: Readable) -> bool:

@@ -22,6 +22,7 @@ from memhold.core.rules import AnyReader, OnTenant, SystemAdmin
 from memhold.core.tx import INSTANCE, Target, Tx
 from memhold.db import orm, sql
 from memhold.db.models import accounts as models
+from memhold.db.models.accounts import TenantType
 from memhold.errors import Conflict, Forbidden, InvalidInput
 from memhold.index import keywords
 from memhold.schemas import (
@@ -34,8 +35,6 @@ from memhold.schemas import (
     TenantArguments,
 )
 from memhold.settings.live import SelfServicePolicy, StalenessMode
-
-TenantType = Literal["personal", "shared"]
 
 STRONGEST_FIRST = ("admin", "owner", "manager", "member", "viewer")
 SERVICE_PREFIX = "service-"

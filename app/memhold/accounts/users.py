@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from datetime import datetime
 from functools import partial
-from typing import Literal
 from uuid import UUID
 
 from sqlalchemy import delete, select
@@ -18,10 +17,9 @@ from memhold.core.rules import SystemAdmin
 from memhold.core.tx import Tx
 from memhold.db import orm, sql
 from memhold.db.models import accounts as models
+from memhold.db.models.accounts import Role
 from memhold.errors import Conflict, NotFound
 from memhold.schemas import Arguments, Email, Result, Status
-
-Role = Literal["member", "admin", "owner"]
 
 
 class User(Result):

@@ -10,7 +10,7 @@ from datetime import timedelta
 from typing import Annotated, Any, Literal, get_args
 
 from pydantic import AfterValidator, ConfigDict, Field, StringConstraints
-from sqlalchemy import ColumnElement, func, select, update
+from sqlalchemy import ColumnElement, func, select
 
 from memhold.accounts.oauth import redirects
 from memhold.accounts.oauth.errors import OAuthError, refusing_as
@@ -105,10 +105,8 @@ async def authenticate(services: Services, client_id: str, secret: str) -> OAuth
     return client
 
 
-async def mark_used(conn: Connection, client: OAuthClient) -> None:
-    await orm.execute(
-        conn, update(OAuthClient).filter_by(id=client.id).values(last_used_at=func.now())
-    )
+async def mark_used(conn: Connection, client_id: str) -> None:
+    await conn.execute("UPDATE oauth_clients SET last_used_at = now() WHERE id = $1", client_id)
 
 
 async def prune(conn: Connection) -> None:

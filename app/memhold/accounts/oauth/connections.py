@@ -5,13 +5,14 @@ from datetime import datetime
 from uuid import UUID
 
 from memhold.accounts.oauth import grants
+from memhold.accounts.paging import Page
 from memhold.authz.identity import credentials, tokens
 from memhold.core.operation import Effect, operation
 from memhold.core.rules import AnyReader
 from memhold.core.tx import Tx
 from memhold.db import sql
 from memhold.errors import Forbidden, NotFound
-from memhold.schemas import Arguments, Limit, Maybe, Offset, Result, Status
+from memhold.schemas import Arguments, Limit, Maybe, Result, Status
 
 _OWN = """
 SELECT c.id, g.client_id, c.label AS client_name, c.created_at, c.last_used_at,
@@ -32,9 +33,8 @@ class Connection(Result):
     last_used_at: Maybe[datetime] = None
 
 
-class ListConnections(Arguments):
+class ListConnections(Page):
     limit: Limit = 100
-    offset: Offset = 0
 
 
 class OneConnection(Arguments):

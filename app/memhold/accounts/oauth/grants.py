@@ -5,12 +5,12 @@ import hashlib
 import re
 import secrets
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import timedelta
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import UUID
 
-from sqlalchemy import delete, func, insert, update
+from sqlalchemy import delete, func, insert
 
 from memhold.accounts.oauth import clients
 from memhold.accounts.oauth.authorization import Authorization, check_resource
@@ -35,8 +35,7 @@ REUSE_GRACE = timedelta(seconds=30)
 _VERIFIER = re.compile(r"[A-Za-z0-9._~-]{43,128}")
 
 
-@dataclass(frozen=True)
-class _Claim:
+class _Claim(NamedTuple):
     """What a code or a refresh token entitles its bearer to."""
 
     grant: Subject
@@ -130,9 +129,7 @@ async def _spend_code(tx: Tx, client: OAuthClient, given: Mapping[str, str]) -> 
         raise _invalid_grant("the code_verifier does not match the code_challenge")
     if (given.get("redirect_uri") or row.redirect_uri) != row.redirect_uri:
         raise _invalid_grant("the code was issued for another redirect_uri")
-    await orm.execute(
-        tx.conn, update(OAuthGrant).filter_by(id=row.id).values(redeemed_at=func.now())
-    )
+    await tx.conn.execute("UPDATE oauth_grants SET redeemed_at = now() WHERE id = $1", row.id)
     return _Claim(await _alive(tx, row.id), replayed=row.redeemed_at is not None)
 
 
@@ -170,7 +167,7 @@ async def _issue(tx: Tx, client: OAuthClient, grant: Subject, *, base_url: str) 
     assert grant.credential_id
     refresh_token, until = secrets.token_urlsafe(32), func.now() + IDLE_LIFETIME
     await credentials.set_expiry(tx.conn, grant.credential_id, until)
-    await clients.mark_used(tx.conn, client)
+    await clients.mark_used(tx.conn, client.id)
     new = insert(RefreshToken).values(
         token_hash=hash_secret(refresh_token), grant_id=grant.credential_id, expires_at=until
     )

@@ -62,10 +62,6 @@ async def new_token(conn: Connection) -> str:
     return token
 
 
-async def forget_tokens(conn: Connection) -> None:
-    await orm.execute(conn, delete(BootstrapToken))
-
-
 async def token_holder(services: Services, token: str) -> Subject:
     """The token proves access to the server's log, so its holder bootstraps as the operator."""
     stored = select(BootstrapToken).filter_by(token_hash=hash_secret(token.strip()))
@@ -83,7 +79,7 @@ async def bootstrap(tx: Tx, args: Bootstrap) -> Bootstrapped:
     await admins.lock(tx.conn)
     if await admins.any_exists(tx.conn):
         raise Conflict(_TOO_LATE)
-    await forget_tokens(tx.conn)
+    await orm.execute(tx.conn, delete(BootstrapToken))
     email = args.admin_email
     if name := args.tenant_name:
         tenant = await tenants.create(tx, name=name, email=email, tenant_type="personal")
@@ -124,7 +120,7 @@ async def prepare(services: Services) -> str | None:
         await admins.lock(tx.conn)
         # Unused tokens are still in old logs, and would work again after a reset.
         if await admins.any_exists(tx.conn):
-            await forget_tokens(tx.conn)
+            await orm.execute(tx.conn, delete(BootstrapToken))
         await (_reset(tx) if settings.memory_reset else _promote_listed(tx))
         if settings.base_url:
             await signing.current(tx.conn, settings.master_key())

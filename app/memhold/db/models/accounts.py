@@ -21,6 +21,9 @@ from memhold.db.models.base import (
     references,
 )
 
+TenantType = Literal["personal", "shared"]
+Role = Literal["member", "admin", "owner"]
+
 
 class InstanceConfig(Base):
     """The instance's stored settings, in a single row."""
@@ -39,7 +42,7 @@ class Tenant(Base):
     id: Mapped[RandomKey]
     name: Mapped[str] = mapped_column(unique=True)
     email: Mapped[str | None]
-    type: Mapped[Literal["personal", "shared"]]
+    type: Mapped[TenantType]
     staleness_mode: Mapped[str] = mapped_column(server_default="off")
     duplicate_guard: Mapped[Flag]
     duplicate_threshold: Mapped[float | None]
@@ -60,7 +63,7 @@ class User(Base):
     id: Mapped[RandomKey]
     email: Mapped[str] = mapped_column(unique=True)
     tenant_id: Mapped[UUID] = mapped_column(Uuid, references("tenants.id"), index=True)
-    role: Mapped[Literal["member", "admin", "owner"]]
+    role: Mapped[Role]
     created_at: Mapped[Now]
 
 

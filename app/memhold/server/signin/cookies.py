@@ -19,12 +19,8 @@ SESSION_COOKIE = "memhold_session"
 BROWSER_COOKIE = "memhold_browser"
 
 
-async def bootstrapped(request: Request) -> bool:
-    return await bootstrap.is_done(services_of(request))
-
-
 async def require_bootstrap(request: Request) -> None:
-    if not await bootstrapped(request):
+    if not await bootstrap.is_done(services_of(request)):
         raise NotFound("this server is not set up yet. Open the bootstrap link in its log.")
 
 

@@ -12,7 +12,6 @@ from memhold.server.http.bearer import base_url_of
 from memhold.server.http.context import services_of
 from memhold.server.http.pages import render
 from memhold.server.http.responses import status_of
-from memhold.server.signin.cookies import bootstrapped
 from memhold.server.signin.handling import (
     PageRoute,
     json_object,
@@ -24,7 +23,7 @@ from memhold.server.signin.handling import (
 
 
 async def _only_once(request: Request) -> None:
-    if await bootstrapped(request):
+    if await bootstrap.is_done(services_of(request)):
         raise NotFound("there is nothing here. Sign in at /ui.")
 
 
