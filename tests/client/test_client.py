@@ -71,9 +71,10 @@ async def test_the_rate_limit_is_waited_out_for_no_longer_than_the_timeout(new_i
     instance = await new_instance()
     async with client.connect(instance.url, instance.admin.key) as memory:
         await instance.configure(rate_limit_rps=2, rate_limit_burst=1)
-        assert [await memory.documents() for _ in range(2)] == [[], []]
+        assert [await memory.documents() for _ in range(4)] == [[]] * 4
         await instance.configure(rate_limit_rps=0.001)
-        await memory.documents()
+        for _ in range(2):
+            await memory.documents()
         with pytest.raises(client.Unavailable, match="rate_limit_rps"):
             await memory.documents()
 

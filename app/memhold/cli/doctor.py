@@ -14,7 +14,7 @@ from memhold.core.tx import system_transaction
 from memhold.db.health import read_health
 from memhold.db.migrate import latest_revision
 from memhold.errors import MemholdError
-from memhold.server.http.buckets import SharedBuckets
+from memhold.server.http.rates import SharedRates
 from memhold.settings.boot import Settings, from_environment, is_loopback
 from memhold.settings.live import VARIABLES, initial_settings, variables_given
 from memhold.usage.gauges import read_backlog
@@ -123,9 +123,9 @@ async def _sign_in(services: Services) -> Verdict:
 async def _rate_limits(services: Services) -> Verdict:
     settings, live = services.settings, services.live.current
     if url := settings.rate_limit_storage_url:
-        buckets = SharedBuckets(url.get_secret_value())
-        answers = await buckets.answers()
-        await buckets.close()
+        rates = SharedRates(url.get_secret_value())
+        answers = await rates.answers()
+        await rates.close()
         if not answers:
             return "fail", "The store does not answer. Start it, or correct RATE_LIMIT_STORAGE_URL."
     if not (live.rate_limit_rps and live.rate_limit_burst):

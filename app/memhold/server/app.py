@@ -35,7 +35,7 @@ def create_app(services: Services) -> FastAPI:
                 yield
         finally:
             following.cancel()
-            await limits.buckets.close()
+            await limits.rates.close()
 
     app = FastAPI(
         title="memhold",

@@ -1,25 +1,29 @@
 import asyncio
+import socket
 from contextlib import AsyncExitStack
+from random import Random
+from types import SimpleNamespace
 from uuid import UUID
 
 import asyncpg
 import pytest
 
 from memhold.db import database
-from memhold.server.http.buckets import Buckets, SharedBuckets
+from memhold.server.http import rates
+from memhold.server.http.rates import Rates, SharedRates, window_for
 from tests.support import peers
 from tests.support.instance import eventually
 from tests.support.rest import unfinished_store
 from tests.support.signin import connected_app
 
-# One token in 1,000 seconds, so that none comes back while a test runs.
-SLOW = {"rate_limit_rps": 0.001, "rate_limit_burst": 3}
+# Four requests in 2,000 seconds, so that no window ends while a test runs.
+SLOW = {"rate_limit_rps": 0.001, "rate_limit_burst": 2}
 
 
 @pytest.fixture(autouse=True)
 def patient_with_valkey(monkeypatch):
     """A busy test machine must not pass for a store that is away."""
-    monkeypatch.setattr("memhold.server.http.buckets.SHARED_TIMEOUT", 60)
+    monkeypatch.setattr("memhold.server.http.rates.SHARED_TIMEOUT", 60)
 
 
 async def statuses(caller, count, **headers):
@@ -28,29 +32,102 @@ async def statuses(caller, count, **headers):
     ]
 
 
+async def sign_ins(instance, count):
+    return [(await instance.http.get("/ui/login")).status_code for _ in range(count)]
+
+
 @pytest.fixture(params=["in process", "in valkey"])
-async def buckets(request):
+async def counter(request):
     if request.param == "in process":
-        yield Buckets()
+        yield Rates()
         return
     with peers.valkey() as (url, _):
-        shared = SharedBuckets(url)
+        shared = SharedRates(url)
         yield shared
         assert await shared.answers()
         await shared.close()
 
 
-async def test_a_bucket_allows_its_burst_and_then_says_how_long_to_wait(buckets):
-    waits = [await buckets.take("a", rate=0.001, burst=3) for _ in range(5)]
-    assert waits == [0, 0, 0, pytest.approx(1000, abs=60), pytest.approx(1000, abs=60)]
-    assert await buckets.take("b", rate=0.001, burst=3) == 0
+@pytest.fixture
+def clock(monkeypatch):
+    clock = SimpleNamespace(now=1e6)
+    clock.time = lambda: clock.now
+    monkeypatch.setattr(rates, "time", clock)
+    monkeypatch.setattr("limits.storage.memory.time", clock)
+    return clock
 
 
-async def test_waiting_as_long_as_told_earns_a_token(buckets):
-    while not (wait := await buckets.take("a", rate=10, burst=2)):
+async def test_a_window_allows_its_count_and_then_says_how_long_to_wait(counter):
+    window = window_for(0.001, 3)
+    waits = [await counter.hit(window, "a", "key") for _ in range(8)]
+    assert waits == [0] * 6 + [pytest.approx(3000, abs=60)] * 2
+    assert await counter.hit(window, "b", "key") == 0
+
+
+async def test_waiting_as_long_as_told_is_enough(counter):
+    while not (wait := await counter.hit(window_for(10, 2), "a", "key")):
         pass
-    await asyncio.sleep(wait + 0.01)
-    assert await buckets.take("a", rate=10, burst=2) == 0
+    await asyncio.sleep(wait)
+    assert await counter.hit(window_for(10, 2), "a", "key") == 0
+
+
+@pytest.mark.parametrize("seed", range(40))
+async def test_what_a_token_bucket_allows_is_never_refused_but_a_flood_is(clock, seed):
+    random = Random(seed)
+    rate, burst = 10 ** random.uniform(-3, 2.5), random.choice([1, 2, 3, 40, 200])
+    counter, window, tokens = Rates(), window_for(rate, burst), burst
+    for _ in range(100):
+        pause = random.choice([1 / rate, random.expovariate(rate), random.random() * burst / rate])
+        clock.now += pause
+        tokens = min(burst, tokens + pause * rate)
+        for _ in range(random.choice([int(tokens), int(tokens), 0])):
+            tokens -= 1
+            assert await counter.hit(window, "steady", "key") == 0
+
+    passed, seconds = 0, 5 * window.get_expiry()
+    for _ in range(sent := 20 * window.amount):
+        clock.now += seconds / sent
+        passed += not await counter.hit(window, "flood", "key")
+    assert passed <= 5 * window.amount + 1
+    assert window.amount <= 2 * rate * window.get_expiry() + 1 or seconds == 5 * 86_400
+
+
+async def test_memory_stays_bounded_with_many_callers(monkeypatch):
+    monkeypatch.setattr(rates, "MAX_CALLERS", 50)
+    counter = Rates()
+    for number in range(500):
+        await counter.hit(window_for(0.001, 3), str(number), "key")
+    storage = counter._local.limiter.storage
+    assert (len(storage.storage), len(storage.expirations), len(storage.locks)) == (50, 50, 0)
+
+
+async def test_sign_in_is_limited_whatever_slowapis_own_settings_say(
+    new_instance, monkeypatch, tmp_path
+):
+    (tmp_path / ".env").write_bytes(b"\xff")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("RATELIMIT_ENABLED", "false")
+    instance = await new_instance()
+    await instance.configure(**SLOW)
+    assert await sign_ins(instance, 5) == [200] * 4 + [429]
+    refused = await instance.http.post("/oauth/token")
+    assert "rate_limit_rps" in refused.json()["error"]
+    assert int(refused.headers["retry-after"]) == pytest.approx(2000, abs=60)
+    await instance.configure(rate_limit_rps=0.002)
+    assert await sign_ins(instance, 1) == [200]
+
+
+async def test_a_store_that_hangs_holds_up_neither_sign_in_nor_the_loop(new_instance, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        silent.settimeout(30)
+        url = f"valkey://127.0.0.1:{silent.getsockname()[1]}"
+        instance = await new_instance(rate_limit_storage_url=url)
+        await instance.configure(**SLOW)
+        monkeypatch.setattr(rates, "SHARED_TIMEOUT", 1)
+        waiting = asyncio.create_task(sign_ins(instance, 5))
+        with (await asyncio.to_thread(silent.accept))[0]:
+            assert (await instance.http.get("/~/health")).is_success
+            assert await waiting == [200] * 4 + [429]
 
 
 async def test_credentials_and_addresses_are_limited_apart(new_instance):
@@ -58,11 +135,11 @@ async def test_credentials_and_addresses_are_limited_apart(new_instance):
     one, other, stranger = await instance.tenant(), await instance.tenant(), instance.caller("bad")
     await instance.configure(**SLOW)
 
-    assert await statuses(one, 4) == [200, 200, 200, 429]
+    assert await statuses(one, 5) == [200] * 4 + [429]
     refused = await one.request("POST", "/mcp")
     assert refused.status_code == 429
     assert int(refused.headers["retry-after"]) > 0
-    assert await statuses(stranger, 4) == [401, 401, 401, 429]
+    assert await statuses(stranger, 5) == [401, 401, 401, 401, 429]
     assert await statuses(stranger, 1, **{"X-Forwarded-For": "192.0.2.1"}) == [429]
     assert await statuses(other, 1) == [200]
     assert (await instance.http.get("/~/ready")).is_success
@@ -74,9 +151,9 @@ async def test_signing_in_again_or_connecting_another_client_earns_no_more(new_i
     one, other = [instance.caller((await app.tokens())["access_token"]) for app in apps]
     await instance.configure(**SLOW)
 
-    assert await statuses(one, 2) + await statuses(other, 2) == [200, 200, 200, 429]
-    pages = [await app.browser.get("/ui/connect") for app in apps * 2]
-    assert [page.status_code for page in pages] == [200, 200, 200, 429]
+    assert await statuses(one, 2) + await statuses(other, 3) == [200] * 4 + [429]
+    pages = [await app.browser.get("/ui/connect") for app in (apps * 3)[:5]]
+    assert [page.status_code for page in pages] == [200] * 4 + [429]
 
 
 async def test_behind_a_proxy_only_the_trusted_entry_names_the_client(new_instance):
@@ -90,7 +167,8 @@ async def test_behind_a_proxy_only_the_trusted_entry_names_the_client(new_instan
         ("2001:db8::1, 10.0.0.1", 401),
         ("[2001:db8::2]:443, 10.0.0.1", 429),
     ]:
-        assert await statuses(instance.caller("bad"), 1, **{"X-Forwarded-For": chain}) == [expected]
+        sent = await statuses(instance.caller("bad"), 2, **{"X-Forwarded-For": chain})
+        assert sent == [expected] * 2
 
 
 async def test_replicas_share_a_limit_and_outlive_its_store(new_instance):
@@ -104,10 +182,18 @@ async def test_replicas_share_a_limit_and_outlive_its_store(new_instance):
         for replica in (first, second):
             await replica.configure(**SLOW)
         there = second.caller(first.admin.key)
-        assert await statuses(first.admin, 2) + await statuses(there, 2) == [200, 200, 200, 429]
+        assert await statuses(first.admin, 2) + await statuses(there, 3) == [200] * 4 + [429]
+        assert await sign_ins(first, 2) + await statuses(second.caller("bad"), 2) == [
+            200,
+            200,
+            401,
+            401,
+        ]
+        assert await sign_ins(second, 1) == [429]
         store.kill()
         store.wait()
-        assert await statuses(there, 4) == [200, 200, 200, 429]
+        assert await statuses(there, 5) == [200] * 4 + [429]
+        assert await sign_ins(first, 5) == [200] * 4 + [429]
 
 
 async def test_a_busy_tenant_is_refused_at_once_while_others_are_served(new_instance):

@@ -88,13 +88,14 @@ async def test_behind_a_tls_proxy_every_address_is_the_public_one(new_instance):
 async def test_strangers_are_limited_by_address_and_callers_by_credential(new_instance):
     instance = await new_instance()
     busy, calm = await instance.tenant(), await instance.tenant()
-    await instance.configure(rate_limit_rps=0.01, rate_limit_burst=3)
+    await instance.configure(rate_limit_rps=0.01, rate_limit_burst=2)
     attempts = [
+        await instance.http.get("/ui/login"),
         await instance.http.get("/ui/login"),
         await instance.http.post("/oauth/token"),
         await instance.caller("mmcp_wrong").request("POST", "/mcp"),
         await instance.http.post("/oauth/register"),
     ]
-    assert [response.status_code for response in attempts] == [200, 401, 401, 429]
-    calls = [await caller.request("GET", "/api/documents") for caller in [busy] * 4 + [calm]]
-    assert [response.status_code for response in calls] == [200, 200, 200, 429, 200]
+    assert [response.status_code for response in attempts] == [200, 200, 401, 401, 429]
+    calls = [await caller.request("GET", "/api/documents") for caller in [busy] * 5 + [calm]]
+    assert [response.status_code for response in calls] == [200, 200, 200, 200, 429, 200]

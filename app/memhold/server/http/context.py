@@ -1,5 +1,7 @@
 """What a route can ask of its request."""
 
+import ipaddress
+
 from starlette.requests import Request
 
 from memhold.core.services import Services
@@ -17,6 +19,16 @@ def client_address(request: Request) -> str:
         if len(entries) >= depth and (entry := entries[-depth].strip()):
             return without_port(entry)[:64]
     return request.client.host if request.client else "unknown"
+
+
+def network_of(request: Request) -> str:
+    """The client's address. In IPv6 one subscriber has a whole /64 to choose from."""
+    text = client_address(request)
+    try:
+        address = ipaddress.IPv6Address(text)
+    except ValueError:
+        return text
+    return str(address.ipv4_mapped or ipaddress.IPv6Network((int(address), 64), strict=False))
 
 
 def without_port(address: str) -> str:

@@ -17,13 +17,13 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from memhold import metrics
 from memhold.server.http import origins, responses
 from memhold.server.http.bodies import LimitedBody
-from memhold.server.http.context import client_address
-from memhold.server.http.limits import Limits, network_of
+from memhold.server.http.context import client_address, network_of
+from memhold.server.http.limits import Limits
 from memhold.settings.boot import Settings
 
 # Orchestrators call these under any name, and must be heard during an overload.
 PROBES = ("/~/health", "/~/ready", "/~/metrics")
-BYTES_PER_SEAT = 2**20
+BYTES_PER_SLOT = 2**20
 CLIENT_LEFT = 499
 
 _SECURITY_HEADERS = [
@@ -118,10 +118,10 @@ class RequestMiddleware:
             wanted = request.headers.get("access-control-request-headers", "")
             return await origins.preflight(wanted)(scope, receive, send)
         body = LimitedBody(request, receive, headers)
-        # These routes check the bearer before all else, so a made-up one keeps no seat for long.
+        # These routes check the bearer before all else, so a made-up one holds no slot for long.
         bearer = path.startswith(("/mcp", "/api/")) and headers.get(b"authorization")
         self._limits.callers.take(
-            request, bearer or network_of(request), 1 + body.declared // BYTES_PER_SEAT
+            request, bearer or network_of(request), 1 + body.declared // BYTES_PER_SLOT
         )
         return await self._app(scope, body, send)
 

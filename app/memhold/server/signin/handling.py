@@ -11,7 +11,7 @@ from starlette.responses import JSONResponse, Response
 from memhold.accounts.oauth.errors import OAuthError
 from memhold.errors import InvalidInput, MemholdError, NotFound
 from memhold.server.http.bearer import base_url_of
-from memhold.server.http.limits import limit_address
+from memhold.server.http.limits import limit_sign_in
 from memhold.server.http.pages import render
 from memhold.server.http.responses import as_json, status_of
 
@@ -74,7 +74,7 @@ def _guarded(
     handler: Handler, refuse: Callable[[Request, MemholdError], Awaitable[Response]]
 ) -> Handler:
     async def guarded(request: Request) -> Response:
-        await limit_address(request)
+        await limit_sign_in(request)
         try:
             response = await handler(_with_small_body(request))
         except MemholdError as error:
