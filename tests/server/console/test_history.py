@@ -32,6 +32,13 @@ async def test_changed_details_are_shown_with_what_a_restore_would_change(owner)
     assert (await owner.get(note))["tags"] == ["a", "b"]
 
 
+async def test_a_changed_date_is_shown_to_the_minute(owner):
+    note = await owner.store("Text.", occurred_at="2020-02-03T04:05:06.7Z")
+    await owner.call("update_memory", document_id=note["id"], occurred_at="2021-01-01")
+    shown = words_of(await history(owner, note))
+    assert "Date 2020-02-03 04:05 UTC → 2021-01-01 00:00 UTC" in shown
+
+
 async def test_a_restore_says_what_it_left_unchanged(owner):
     note = await owner.store("Old.", "notes/kept")
     await owner.store("New.", "notes/kept", pinned=True, sensitivity=["health"])

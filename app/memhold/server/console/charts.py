@@ -1,4 +1,4 @@
-"""Where things go in the pictures that templates draw as SVG."""
+"""Coordinates for the charts that templates draw as SVG."""
 
 import math
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ _RADIUS_X, _RADIUS_Y = 96, 80
 
 @dataclass(frozen=True, kw_only=True)
 class Neighbour:
-    """The other end of an edge."""
+    """The note at the other end of a link."""
 
     edge: LinkView
     outgoing: bool

@@ -1,6 +1,6 @@
-"""The one way to a view: signed in, with a form from our own page. Refusals become pages here."""
+"""Checks the session and the CSRF token before any view runs, and turns errors into pages."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends
 from fastapi.exceptions import RequestValidationError
@@ -11,6 +11,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from memhold.accounts.tenants import whoami
+from memhold.core.operation import Operation
 from memhold.errors import Conflict, MemholdError, NotFound
 from memhold.server.console.request import ConsoleRequest
 from memhold.server.http.context import services_of
@@ -35,6 +36,23 @@ _GONE = "This has been removed or replaced since this page was loaded, so nothin
 class Views(APIRouter):
     def __init__(self) -> None:
         super().__init__(prefix="/ui", route_class=GuardedRoute, include_in_schema=False)
+
+    def action(self, path: str, operation: Operation[Any, Any], news: str, **fixed: Any) -> None:
+        """Adds a form that only runs an operation, and returns to its page with the news."""
+
+        @self.post(path)
+        async def view(console: Console) -> Response:
+            await console.submit(operation, **fixed)
+            return console.done(news)
+
+    def listing(self, path: str, operation: Operation[Any, Any], template: str) -> None:
+        """Adds a page that only lists an operation's results, of the tenant in its path if any."""
+
+        @self.get(path)
+        async def view(console: Console) -> Response:
+            page = await console.page(operation)
+            tenant = await console.tenant() if "{tenant_id}" in path else None
+            return console.show(template, page=page, tenant=tenant)
 
 
 class GuardedRoute(APIRoute):

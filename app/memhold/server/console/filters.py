@@ -9,6 +9,7 @@ from memhold.server.console.details import field_text
 
 _UNITS = (("year", 365 * 86_400), ("month", 30 * 86_400), ("day", 86_400), ("hour", 3600))
 _NOUNS = {"occurred_at": "date", "expires_at": "lifetime", "pinned": "pin"}
+_TIME = re.compile(r"^(\d{4}-\d\d-\d\d)T(\d\d:\d\d)[:.\d]*Z$")
 _ID_TAIL = re.compile(r"(?<=[0-9a-f]{8})(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 # A line of a fence or of a table's rule, a line's opening marks, and a pair around bold or code.
 _MARKS = re.compile(
@@ -47,6 +48,10 @@ def unmarked(excerpt: str) -> str:
     return _MARKS.sub(r"\1\2", excerpt)
 
 
+def short_time(text: str) -> str:
+    return _TIME.sub(r"\1 \2 UTC", text)
+
+
 def short_ids(text: str) -> str:
     return _ID_TAIL.sub("", text)
 
@@ -73,6 +78,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "reasons": reasons,
     "relative": relative,
     "short_ids": short_ids,
+    "short_time": short_time,
     "unmarked": unmarked,
     "thousands": "{:,}".format,
     "field_text": field_text,

@@ -34,7 +34,7 @@ _CLEANER = nh3.Cleaner(
     url_schemes={"http", "https", "mailto"},
     link_rel="noopener noreferrer nofollow",
 )
-# Rendering holds the interpreter, so many at once would only starve the event loop.
+# Rendering holds the GIL, so many at once would only starve the event loop.
 _TURN = asyncio.Semaphore(2)
 
 
@@ -96,7 +96,7 @@ def _parse(text: str, env: dict[str, Any]) -> list[Token]:
 
 
 def _watch_clock(state: Any, *_: Any) -> bool:
-    """A rule that never matches. The parser tries it first, at every step."""
+    """Enforces the deadline. It is a rule that never matches, tried first at every step."""
     if time.thread_time() > state.env["deadline"]:
         raise _TooCostly
     return False

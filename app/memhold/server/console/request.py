@@ -44,7 +44,7 @@ class ConsoleRequest:
     me: Whoami
     form: FormData
 
-    # What they sent
+    # What the user sent
 
     def given(self, name: str) -> str:
         """From the path, or else the form, or else the query."""
@@ -89,7 +89,7 @@ class ConsoleRequest:
         return self.paged(await self.run(operation, offset=self.number("offset"), **arguments))
 
     def paged(self, rest: Sequence[T], size: int = PAGE_SIZE) -> Page[T]:
-        """`rest` starts at the request's offset, and goes past the page if there is more."""
+        """`rest` is the rows from the request's offset on. More than `size` means a next page."""
         offset = self.number("offset")
         return Page(
             rest[:size],
@@ -98,7 +98,7 @@ class ConsoleRequest:
         )
 
     async def tenant(self) -> HeldTenant:
-        """The tenant that the request names, or else home."""
+        """The tenant that the request names, or else the user's home tenant."""
         if self._foreign and self.me.admin:
             return HeldTenant(**dict(await self.run(get_tenant_settings)), relation="admin")
         wanted = self.tenant_id or self.me.tenant_id
@@ -148,11 +148,11 @@ class ConsoleRequest:
         return back if _OUR_PAGE.fullmatch(back := self.given("back")) else "/ui"
 
     def link(self, path: str, /, **query: Any) -> str:
-        """Stays within the tenant that is named."""
+        """An address that keeps the request's tenant."""
         return address(path, **{"tenant_id": self.tenant_id} | query)
 
     def varied(self, **changes: Any) -> str:
-        """This page, or the one that these results are for, with other parameters."""
+        """This page's address with other parameters. For live results, that of the search page."""
         query = {**self.request.query_params, "offset": None, **changes}
         return address(self.request.url.path.removesuffix("/results"), **query)
 
@@ -161,10 +161,10 @@ class ConsoleRequest:
 
     @property
     def _foreign(self) -> UUID | None:
-        """A tenant that only a system admin reaches, and only by naming it."""
+        """The named tenant, if the user is not in it. A system admin must name it to reach it."""
         return None if self.tenant_id in self._relations else self.tenant_id
 
-    # Answers
+    # Responses
 
     def show(self, template: str, status_code: int = 200, **context: Any) -> Response:
         news = unquote(cookies.read_cookie(self.request, _NEWS_COOKIE))
@@ -183,7 +183,7 @@ class ConsoleRequest:
         return response
 
     def done(self, news: str, to: str | None = None) -> Response:
-        """Goes on to a page, by default the one that the form was on, which tells the news."""
+        """Redirects, by default to the form's page, and shows `news` there once."""
         response = RedirectResponse(to or self.here, status_code=303)
         lifetime = timedelta(minutes=1)
         cookies.set_cookie(self.request, response, _NEWS_COOKIE, quote(news), lifetime=lifetime)

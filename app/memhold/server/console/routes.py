@@ -14,7 +14,6 @@ from memhold.server.console.views import (
     history,
     keys,
     memories,
-    overview,
     sharing,
     tenants,
     transfer,
@@ -41,7 +40,6 @@ async def nothing() -> Response:
 
 # `editing` comes before `documents`, or /documents/new would be read as an id.
 _MODULES = (
-    overview,
     memories,
     editing,
     documents,

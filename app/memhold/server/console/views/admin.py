@@ -22,6 +22,7 @@ _TOPICS = {
 }
 
 views = Views()
+views.listing("/admin/audit", get_instance_audit_log, "admin/audit")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,11 +54,6 @@ async def change(console: Console) -> Response:
             with_parts[name][part] = console.given(field)
     await console.submit(update_config, **with_parts)
     return console.done("Settings saved. They apply at once.")
-
-
-@views.get("/admin/audit")
-async def audit(console: Console) -> Response:
-    return console.show("admin/audit", page=await console.page(get_instance_audit_log))
 
 
 def _settings(model: BaseModel, prefix: str = "") -> Iterator[Setting]:

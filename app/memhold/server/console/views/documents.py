@@ -19,7 +19,6 @@ from memhold.errors import Conflict, InvalidInput
 from memhold.search.related import get_related
 from memhold.server.console import charts, details, links, markup
 from memhold.server.console.dispatch import Console, Views
-from memhold.server.console.request import ConsoleRequest
 from memhold.storage.edges import LinkType
 from memhold.storage.results import SectionView
 from memhold.usage.hot import get_hot_cache
@@ -27,6 +26,14 @@ from memhold.usage.hot import get_hot_cache
 SECTIONS_PER_PAGE = 100
 
 views = Views()
+views.action(
+    "/documents/{document_id}/delete",
+    delete_document,
+    "Note deleted. You can still restore it.",
+    purge=False,
+)
+views.action("/sections/{section_id}/verify", mark_verified, "Marked as still true.")
+views.action("/links/{edge_id}/delete", unlink_documents, "Link removed.")
 
 
 @views.get("/documents/{document_id}")
@@ -50,7 +57,7 @@ async def follow(console: Console, document_id: UUID, to: str = "") -> Response:
 
 @views.post("/documents/{document_id}/reveal")
 async def reveal(console: Console) -> Response:
-    """Reading withheld text is audited, so it is never a link."""
+    """A form and not a link, since reading withheld text is audited."""
     return await _show(console, await console.submit(inspect_document, force_read=True))
 
 
@@ -72,36 +79,21 @@ async def change_attributes(console: Console, document_id: UUID) -> Response:
             **values,
         )
     except Conflict:
-        return await _show(
-            console, await console.run(inspect_document, document_id=document_id), typed
-        )
+        note = await console.run(inspect_document, document_id=document_id)
+        return await _show(console, note, typed)
     return console.done("Details saved.")
 
 
 @views.post("/documents/{document_id}/hot")
 async def change_hot(console: Console, document_id: UUID) -> Response:
     updated = await console.run(update_memory, document_id=document_id, hot=console.given("hot"))
-    return console.done(
-        "Added to your hot cache." if updated.hot else "Taken out of your hot cache."
-    )
-
-
-@views.post("/documents/{document_id}/delete")
-async def delete(console: Console) -> Response:
-    await console.submit(delete_document, purge=False)
-    return console.done("Note deleted. You can still restore it.")
+    return console.done(f"{'Added to' if updated.hot else 'Taken out of'} your hot cache.")
 
 
 @views.post("/documents/{document_id}/purge")
 async def purge(console: Console) -> Response:
     await console.submit(delete_document, purge=True)
     return console.done("Note erased for good.", console.link("/ui/memories/removed"))
-
-
-@views.post("/sections/{section_id}/verify")
-async def verify(console: Console) -> Response:
-    await console.submit(mark_verified)
-    return console.done("Marked as still true.")
 
 
 @views.post("/documents/{document_id}/links")
@@ -116,12 +108,6 @@ async def link(console: Console, document_id: UUID) -> Response:
     return console.done("Notes linked.")
 
 
-@views.post("/links/{edge_id}/delete")
-async def unlink(console: Console) -> Response:
-    await console.submit(unlink_documents)
-    return console.done("Link removed.")
-
-
 async def with_html(
     console: Console, note: Inspected, sections: Sequence[SectionView]
 ) -> list[tuple[SectionView, Markup]]:
@@ -130,9 +116,7 @@ async def with_html(
     return list(zip(sections, html, strict=True))
 
 
-async def _show(
-    console: ConsoleRequest, note: Inspected, typed: dict[str, str] | None = None
-) -> Response:
+async def _show(console: Console, note: Inspected, typed: dict[str, str] | None = None) -> Response:
     """`typed` holds the changes to Details that met a conflict."""
     sections = note.sections or []
     # Revealed text comes in answer to a form, and no link can lead to its next page.
@@ -152,7 +136,7 @@ async def _show(
     )
 
 
-async def _surroundings(console: ConsoleRequest, note: Inspected) -> dict[str, Any]:
+async def _surroundings(console: Console, note: Inspected) -> dict[str, Any]:
     live, shares = note.state == "live", note.state == "live" and console.governs(note.tenant_id)
     edges = await console.run(list_edges, document_id=note.id) if note.state != "deleted" else []
     neighbours = [charts.Neighbour.of(note.id, edge) for edge in edges]

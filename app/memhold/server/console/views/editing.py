@@ -1,4 +1,4 @@
-"""Writing a note. Whatever goes wrong, the answer is the editor with what was typed."""
+"""Writing a note. On any error, the editor comes back with what was typed."""
 
 import asyncio
 from typing import Any
@@ -13,7 +13,6 @@ from memhold.documents.storing import store_memory
 from memhold.errors import Conflict, Forbidden, MemholdError, NotFound
 from memhold.server.console import diff, markup
 from memhold.server.console.dispatch import Console, Views
-from memhold.server.console.request import ConsoleRequest
 from memhold.server.http.responses import status_of
 from memhold.server.signin.handling import sentence
 from memhold.text.sections import split
@@ -102,21 +101,19 @@ async def preview(console: Console, document_id: UUID | None = None) -> Response
     )
 
 
-async def _editable(console: ConsoleRequest, document_id: UUID, **how: Any) -> Inspected:
+async def _editable(console: Console, document_id: UUID, **how: Any) -> Inspected:
     note = await console.run(inspect_document, document_id=document_id, format="markdown", **how)
     if not note.editable:
         raise Forbidden("you may read this note, but not edit it.")
     return note
 
 
-def _new_editor(console: ConsoleRequest, status: int = 200, **context: Any) -> Response:
+def _new_editor(console: Console, status: int = 200, **context: Any) -> Response:
     blank: dict[str, Any] = {"tenant": None, "problem": None, "similar": []}
     return console.show("documents/new", status, **blank | context)
 
 
-def _editor(
-    console: ConsoleRequest, note: Inspected, status: int = 200, **context: Any
-) -> Response:
+def _editor(console: Console, note: Inspected, status: int = 200, **context: Any) -> Response:
     # The ending travels in the form, since withheld text cannot be read again when saving.
     ending = console.given("ending") or _NAMES[diff.usual_ending(note.content or "")]
     fresh = {"text": note.content, "version": note.version, "problem": None, "conflict": None}

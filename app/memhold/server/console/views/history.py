@@ -13,7 +13,6 @@ from memhold.errors import Conflict, NotFound
 from memhold.schemas import MAX_LIMIT
 from memhold.server.console import diff, filters
 from memhold.server.console.dispatch import Console, Views
-from memhold.server.console.request import ConsoleRequest
 
 _MERGE_BLOCKED = (
     "this would undo or redo a merge, but its other note has changed, or a new note has taken "
@@ -66,7 +65,7 @@ async def restore(console: Console, document_id: UUID) -> Response:
     return console.done(news, console.note_url(restored.id))
 
 
-async def _version(console: ConsoleRequest, document_id: UUID, number: int) -> VersionView | None:
+async def _version(console: Console, document_id: UUID, number: int) -> VersionView | None:
     """None for one that was not kept."""
     try:
         (version,) = await console.run(

@@ -11,11 +11,16 @@ from memhold.accounts.oauth.connections import list_connections, revoke_connecti
 from memhold.accounts.onboarding.clients import Connection, settings_for_all
 from memhold.errors import Forbidden
 from memhold.server.console.dispatch import Console, Views
-from memhold.server.console.request import ConsoleRequest, Page
+from memhold.server.console.request import Page
 from memhold.server.http.bearer import base_url_of
 from memhold.server.signin.handling import origin_of, sentence
 
 views = Views()
+views.listing("/connections", list_connections, "keys/connections")
+views.action("/keys/{key_id}/revoke", keys.revoke_my_key, "Key revoked.")
+views.action("/admin/keys/{key_id}/revoke", keys.revoke_api_key, "Key revoked.")
+views.action("/admin/keys/{key_id}/purge", keys.purge_api_key, "Key purged.")
+views.action("/connections/{connection_id}/revoke", revoke_connection, "Client disconnected.")
 
 
 @views.get("/keys")
@@ -36,12 +41,6 @@ async def create_mine(console: Console) -> Response:
 @views.post("/keys/{key_id}/rotate")
 async def rotate_mine(console: Console) -> Response:
     return _show_once(console, await console.submit(keys.rotate_my_key))
-
-
-@views.post("/keys/{key_id}/revoke")
-async def revoke_mine(console: Console) -> Response:
-    await console.submit(keys.revoke_my_key)
-    return console.done("Key revoked.")
 
 
 @views.get("/tenants/{tenant_id}/keys")
@@ -68,29 +67,6 @@ async def rotate(console: Console) -> Response:
     return _show_once(console, await console.submit(keys.rotate_api_key))
 
 
-@views.post("/admin/keys/{key_id}/revoke")
-async def revoke(console: Console) -> Response:
-    await console.submit(keys.revoke_api_key)
-    return console.done("Key revoked.")
-
-
-@views.post("/admin/keys/{key_id}/purge")
-async def purge(console: Console) -> Response:
-    await console.submit(keys.purge_api_key)
-    return console.done("Key purged.")
-
-
-@views.get("/connections")
-async def connections(console: Console) -> Response:
-    return console.show("keys/connections", page=await console.page(list_connections))
-
-
-@views.post("/connections/{connection_id}/revoke")
-async def disconnect(console: Console) -> Response:
-    await console.submit(revoke_connection)
-    return console.done("Client disconnected.")
-
-
 @views.get("/connect")
 async def connect(console: Console) -> Response:
     return console.show(
@@ -101,10 +77,10 @@ async def connect(console: Console) -> Response:
     )
 
 
-def _show_once(console: ConsoleRequest, made: NewKey) -> Response:
-    """In the answer itself: a redirect would have to keep the secret somewhere."""
+def _show_once(console: Console, made: NewKey) -> Response:
+    """Shows the new key without a redirect, which would have to store the secret somewhere."""
     return console.show("keys/made", made=made, settings=_settings(console, made.key))
 
 
-def _settings(console: ConsoleRequest, token: str | None) -> list[tuple[str, str, str]]:
+def _settings(console: Console, token: str | None) -> list[tuple[str, str, str]]:
     return settings_for_all(Connection(url=origin_of(console.request), token=token))

@@ -1,4 +1,4 @@
-"""Browsing and searching notes."""
+"""The memory as a whole: its overview, and browsing and searching its notes."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -11,10 +11,11 @@ from starlette.responses import Response
 from memhold.attributes import MemoryType
 from memhold.documents.listing import IndexRow, browse_documents, generate_index, list_documents
 from memhold.search.searching import search_memory
-from memhold.server.console import markup
+from memhold.server.console import charts, markup
 from memhold.server.console.dispatch import Console, Views
-from memhold.server.console.request import PAGE_SIZE, ConsoleRequest
+from memhold.server.console.request import PAGE_SIZE
 from memhold.text.terms import query_terms
+from memhold.usage.stats import memory_activity, memory_stats
 
 _SELECTORS = ("category", "subcategory", "memory_type", "project", "date_from", "date_to")
 
@@ -25,6 +26,18 @@ views = Views()
 class Folder:
     count: int = 0
     children: Counter[str] = field(default_factory=Counter)
+
+
+@views.get("")
+async def overview(console: Console) -> Response:
+    return console.show(
+        "overview",
+        tenant=await console.named_tenant(),
+        stats=await console.run(memory_stats),
+        days=await console.run(memory_activity, days=console.number("days", 30)),
+        recent=await console.run(list_documents, order="recent", limit=6),
+        axis_top=charts.axis_top,
+    )
 
 
 @views.get("/memories")
@@ -57,15 +70,13 @@ async def removed(console: Console) -> Response:
     )
 
 
-async def _results(console: ConsoleRequest) -> dict[str, Any]:
-    selectors = {name: console.given(name) for name in _SELECTORS} | {
-        "tags": console.listed("tags")
-    }
+async def _results(console: Console) -> dict[str, Any]:
+    selectors: dict[str, Any] = {name: console.given(name) for name in _SELECTORS}
+    selectors["tags"] = console.listed("tags")
     narrowed = any(selectors.values())
     if not (query := console.given("q").strip()):
-        page = await console.page(
-            list_documents, order=console.given("order") or "recent", **selectors
-        )
+        order = console.given("order") or "recent"
+        page = await console.page(list_documents, order=order, **selectors)
         return {"found": None, "page": page, "narrowed": narrowed}
     # With `explain`, a search counts as no use of what it finds.
     limit = console.number("offset") + PAGE_SIZE + 1

@@ -9,9 +9,23 @@ from memhold.accounts.explain import list_document_readers
 from memhold.authz.lookups import GROUP_PREFIX
 from memhold.documents.reading import inspect_document
 from memhold.server.console.dispatch import Console, Views
-from memhold.server.console.request import ConsoleRequest
 
 views = Views()
+views.listing("/groups", groups.list_groups, "admin/groups")
+views.listing("/tenants/{tenant_id}/members", grants.list_tenant_grants, "tenants/members")
+views.listing("/tenants/{tenant_id}/users", users.list_users, "tenants/users")
+views.action(
+    "/documents/{document_id}/grants/revoke", grants.revoke_document_access, "Access removed."
+)
+views.action("/tenants/{tenant_id}/grants/revoke", grants.revoke_tenant_access, "Access removed.")
+views.action(
+    "/tenants/{tenant_id}/users",
+    users.grant_user,
+    "User added. They can sign in at your provider, or with a key.",
+)
+views.action("/users/role", users.update_user_role, "Role changed.")
+views.action("/users/revoke", users.revoke_user, "User removed.")
+views.action("/groups/delete", groups.delete_group, "Group deleted.")
 
 
 @views.get("/documents/{document_id}/access")
@@ -30,57 +44,10 @@ async def share(console: Console) -> Response:
     return console.done("Note shared.")
 
 
-@views.post("/documents/{document_id}/grants/revoke")
-async def unshare(console: Console) -> Response:
-    await console.submit(grants.revoke_document_access)
-    return console.done("Access removed.")
-
-
-@views.get("/tenants/{tenant_id}/members")
-async def members(console: Console) -> Response:
-    page = await console.page(grants.list_tenant_grants)
-    return console.show("tenants/members", tenant=await console.tenant(), page=page)
-
-
 @views.post("/tenants/{tenant_id}/grants")
 async def add_member(console: Console) -> Response:
     await console.submit(grants.grant_tenant_access, **_grantee(console))
     return console.done("Access granted.")
-
-
-@views.post("/tenants/{tenant_id}/grants/revoke")
-async def remove_member(console: Console) -> Response:
-    await console.submit(grants.revoke_tenant_access)
-    return console.done("Access removed.")
-
-
-@views.get("/tenants/{tenant_id}/users")
-async def accounts(console: Console) -> Response:
-    page = await console.page(users.list_users)
-    return console.show("tenants/users", tenant=await console.tenant(), page=page)
-
-
-@views.post("/tenants/{tenant_id}/users")
-async def add_user(console: Console) -> Response:
-    await console.submit(users.grant_user)
-    return console.done("User added. They can sign in at your provider, or with a key.")
-
-
-@views.post("/users/role")
-async def change_role(console: Console) -> Response:
-    await console.submit(users.update_user_role)
-    return console.done("Role changed.")
-
-
-@views.post("/users/revoke")
-async def remove_user(console: Console) -> Response:
-    await console.submit(users.revoke_user)
-    return console.done("User removed.")
-
-
-@views.get("/groups")
-async def all_groups(console: Console) -> Response:
-    return console.show("admin/groups", page=await console.page(groups.list_groups))
 
 
 @views.post("/groups")
@@ -91,14 +58,8 @@ async def change_group(console: Console) -> Response:
     return console.done("Group saved.")
 
 
-@views.post("/groups/delete")
-async def delete_group(console: Console) -> Response:
-    await console.submit(groups.delete_group)
-    return console.done("Group deleted.")
-
-
-def _grantee(console: ConsoleRequest) -> dict[str, str]:
-    """One field takes either. `group:` settles it for a group that is named like an email."""
+def _grantee(console: Console) -> dict[str, str]:
+    """The field holds an email or a group. A group with "@" in its name needs `group:` first."""
     who = console.given("who").strip()
     if "@" in who and not who.startswith(GROUP_PREFIX):
         return {"email": who}

@@ -17,6 +17,8 @@ from memhold.server.console import diff
 from memhold.server.console.dispatch import Console, Views
 
 views = Views()
+views.listing("/tenants/{tenant_id}/audit", get_audit_log, "tenants/audit")
+views.action("/tenants/{tenant_id}", update_tenant, "Tenant saved.")
 
 
 @views.get("/tenants")
@@ -48,12 +50,6 @@ async def settings(console: Console) -> Response:
     )
 
 
-@views.post("/tenants/{tenant_id}")
-async def rename(console: Console) -> Response:
-    await console.submit(update_tenant)
-    return console.done("Tenant saved.")
-
-
 @views.post("/tenants/{tenant_id}/settings")
 async def change_settings(console: Console) -> Response:
     guidance = diff.with_endings_of("", console.given("guidance"), usual="\n")
@@ -71,9 +67,3 @@ async def delete(console: Console) -> Response:
         raise InvalidInput("that is not the tenant's name. Nothing was deleted.")
     await console.run(delete_tenant)
     return console.done("Tenant deleted.", "/ui/tenants")
-
-
-@views.get("/tenants/{tenant_id}/audit")
-async def audit(console: Console) -> Response:
-    page = await console.page(get_audit_log)
-    return console.show("tenants/audit", tenant=await console.tenant(), page=page)
