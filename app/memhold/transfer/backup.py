@@ -26,6 +26,7 @@ from memhold.errors import Conflict, InvalidInput
 from memhold.index import spaces
 from memhold.settings.boot import Settings
 from memhold.transfer.files import whole_file
+from memhold.transfer.sync.entries import RESTART_FEEDS
 
 MANIFEST = "manifest.json"
 VERSION = 1
@@ -231,7 +232,7 @@ async def _reset_counters(conn: asyncpg.Connection, backup: Manifest) -> None:
             )
     # Syncing clients may have seen changes that this instance no longer has.
     if any(table.name == "feeds" for table in backup.tables):
-        await conn.execute("UPDATE feeds SET epoch = DEFAULT")
+        await conn.execute(RESTART_FEEDS)
 
 
 def key_digest(master_key: bytes) -> str:
