@@ -1,1 +1,1 @@
-"""Keeping knowledge right: duplicates, lint, merging and verification."""
+"""Keeping knowledge right: duplicates, lint, merging, verification and sweeps."""

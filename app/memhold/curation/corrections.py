@@ -72,7 +72,7 @@ def _tokens(text: str) -> list[_Token]:
 
 
 def _only_edit(new: str, old: str) -> list[str]:
-    """Whoever repeats a text with one word swapped, or with a "not", means that change."""
+    """The one word that was swapped, or the "not" added or removed, if nothing else differs."""
     written = [word for word in _WORD.findall(new) if word.lower() not in _ARTICLES]
     ours = [stem(_plain(word)) for word in written]
     theirs = [stem(_plain(word)) for word in _WORD.findall(old) if word.lower() not in _ARTICLES]

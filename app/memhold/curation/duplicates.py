@@ -3,35 +3,44 @@
 import asyncio
 from bisect import bisect_left
 from collections.abc import Sequence
+from typing import NamedTuple
 from uuid import UUID
 
 import numpy as np
+from pgvector import HalfVector, Vector
 
 from memhold.core.jobs.throttle import Throttle
 from memhold.curation import similarity
 from memhold.curation.neighbours import Close, Key, Neighbours
 from memhold.curation.similarity import TELLING_BYTES, Passage
-from memhold.db.sql import Connection, Row
+from memhold.db.sql import Connection
 from memhold.embeddings.base import Vectors
 from memhold.index.models import Model
 from memhold.index.spaces import Space
 
-# Shared words lift a pair to the threshold from at most about this far below it.
+# Pairs whose meaning alone is further than this below the threshold are not scored.
 _LIFT = 0.2
 _COMPARED_AT_ONCE = 256
 
 Pairs = dict[tuple[UUID, UUID], float]
 
 
+class SectionVector(NamedTuple):
+    tenant_id: UUID
+    document_id: UUID
+    section_id: UUID
+    vector: Vector | HalfVector | None  # None while it is pending
+
+
 def sections_of_documents(space: Space, documents: str) -> str:
-    """SQL for the key and mean vector of each section that can show a duplicate.
+    """SQL for a SectionVector of each section that can show a duplicate.
 
     `documents` selects (tenant_id, id). Empty sections are left out, and so are short ones of a
     document that has longer.
     """
     return f"""SELECT s.*, (
             SELECT l2_normalize(avg(embedding)) FROM {space.table} v
-            WHERE (v.tenant_id, v.section_id) = (s.tenant_id, s.section_id))
+            WHERE (v.tenant_id, v.section_id) = (s.tenant_id, s.section_id)) AS vector
         FROM ({documents}) d, LATERAL (
             SELECT tenant_id, document_id, section_id FROM (
                 SELECT tenant_id, document_id, id AS section_id, octet_length(content) AS size,
@@ -42,21 +51,22 @@ def sections_of_documents(space: Space, documents: str) -> str:
         ) s"""
 
 
-def unpack(rows: Sequence[Row]) -> tuple[list[Key], Vectors]:
-    """Rows of `sections_of_documents`, less those whose vectors are pending."""
-    ready = [row for row in rows if row[3] is not None]
-    vectors = np.array([row[3].to_numpy() for row in ready], np.float32)
-    return [Key(row[0], row[1], row[2]) for row in ready], vectors
-
-
 def neighbours(
-    model: Model, keys: Sequence[Key], vectors: Vectors, *, threshold: float, keep: int
-) -> Neighbours:
-    """Ready to collect the sections that could reach `threshold`. Takes CPU time."""
+    model: Model, sections: Sequence[SectionVector], threshold: float, keep: int
+) -> Neighbours | None:
+    """Collects what could reach `threshold`; None if no section has a vector. Takes CPU time."""
+    keys, vectors = _unpack(sections)
     steps = bisect_left(
         range(1000), threshold - _LIFT, key=lambda step: model.embedder.calibrate(step / 1000)
     )
-    return Neighbours(keys, vectors, least=steps / 1000, keep=keep)
+    return Neighbours(keys, vectors, least=steps / 1000, keep=keep) if keys else None
+
+
+def offer(near: Neighbours, sections: Sequence[SectionVector]) -> None:
+    """Takes CPU time."""
+    keys, vectors = _unpack(sections)
+    if keys:
+        near.offer(keys, vectors)
 
 
 async def confirm(
@@ -65,14 +75,14 @@ async def confirm(
     close: Sequence[Close],
     *,
     threshold: float,
-    pace: Throttle | None = None,
+    throttle: Throttle | None = None,
 ) -> Pairs:
     """The similarity of each pair of documents that has two sections at the threshold."""
     distinct = list({frozenset(pair[1:]): pair for pair in close}.values())
     pairs: Pairs = {}
     for start in range(0, len(distinct), _COMPARED_AT_ONCE):
-        if pace:
-            await pace.keep()
+        if throttle:
+            await throttle.keep()
         lot = distinct[start : start + _COMPARED_AT_ONCE]
         wanted = ((key.tenant_id, key.section_id) for pair in lot for key in pair[1:])
         passages = await similarity.stored(conn, model.space, wanted)
@@ -83,6 +93,11 @@ async def confirm(
             if score >= pairs.get((first, second), threshold):
                 pairs[first, second] = score
     return pairs
+
+
+def _unpack(sections: Sequence[SectionVector]) -> tuple[list[Key], Vectors]:
+    ready = {Key(*key): vector.to_numpy() for *key, vector in sections if vector is not None}
+    return list(ready), np.array(list(ready.values()), np.float32)
 
 
 def _scores(model: Model, lot: Sequence[Close], passages: dict[UUID, Passage]) -> list[float]:

@@ -1,9 +1,8 @@
-"""The duplicate guard: turns back a note that says what another already says."""
+"""The duplicate guard: refuses a note that says what another already says."""
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 from uuid import UUID
 
 from pydantic import Field, model_validator
@@ -23,11 +22,11 @@ from memhold.storage.drafts import Draft, DraftSection
 from memhold.storage.paths import Path
 
 MAX_CANDIDATES = 5
-# How many sections are looked at closely for each new one, and how many of its pieces find them.
+# Up to _PROBES pieces of a new section are looked up, and each finds this many sections to score.
 _NEIGHBOURS = 8
 _PROBES = 3
 
-_WAYS_ON = (
+_NEXT_STEPS = (
     "To change that note, call update_section with its section_id. To replace it, repeat this "
     "call with force=true and a reason, then call link_documents with source_id=<the new id>, "
     'target_id={document_id} and edge_type="supersedes". To keep both, just force.'
@@ -65,8 +64,7 @@ class SimilarExists(Result):
     hint: str
 
 
-@dataclass(frozen=True, kw_only=True)
-class _Match:
+class _Match(NamedTuple):
     document_id: UUID
     section_id: UUID
     similarity: float
@@ -154,14 +152,14 @@ async def _copies(tx: Tx, others: Corpus, sections: Sequence[DraftSection]) -> l
     """Needs no vectors, so it also covers long documents, whose vectors come later."""
     bind = Params()
     rows = await tx.conn.fetch(
-        f"""SELECT DISTINCT ON (d.id) d.id AS document_id, s.id AS section_id FROM sections s
+        f"""SELECT DISTINCT ON (d.id) d.id, s.id FROM sections s
             JOIN documents d ON (d.tenant_id, d.id) = (s.tenant_id, s.document_id)
             WHERE s.tenant_id = {bind(tx.tenant_id)} AND {others.documents(bind)}
               AND s.digest = ANY ({bind([section.digest for section in sections], "bytea[]")})
             ORDER BY d.id, s.ordinal LIMIT {MAX_CANDIDATES}""",
         *bind,
     )
-    return [_Match(**row, similarity=1.0) for row in rows]
+    return [_Match(document_id, section_id, 1.0) for document_id, section_id in rows]
 
 
 async def _restatements(
@@ -175,12 +173,7 @@ async def _restatements(
 
     def compare() -> list[_Match]:
         return [
-            _Match(
-                document_id=document_id,
-                section_id=section_id,
-                similarity=score,
-                changed_values=changed_values(new, old),
-            )
+            _Match(document_id, section_id, score, changed_values(new, old))
             for new, found in zip(passages, near, strict=True)
             for section_id, document_id in found.items()
             if (old := stored.get(section_id))
@@ -204,22 +197,13 @@ async def _neighbours(tx: Tx, model: Model, others: Corpus, passage: Passage) ->
 
 async def _describe(tx: Tx, others: Corpus, matches: Sequence[_Match]) -> list[Candidate]:
     bind = Params()
-    rows = await tx.conn.fetch(
-        f"""SELECT {queries.COLUMNS} FROM {queries.DOCUMENTS} WHERE {others.documents(bind)}
-            AND d.id = ANY ({bind([match.document_id for match in matches], "uuid[]")})""",
-        *bind,
-    )
-    by_id = {row["id"]: row for row in rows}
+    ids = bind([match.document_id for match in matches], "uuid[]")
+    found = await queries.where(tx, f"{others.documents(bind)} AND d.id = ANY ({ids})", *bind)
+    by_id = {document.id: document for document in found}
     return [
-        Candidate(
-            **row,
-            document_id=match.document_id,
-            section_id=match.section_id,
-            similarity=round(match.similarity, 3),
-            changed_values=list(match.changed_values),
-        )
+        Candidate.of(document, **match._replace(similarity=round(match.similarity, 3))._asdict())
         for match in matches
-        if (row := by_id.get(match.document_id))
+        if (document := by_id.get(match.document_id))
     ]
 
 
@@ -235,5 +219,5 @@ def _refusal(found: list[Candidate]) -> SimilarExists:
     return SimilarExists(
         correction=bool(best.changed_values),
         candidates=found,
-        hint=f"Nothing was stored. {verdict} {_WAYS_ON.format(document_id=best.document_id)}",
+        hint=f"Nothing was stored. {verdict} {_NEXT_STEPS.format(document_id=best.document_id)}",
     )

@@ -14,12 +14,12 @@ from memhold.core.operation import Call, Effect, staged_operation
 from memhold.core.rules import OnTenant
 from memhold.core.tx import Tx
 from memhold.curation import duplicates
-from memhold.curation.neighbours import Close
 from memhold.curation.similarity import COMPARED
-from memhold.db.sql import Params, Row
+from memhold.db.sql import Params, fetch_all
 from memhold.index.corpus import Corpus
 from memhold.index.models import Model
 from memhold.schemas import Arguments, Maybe, Offset, Result, TenantArguments
+from memhold.storage import queries
 
 Check = Literal["near_duplicate", "unhelpful", "stale", "sparse", "empty_category"]
 
@@ -63,17 +63,18 @@ class _Linting:
     def documents(self, bind: Params) -> str:
         return Corpus(self.tx.readable).documents(bind)
 
-    async def each_document(self, bind: Params, facts: str, condition: str) -> list[Row]:
+    async def report(self, check: Check, message: str, query: str, bind: Params) -> list[Finding]:
+        """A finding for each row. Its columns give the fields, and fill in the message."""
+        rows = await self.tx.conn.fetch(f"{query} LIMIT {MAX_FINDINGS_PER_CHECK}", *bind)
+        return [Finding(**row, check=check, message=message.format(**row)) for row in rows]
+
+    def each_document(self, bind: Params, facts: str, condition: str) -> str:
         """`facts` are aggregates over a document's sections `s`; `condition` may use them."""
-        return await self.tx.conn.fetch(
-            f"""SELECT d.tenant_id, d.id AS document_id, d.path AS document_path, facts.*
-                FROM documents d, LATERAL (
-                    SELECT {facts} FROM sections s
-                    WHERE (s.tenant_id, s.document_id) = (d.tenant_id, d.id)) facts
-                WHERE {self.documents(bind)} AND {condition}
-                ORDER BY d.path, d.tenant_id LIMIT {MAX_FINDINGS_PER_CHECK}""",
-            *bind,
-        )
+        return f"""SELECT d.tenant_id, d.id AS document_id, d.path AS document_path, facts.*
+            FROM documents d, LATERAL (
+                SELECT {facts} FROM sections s
+                WHERE (s.tenant_id, s.document_id) = (d.tenant_id, d.id)) facts
+            WHERE {self.documents(bind)} AND {condition} ORDER BY d.path, d.tenant_id"""
 
 
 @staged_operation(access=OnTenant("member"), effect=Effect.READ, toolset="curation")
@@ -99,53 +100,40 @@ async def _cover_tenant_and_pool(tx: Tx) -> None:
 async def _stale(linting: _Linting) -> list[Finding]:
     bind = Params()
     checked = "greatest(d.updated_at, min(coalesce(s.verified_at, s.created_at)))"
-    rows = await linting.each_document(
-        bind,
-        f"extract(day FROM now() - {checked})::integer AS days",
-        f"d.doc_type <> 'journal' AND days >= {bind(linting.limits.stale_days)}",
-    )
+    facts = f"extract(day FROM now() - {checked})::integer AS days"
+    old = f"d.doc_type <> 'journal' AND days >= {bind(linting.limits.stale_days)}"
     message = "Not updated or verified for {days} days."
-    return [Finding(**row, check="stale", message=message.format(**row)) for row in rows]
+    return await linting.report("stale", message, linting.each_document(bind, facts, old), bind)
 
 
 async def _sparse(linting: _Linting) -> list[Finding]:
     bind, limits = Params(), linting.limits
-    rows = await linting.each_document(
-        bind,
-        "count(*) AS sections, max(length(s.content)) AS longest",
-        f"""(sections < {bind(limits.sparse_min_sections)}
-             OR longest < {bind(limits.sparse_min_content_len)})""",
-    )
+    facts = "count(*) AS sections, max(length(s.content)) AS longest"
+    thin = f"""(sections < {bind(limits.sparse_min_sections)}
+                OR longest < {bind(limits.sparse_min_content_len)})"""
     message = "Sections: {sections}. Characters in the longest: {longest}."
-    return [Finding(**row, check="sparse", message=message.format(**row)) for row in rows]
+    return await linting.report("sparse", message, linting.each_document(bind, facts, thin), bind)
 
 
 async def _unhelpful(linting: _Linting) -> list[Finding]:
     bind = Params()
-    rows = await linting.tx.conn.fetch(
-        f"""SELECT DISTINCT ON (d.path, d.tenant_id) o.*, d.path AS document_path
-            FROM section_outcomes o
-            JOIN documents d ON (d.tenant_id, d.id) = (o.tenant_id, o.document_id)
-            WHERE {linting.documents(bind)}
-              AND miss_count >= {UNHELPFUL_MISSES} AND miss_count > hit_count
-            ORDER BY d.path, d.tenant_id, miss_count DESC LIMIT {MAX_FINDINGS_PER_CHECK}""",
-        *bind,
-    )
+    query = f"""SELECT DISTINCT ON (d.path, d.tenant_id) o.*, d.path AS document_path
+        FROM section_outcomes o
+        JOIN documents d ON (d.tenant_id, d.id) = (o.tenant_id, o.document_id)
+        WHERE {linting.documents(bind)}
+          AND miss_count >= {UNHELPFUL_MISSES} AND miss_count > hit_count
+        ORDER BY d.path, d.tenant_id, miss_count DESC"""
     message = "Section {section_id} was served in {miss_count} failed recalls, {hit_count} good."
-    return [Finding(**row, check="unhelpful", message=message.format(**row)) for row in rows]
+    return await linting.report("unhelpful", message, query, bind)
 
 
 async def _empty_category(linting: _Linting) -> list[Finding]:
     bind = Params()
-    rows = await linting.tx.conn.fetch(
-        f"""SELECT d.tenant_id, d.category AS document_path, count(*) AS documents
-            FROM documents d WHERE {linting.documents(bind)} GROUP BY 1, 2
-            HAVING count(*) < {bind(linting.limits.empty_category_min_docs)}
-            ORDER BY 2, 1 LIMIT {MAX_FINDINGS_PER_CHECK}""",
-        *bind,
-    )
+    query = f"""SELECT d.tenant_id, d.category AS document_path, count(*) AS documents
+        FROM documents d WHERE {linting.documents(bind)} GROUP BY 1, 2
+        HAVING count(*) < {bind(linting.limits.empty_category_min_docs)} ORDER BY 2, 1"""
     message = "Documents in this category: {documents}."
-    return [Finding(**row, check="empty_category", message=message.format(**row)) for row in rows]
+    return await linting.report("empty_category", message, query, bind)
 
 
 async def _near_duplicate(linting: _Linting) -> list[Finding]:
@@ -156,11 +144,15 @@ async def _near_duplicate(linting: _Linting) -> list[Finding]:
     newest = f"""SELECT d.tenant_id, d.id FROM documents d
         WHERE {linting.documents(bind)} AND {COMPARED}
         ORDER BY d.updated_at DESC LIMIT {most + 1}"""
-    rows = await tx.conn.fetch(
-        f"{duplicates.sections_of_documents(model.space, newest)} LIMIT {most + 1}", *bind
-    )
-    close = await asyncio.to_thread(_close_among, linting, rows[:most])
-    pairs = await duplicates.confirm(tx.conn, model, close, threshold=limits.duplicate_similarity)
+    query = f"{duplicates.sections_of_documents(model.space, newest)} LIMIT {most + 1}"
+    rows = await fetch_all(tx.conn, duplicates.SectionVector, query, *bind)
+    threshold, keep = limits.duplicate_similarity, limits.duplicate_neighbors
+    near = await asyncio.to_thread(duplicates.neighbours, model, rows[:most], threshold, keep)
+    if near:
+        await asyncio.to_thread(duplicates.offer, near, rows[:most])
+    # Each pair is found from both ends, and two documents may share several sections.
+    close = (await asyncio.to_thread(near.found))[: 10 * MAX_FINDINGS_PER_CHECK] if near else []
+    pairs = await duplicates.confirm(tx.conn, model, close, threshold=threshold)
     best = sorted(pairs.items(), key=lambda pair: -pair[1])[: limits.duplicate_max_pairs]
     findings = await _describe(tx, dict(best))
     if len(rows) > most:
@@ -168,46 +160,26 @@ async def _near_duplicate(linting: _Linting) -> list[Finding]:
     return findings
 
 
-def _close_among(linting: _Linting, rows: Sequence[Row]) -> list[Close]:
-    keys, vectors = duplicates.unpack(rows)
-    if not keys:
-        return []
-    limits = linting.limits
-    near = duplicates.neighbours(
-        linting.model,
-        keys,
-        vectors,
-        threshold=limits.duplicate_similarity,
-        keep=limits.duplicate_neighbors,
-    )
-    near.offer(keys, vectors)
-    # Each pair is found from both ends, and two documents may share several sections.
-    return near.found()[: 10 * MAX_FINDINGS_PER_CHECK]
-
-
 async def _describe(tx: Tx, pairs: duplicates.Pairs) -> list[Finding]:
-    rows = await tx.conn.fetch(
-        "SELECT tenant_id, id, path FROM documents WHERE tenant_id = ANY ($1) AND id = ANY ($2)",
-        list(tx.readable.tenants),
-        [key for pair in pairs for key in pair],
-    )
-    by_id = {row["id"]: row for row in rows}
+    ids = [key for pair in pairs for key in pair]
+    condition = "d.tenant_id = ANY ($1) AND d.id = ANY ($2)"
+    by_id = {d.id: d for d in await queries.where(tx, condition, list(tx.readable.tenants), ids)}
     findings = []
     for pair, similarity in pairs.items():
         # The caller's own document comes first, since that is the one it can change.
         first, second = sorted(
-            map(by_id.__getitem__, pair), key=lambda d: (d["tenant_id"] != tx.tenant_id, d["path"])
+            map(by_id.__getitem__, pair), key=lambda d: (d.tenant_id != tx.tenant_id, d.path)
         )
-        where = "" if first["tenant_id"] == second["tenant_id"] else " in the common pool"
+        where = "" if first.tenant_id == second.tenant_id else " in the common pool"
         findings.append(
             Finding(
                 check="near_duplicate",
                 severity="warning",
-                document_path=first["path"],
-                message=f"Says much the same as {second['path']}{where} ({similarity:.2f}).",
-                tenant_id=first["tenant_id"],
-                document_id=first["id"],
-                other_document_id=second["id"],
+                document_path=first.path,
+                message=f"Says much the same as {second.path}{where} ({similarity:.2f}).",
+                tenant_id=first.tenant_id,
+                document_id=first.id,
+                other_document_id=second.id,
             )
         )
     return findings

@@ -1,8 +1,7 @@
-"""Finds, for each of some sections, the closest among many, without comparing every pair.
+"""Approximate nearest neighbours of a few sections among many, without comparing every pair.
 
-The few are sorted into cells of similar vectors. The many then pass by a page at a time, and
-each is compared only with the members of its nearest cells. While the few are so few that there
-are no more cells than that, the result is exact.
+The few are clustered into cells. The many are offered a page at a time, and each is compared only
+with the members of its PROBES nearest cells. With no more cells than that, the result is exact.
 """
 
 from collections.abc import Iterator, Sequence
@@ -37,7 +36,7 @@ class Close(NamedTuple):
 
 class Neighbours:
     def __init__(self, keys: Sequence[Key], vectors: Vectors, *, least: float, keep: int) -> None:
-        """Keeps up to `keep` neighbours of each, from other documents, at a cosine of `least`."""
+        """Keeps each one's `keep` closest from other documents, down to a cosine of `least`."""
         self._keys, self._vectors, self._least = keys, vectors, least
         self._numbers = {key.document_id: number for number, key in enumerate(keys)}
         self._documents = self._document_numbers(keys)

@@ -1,12 +1,12 @@
 """The cleanup queue: pairs of documents that seem to say the same, until someone decides."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 from typing import Literal, Self
 from uuid import UUID
 
 from pydantic import Field, model_validator
-from sqlalchemy import Update, func, update
+from sqlalchemy import Update, delete, func, update
 
 from memhold.core.operation import Effect, operation
 from memhold.core.rules import OnTenant
@@ -63,7 +63,7 @@ class Resolved(Status):
 
 
 async def add(tx: Tx, pairs: Mapping[tuple[UUID, UUID], float]) -> int:
-    """Queues pairs of `tx.tenant_id`'s documents, by similarity. Says how many are new."""
+    """Queues pairs of `tx.tenant_id`'s documents, with their similarity. Counts the new ones."""
     added = await tx.conn.fetch(
         """WITH present AS (SELECT id FROM documents WHERE tenant_id = $1
                             AND id = ANY ($2::uuid[] || $3::uuid[]) ORDER BY id FOR KEY SHARE)
@@ -78,6 +78,21 @@ async def add(tx: Tx, pairs: Mapping[tuple[UUID, UUID], float]) -> int:
         [round(similarity, 3) for similarity in pairs.values()],
     )
     return len(added)
+
+
+async def withdraw(tx: Tx, scanned: Sequence[UUID], alike: Collection[tuple[UUID, UUID]]) -> None:
+    """Removes the open pairs of those documents that an edit has left no longer `alike`."""
+    edited = await tx.conn.fetch(
+        """SELECT p.id, doc_a_id, doc_b_id FROM cleanup_pairs p
+           WHERE p.tenant_id = $1 AND resolved_at IS NULL AND EXISTS (
+               SELECT FROM documents d WHERE d.tenant_id = $1 AND d.id IN (doc_a_id, doc_b_id)
+               AND d.updated_at > p.detected_at AND d.id = ANY ($2))""",
+        tx.tenant_id,
+        scanned,
+    )
+    gone = [pair_id for pair_id, first, second in edited if (first, second) not in alike]
+    still_open = delete(CleanupPair).filter_by(tenant_id=tx.tenant_id, resolved_at=None)
+    await orm.execute(tx.conn, still_open.where(CleanupPair.id == func.any(gone)))
 
 
 async def close_merged(tx: Tx, winner_id: UUID, loser_id: UUID) -> None:

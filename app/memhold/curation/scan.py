@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
+from typing import NamedTuple
 from uuid import UUID
 
 import httpx
@@ -14,129 +15,23 @@ from memhold.core.jobs.throttle import Throttle
 from memhold.core.services import Services
 from memhold.core.tx import Tx, system_transaction
 from memhold.curation import duplicates, queue
-from memhold.curation.duplicates import Pairs
+from memhold.curation.duplicates import Pairs, SectionVector
 from memhold.curation.neighbours import PAGE, Close
 from memhold.curation.similarity import COMPARED
-from memhold.db.sql import Row
+from memhold.db.sql import fetch_all
 from memhold.index.models import Model
 from memhold.schemas import Result
 from memhold.settings.live import LiveSettings
 
 THRESHOLD = 0.85
 NEIGHBOURS = 5
+WEBHOOK_SECONDS = 10
 # Changed sections are held in memory in lots of this many vector components: 16 MB.
 _LOT_COMPONENTS = 4_000_000
 
 _OF_TENANT = f"""FROM documents d WHERE d.tenant_id = $1 AND d.state = 'live' AND {COMPARED}
     AND (d.expires_at IS NULL OR d.expires_at > now())"""
 
-
-async def scan_tenant(services: Services, tenant_id: UUID) -> tuple[int, int]:
-    """How many pairs were found, and how many of those are new to the queue."""
-    model = await services.models.active()
-    if not model.space.has_vectors:
-        return 0, 0
-    async with system_transaction(services, tenant_id) as tx:
-        changed = await _changed(tx, model)
-    found: Pairs = {}
-    inserted, pace = 0, Throttle()
-    for lot in _lots(changed, _LOT_COMPONENTS // model.space.identity.dimension):
-        await pace.keep()
-        # Apart, since its cursor holds back vacuuming for as long as its transaction lasts.
-        async with system_transaction(services, tenant_id) as tx:
-            close = await _close(tx, model, [document["id"] for document in lot], pace)
-        async with system_transaction(services, tenant_id) as tx:
-            pairs = await duplicates.confirm(tx.conn, model, close, threshold=THRESHOLD, pace=pace)
-            inserted += await queue.add(tx, pairs)
-            await _mark_scanned(tx, lot, pairs)
-        found |= pairs
-    return len(found), inserted
-
-
-async def _changed(tx: Tx, model: Model) -> list[Row]:
-    """A document whose vectors are pending waits for a later run."""
-    pending = await tx.conn.fetch(
-        """SELECT DISTINCT document_id FROM pending_embeddings
-           WHERE (tenant_id, space_id) = ($1, $2)""",
-        tx.tenant_id,
-        model.space.id,
-    )
-    waiting = {row["document_id"] for row in pending}
-    rows = await tx.conn.fetch(
-        f"""SELECT d.id, d.version, d.section_count AS sections
-            {_OF_TENANT} AND d.version IS DISTINCT FROM (
-                SELECT version FROM scanned_documents done
-                WHERE (done.tenant_id, done.document_id) = (d.tenant_id, d.id))""",
-        tx.tenant_id,
-    )
-    return [row for row in rows if row["id"] not in waiting]
-
-
-def _lots(documents: Sequence[Row], sections: int) -> Iterator[list[Row]]:
-    lot: list[Row] = []
-    held = 0
-    for document in documents:
-        lot.append(document)
-        if (held := held + document["sections"]) >= sections:
-            yield lot
-            lot, held = [], 0
-    if lot:
-        yield lot
-
-
-async def _close(tx: Tx, model: Model, changed: Sequence[UUID], pace: Throttle) -> list[Close]:
-    listed = "SELECT $1::uuid AS tenant_id, unnest($2::uuid[]) AS id"
-    sections = duplicates.sections_of_documents(model.space, listed)
-    keys, vectors = await asyncio.to_thread(
-        duplicates.unpack, await tx.conn.fetch(sections, tx.tenant_id, changed)
-    )
-    if not keys:
-        return []
-    near = await asyncio.to_thread(
-        duplicates.neighbours, model, keys, vectors, threshold=THRESHOLD, keep=NEIGHBOURS
-    )
-    everything = await tx.conn.cursor(
-        duplicates.sections_of_documents(model.space, f"SELECT d.tenant_id, d.id {_OF_TENANT}"),
-        tx.tenant_id,
-    )
-    while page := await everything.fetch(PAGE):
-        await pace.keep()
-        keys, vectors = await asyncio.to_thread(duplicates.unpack, page)
-        if keys:
-            await asyncio.to_thread(near.offer, keys, vectors)
-    return await asyncio.to_thread(near.found)
-
-
-async def _mark_scanned(tx: Tx, documents: Sequence[Row], pairs: Pairs) -> None:
-    """Also takes back the open pairs whose documents have since been edited apart."""
-    ids = [document["id"] for document in documents]
-    open_pairs = await tx.conn.fetch(
-        """SELECT p.id, doc_a_id, doc_b_id FROM cleanup_pairs p
-           WHERE p.tenant_id = $1 AND resolved_at IS NULL AND EXISTS (
-               SELECT FROM documents d WHERE d.tenant_id = $1 AND d.id IN (doc_a_id, doc_b_id)
-               AND d.updated_at > p.detected_at AND d.id = ANY ($2))""",
-        tx.tenant_id,
-        ids,
-    )
-    await tx.conn.execute(
-        "DELETE FROM cleanup_pairs WHERE tenant_id = $1 AND id = ANY ($2) AND resolved_at IS NULL",
-        tx.tenant_id,
-        [row["id"] for row in open_pairs if (row["doc_a_id"], row["doc_b_id"]) not in pairs],
-    )
-    await tx.conn.execute(
-        """INSERT INTO scanned_documents
-           SELECT $1, seen.id, seen.version
-           FROM unnest($2::uuid[], $3::integer[]) seen (id, version),
-           LATERAL (SELECT FROM documents d WHERE (d.tenant_id, d.id) = ($1, seen.id)
-                    FOR KEY SHARE SKIP LOCKED) present
-           ON CONFLICT (tenant_id, document_id) DO UPDATE SET version = excluded.version""",
-        tx.tenant_id,
-        ids,
-        [document["version"] for document in documents],
-    )
-
-
-WEBHOOK_SECONDS = 10
 
 log = structlog.get_logger(__name__)
 
@@ -149,12 +44,103 @@ class Summary(Result):
     errors: int = 0
 
 
+class _Changed(NamedTuple):
+    id: UUID
+    version: int
+    section_count: int
+
+
+async def scan_tenant(services: Services, tenant_id: UUID) -> tuple[int, int]:
+    """How many pairs were found, and how many of those are new to the queue."""
+    model = await services.models.active()
+    if not model.space.has_vectors:
+        return 0, 0
+    async with system_transaction(services, tenant_id) as tx:
+        changed = await _changed(tx, model)
+    found: Pairs = {}
+    inserted, throttle = 0, Throttle()
+    for lot in _lots(changed, _LOT_COMPONENTS // model.space.identity.dimension):
+        await throttle.keep()
+        ids = [document.id for document in lot]
+        # In a transaction of its own, since an open cursor holds back vacuuming.
+        async with system_transaction(services, tenant_id) as tx:
+            close = await _close(tx, model, ids, throttle)
+        async with system_transaction(services, tenant_id) as tx:
+            pairs = await duplicates.confirm(
+                tx.conn, model, close, threshold=THRESHOLD, throttle=throttle
+            )
+            inserted += await queue.add(tx, pairs)
+            await queue.withdraw(tx, ids, pairs)
+            await _mark_scanned(tx, lot)
+        found |= pairs
+    return len(found), inserted
+
+
+async def _changed(tx: Tx, model: Model) -> list[_Changed]:
+    """A document whose vectors are pending waits for a later run."""
+    pending = await tx.conn.fetch(
+        """SELECT DISTINCT document_id FROM pending_embeddings
+           WHERE (tenant_id, space_id) = ($1, $2)""",
+        tx.tenant_id,
+        model.space.id,
+    )
+    waiting = {document_id for (document_id,) in pending}
+    query = f"""SELECT d.id, d.version, d.section_count {_OF_TENANT}
+        AND d.version IS DISTINCT FROM (SELECT version FROM scanned_documents done
+                                        WHERE (done.tenant_id, done.document_id) = ($1, d.id))"""
+    changed = await fetch_all(tx.conn, _Changed, query, tx.tenant_id)
+    return [document for document in changed if document.id not in waiting]
+
+
+def _lots(documents: Sequence[_Changed], sections: int) -> Iterator[list[_Changed]]:
+    lot: list[_Changed] = []
+    held = 0
+    for document in documents:
+        lot.append(document)
+        if (held := held + document.section_count) >= sections:
+            yield lot
+            lot, held = [], 0
+    if lot:
+        yield lot
+
+
+async def _close(tx: Tx, model: Model, changed: Sequence[UUID], throttle: Throttle) -> list[Close]:
+    listed = "SELECT $1::uuid AS tenant_id, unnest($2::uuid[]) AS id"
+    query = duplicates.sections_of_documents(model.space, listed)
+    sections = await fetch_all(tx.conn, SectionVector, query, tx.tenant_id, changed)
+    near = await asyncio.to_thread(duplicates.neighbours, model, sections, THRESHOLD, NEIGHBOURS)
+    if not near:
+        return []
+    everything = await tx.conn.cursor(
+        duplicates.sections_of_documents(model.space, f"SELECT d.tenant_id, d.id {_OF_TENANT}"),
+        tx.tenant_id,
+    )
+    while page := await everything.fetch(PAGE):
+        await throttle.keep()
+        await asyncio.to_thread(duplicates.offer, near, [SectionVector(*row) for row in page])
+    return await asyncio.to_thread(near.found)
+
+
+async def _mark_scanned(tx: Tx, documents: Sequence[_Changed]) -> None:
+    await tx.conn.execute(
+        """INSERT INTO scanned_documents
+           SELECT $1, seen.id, seen.version
+           FROM unnest($2::uuid[], $3::integer[]) seen (id, version),
+           LATERAL (SELECT FROM documents d WHERE (d.tenant_id, d.id) = ($1, seen.id)
+                    FOR KEY SHARE SKIP LOCKED) present
+           ON CONFLICT (tenant_id, document_id) DO UPDATE SET version = excluded.version""",
+        tx.tenant_id,
+        [document.id for document in documents],
+        [document.version for document in documents],
+    )
+
+
 async def _clean_up(services: Services, _: NoPayload) -> None:
     async with services.db.connection() as conn:
         tenants = await conn.fetch("SELECT id FROM tenants WHERE cleanup_scan_enabled ORDER BY id")
-    summary, pace = Summary(), Throttle()
+    summary, throttle = Summary(), Throttle()
     for (tenant_id,) in tenants:
-        await pace.keep()
+        await throttle.keep()
         try:
             found, inserted = await scan_tenant(services, tenant_id)
         except Exception:  # One tenant's trouble must not keep the others from their turn.

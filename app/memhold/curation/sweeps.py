@@ -17,7 +17,13 @@ _PAST_RETENTION = "d.state = 'deleted' AND d.updated_at <= now() - $1::interval"
 async def sweep_documents(services: Services, _: NoPayload | None = None) -> None:
     """Purges documents whose TTL has run out, and deleted ones that are past their retention."""
     retention = timedelta(days=services.live.current.deleted_retention_days)
-    while due := await _due(services, retention):
+    query = f"""SELECT tenant_id, id FROM documents d WHERE {_EXPIRED}
+        UNION ALL SELECT tenant_id, id FROM documents d WHERE {_PAST_RETENTION} LIMIT 500"""
+    while True:
+        async with system_transaction(services) as tx:
+            due = await tx.conn.fetch(query, retention)
+        if not due:
+            return
         for tenant_id, document_id in due:
             await _purge_if_due(services, tenant_id, document_id, retention)
 
@@ -36,17 +42,6 @@ async def sweep_records(services: Services, _: NoPayload | None = None) -> None:
 
 async def _sweep_vectors(services: Services, _: NoPayload) -> None:
     await drop_old_vectors(services)
-
-
-async def _due(services: Services, retention: timedelta) -> list[tuple[UUID, UUID]]:
-    async with system_transaction(services) as tx:
-        rows = await tx.conn.fetch(
-            f"""SELECT tenant_id, id FROM documents d WHERE {_EXPIRED}
-                UNION ALL SELECT tenant_id, id FROM documents d WHERE {_PAST_RETENTION}
-                LIMIT 500""",
-            retention,
-        )
-    return [(row[0], row[1]) for row in rows]
 
 
 async def _purge_if_due(

@@ -7,7 +7,7 @@ from uuid import UUID
 from memhold.core.operation import Effect, operation
 from memhold.core.rules import AnyReader
 from memhold.core.tx import Tx
-from memhold.db.sql import Params
+from memhold.db.sql import Params, fetch_all
 from memhold.index.corpus import Corpus
 from memhold.schemas import Limit, Maybe, Offset, Status, TenantArguments, Version
 from memhold.storage import queries, staleness, writer
@@ -58,12 +58,15 @@ async def mark_verified(tx: Tx, args: MarkVerified) -> Verified:
 async def list_stale_sections(tx: Tx, args: ListStaleSections) -> Sequence[StaleSection]:
     """List the sections past their threshold, oldest first, whatever the staleness mode."""
     bind = Params()
-    rows = await tx.conn.fetch(
-        f"""SELECT {queries.LABEL}, s.id AS section_id, s.document_id, d.path, d.doc_type,
+    days = f"({bind(tx.live.stale_after_days, 'jsonb')} ->> d.doc_type)::integer"
+    return await fetch_all(
+        tx.conn,
+        StaleSection,
+        f"""SELECT {queries.LABEL}, s.id AS section_id, s.document_id, d.path,
                    d.version, d.title AS doc_title, s.heading, s.verified_at,
                    left(s.content, {staleness.PREVIEW_CHARS}) AS preview,
                    extract(day FROM now() - coalesce(s.verified_at, s.created_at)) AS age_days,
-                   t.staleness_mode = 'hard' AS withheld
+                   {days} AS threshold_days, t.staleness_mode = 'hard' AS withheld
             FROM {queries.DOCUMENTS}
             JOIN sections s ON (s.tenant_id, s.document_id) = (d.tenant_id, d.id)
             WHERE {Corpus(tx.readable).documents(bind)} AND {staleness.overdue(bind, tx.live)}
@@ -71,5 +74,3 @@ async def list_stale_sections(tx: Tx, args: ListStaleSections) -> Sequence[Stale
             LIMIT {bind(args.limit)} OFFSET {bind(args.offset)}""",
         *bind,
     )
-    thresholds = tx.live.stale_after_days
-    return [StaleSection(**row, threshold_days=thresholds[row["doc_type"]]) for row in rows]

@@ -18,19 +18,18 @@ from memhold.storage.paths import Path
 LINKABLE: tuple[State, ...] = ("live", "archived")
 
 
-class Linked(Result):
+class _Ends(Result):
     id: UUID
     source_id: UUID
     target_id: UUID
     edge_type: LinkType
+
+
+class Linked(_Ends):
     target_archived: bool
 
 
-class LinkView(Result):
-    id: UUID
-    source_id: UUID
-    target_id: UUID
-    edge_type: LinkType
+class LinkView(_Ends):
     strength: float
     label: Maybe[str] = None
     automatic: IfSet[bool] = False
@@ -79,7 +78,7 @@ async def link(
 
 
 async def unlink(tx: Tx, edge: Link) -> bool:
-    """Says whether the target came back, as it does if nothing else supersedes it."""
+    """Restores an archived target that nothing else supersedes, and says whether it did."""
     target_id = edge.target_id
     target = await queries.lock(tx, target_id, states=queries.ANY_STATE)
     await edges.remove(tx, edge.id)
@@ -130,7 +129,7 @@ async def lock_both(
 async def one_superseder_at_a_time(tx: Tx) -> None:
     """Two links that are each harmless could close a cycle together.
 
-    Call it before locking any document, as every superseder does.
+    Call it before locking any document, or two callers could deadlock.
     """
     await tx.conn.execute("SELECT pg_advisory_xact_lock(hashtext($1))", f"edges:{tx.tenant_id}")
 

@@ -63,6 +63,7 @@ class Run:
 
     @property
     def room(self) -> int:
+        """How many more actions the budget allows."""
         return self.args.budget - len(self.actions)
 
     def scope(self, tx: Tx) -> Corpus:
@@ -95,6 +96,7 @@ class Run:
     def plan(
         self, action: str, notes: Sequence[Document], reason: str, **details: object
     ) -> Action:
+        """Adds an action to the report. It is applied later, unless this is a dry run."""
         fields = {"action": action, "status": "planned", "reason": reason}
         ends = {"document_ids": [n.id for n in notes], "paths": [n.path for n in notes]}
         self.actions.append(Action.model_validate(fields | ends | details))

@@ -3,6 +3,7 @@
 from datetime import timedelta
 
 from memhold.authz import tuples
+from memhold.core.tx import Tx
 from memhold.curation.refine.actions import Run, record
 from memhold.db.sql import Params, fetch_all
 from memhold.errors import Forbidden
@@ -28,14 +29,7 @@ async def decay(run: Run) -> None:
                 await hot.mark(tx, note, hot=False)
                 await record(tx, action)
         bind = Params()
-        for note in await fetch_all(
-            tx.conn,
-            _Prioritised,
-            f"""SELECT {queries.COLUMNS}, round({priority(tx, bind)}::numeric, 3) AS priority
-                FROM {queries.DOCUMENTS} WHERE {run.scope(tx).documents(bind)}
-                ORDER BY priority, d.path LIMIT {bind(run.room)}""",
-            *bind,
-        ):
+        for note in await _lowest_first(tx, run, bind, "true"):
             reason = "its priority for you now"
             run.plan("report", [note], reason, status="reported", priority=note.priority)
 
@@ -45,21 +39,22 @@ async def cleanup(run: Run) -> None:
         if not await tx.can("manager", tuples.tenant(tx.tenant_id)):
             raise Forbidden("cleanup needs the manager relation on the tenant. Ask its manager.")
         bind = Params()
-        worth = priority(tx, bind)
         # A note younger than the period has not had its chance to be used.
-        for note in await fetch_all(
-            tx.conn,
-            _Prioritised,
-            f"""SELECT {queries.COLUMNS}, round({worth}::numeric, 3) AS priority
-                FROM {queries.DOCUMENTS} WHERE {run.scope(tx).documents(bind)}
-                  AND d.occurred_at < now() - {bind(UNUSED, "interval")}
-                  AND NOT {counts.used_within(bind, UNUSED)} AND {worth} < {LOW_PRIORITY}
-                ORDER BY priority, d.path LIMIT {bind(run.room)}
-                {"" if run.args.dry_run else "FOR NO KEY UPDATE OF d SKIP LOCKED"}""",
-            *bind,
-        ):
+        faded = f"""d.occurred_at < now() - {bind(UNUSED, "interval")}
+            AND NOT {counts.used_within(bind, UNUSED)} AND {priority(tx, bind)} < {LOW_PRIORITY}"""
+        for note in await _lowest_first(tx, run, bind, faded, lock=not run.args.dry_run):
             reason = f"priority under {LOW_PRIORITY}, and nobody used it in {UNUSED.days} days"
             action = run.plan("archive", [note], reason, priority=note.priority)
             if not run.args.dry_run:
                 await writer.retire(tx, note, "archived")
                 await record(tx, action)
+
+
+async def _lowest_first(
+    tx: Tx, run: Run, bind: Params, condition: str, *, lock: bool = False
+) -> list[_Prioritised]:
+    query = f"""SELECT {queries.COLUMNS}, round({priority(tx, bind)}::numeric, 3) AS priority
+        FROM {queries.DOCUMENTS} WHERE {run.scope(tx).documents(bind)} AND {condition}
+        ORDER BY priority, d.path LIMIT {bind(run.room)}
+        {"FOR NO KEY UPDATE OF d SKIP LOCKED" if lock else ""}"""
+    return await fetch_all(tx.conn, _Prioritised, query, *bind)
