@@ -63,7 +63,7 @@ def generated_secret(data_dir: Path, name: str) -> str:
 
 
 def _create_once(path: Path, text: str) -> None:
-    """A link never replaces a file, so racing processes all end up with the first whole one."""
+    """A hard link never overwrites, so racing processes all get the first complete file."""
     descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}-")
     try:
         with os.fdopen(descriptor, "w") as file:

@@ -1,4 +1,4 @@
-"""The process's own memory."""
+"""Returns freed memory to the operating system."""
 
 import ctypes
 from contextlib import suppress

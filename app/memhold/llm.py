@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import httpx
-from pydantic import BaseModel, Field, SecretStr, ValidationError
+from pydantic import AliasPath, BaseModel, Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from memhold.endpoints import Endpoint, WebAddress
@@ -68,16 +68,8 @@ _DIALECTS = (
 )
 
 
-class _Message(BaseModel):
-    content: str
-
-
-class _Choice(BaseModel):
-    message: _Message
-
-
 class _Completion(BaseModel):
-    choices: list[_Choice] = Field(min_length=1)
+    content: str = Field(validation_alias=AliasPath("choices", 0, "message", "content"))
 
 
 class LlmClient:
@@ -117,7 +109,7 @@ class LlmClient:
         try:
             async with asyncio.timeout(self._timeout_seconds):
                 body = await self._complete(messages, schema, max_tokens)
-            content = _Completion.model_validate_json(body).choices[0].message.content
+            content = _Completion.model_validate_json(body).content
             return reply.model_validate_json(_json_in(content))
         except TimeoutError:
             raise self._failure(

@@ -10,7 +10,7 @@ from memhold.errors import MemholdError
 
 # Their routine messages would bury ours, and some quote URLs or request bodies.
 _QUIET = ("alembic", "httpcore", "httpx", "httpx2", "huggingface_hub", "mcp", "pgqueuer", "uvicorn")
-# The messages of these speak of code or of the system. Any other could quote a note or a secret.
+# These errors describe code or the system. Any other's message could quote a note or a secret.
 _SAFE_TO_QUOTE = (
     MemholdError,
     AssertionError,

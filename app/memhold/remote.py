@@ -44,7 +44,7 @@ class Remote:
 
     async def send(self, method: str, path: str, **options: Any) -> httpx.Response:
         """The answer, whatever its status. Only a 429 is sent again: it has surely done nothing."""
-        patience = self._timeout
+        time_left = self._timeout
         while True:
             try:
                 response = await self._http.request(method, path, **options)
@@ -55,9 +55,9 @@ class Remote:
                 ) from error
             asked = response.headers.get("Retry-After", "")
             pause = max(int(asked), 1) if asked.isdecimal() else 1
-            if response.status_code != httpx.codes.TOO_MANY_REQUESTS or pause > patience:
+            if response.status_code != httpx.codes.TOO_MANY_REQUESTS or pause > time_left:
                 return response
-            patience -= pause
+            time_left -= pause
             await asyncio.sleep(pause)
 
     async def json(self, method: str, path: str, **options: Any) -> Any:

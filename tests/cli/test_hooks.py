@@ -15,7 +15,7 @@ from tests.support.process import COMMAND, free_port
 PATIENT = [
     sys.executable,
     "-c",
-    "from memhold.cli import hooks, main; hooks.PATIENCE_SECONDS = 60; main.main()",
+    "from memhold.cli import hooks, main; hooks.DEADLINE_SECONDS = 60; main.main()",
 ]
 
 

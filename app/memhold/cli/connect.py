@@ -1,5 +1,6 @@
 """Commands that get clients connected."""
 
+import asyncio
 import os
 import signal
 import sys
@@ -11,12 +12,12 @@ import typer
 
 from memhold.accounts.onboarding import clients
 from memhold.accounts.onboarding.clients import McpClient
-from memhold.cli.options import Token, Url, required_token, required_url
+from memhold.cli.local import run, with_services
+from memhold.cli.options import Token, Url, command_group, required_token, required_url
 from memhold.errors import InvalidInput
 
 app = typer.Typer()
-oauth = typer.Typer(help="The OAuth authorization server.", no_args_is_help=True)
-app.add_typer(oauth, name="oauth")
+oauth = command_group(app, "oauth", "The OAuth authorization server.")
 
 RELAY_TIMEOUT_SECONDS = 300
 
@@ -34,7 +35,6 @@ def bootstrap(
 ) -> None:
     """Make the first admin, and print its key."""
     from memhold.accounts.onboarding.bootstrap import bootstrap as operation
-    from memhold.cli.local import run
 
     made = run(operation, tenant_name=tenant_name, admin_email=tenant_email, key_label=key_label)
     print(f"{made.api_key}\ntenant_id: {made.tenant_id}\nkey_id: {made.key_id}")
@@ -88,15 +88,12 @@ def stdio(
     # A thread waits on our input, and would keep Ctrl-C from ending the process.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     if url or token:
-        import asyncio
-
         from memhold.remote import Remote
         from memhold.server.mcp.relay import relay
 
         remote = Remote(required_url(url), required_token(token), timeout=RELAY_TIMEOUT_SECONDS)
         asyncio.run(relay(remote, {"toolsets": toolsets or _toolsets_in(url)}))
     else:
-        from memhold.cli.local import with_services
         from memhold.server.mcp.server import parse_toolsets
         from memhold.server.mcp.stdio import serve
 
@@ -112,7 +109,6 @@ def rotate_key(
 ) -> None:
     """Sign access tokens with a new key. Clients stay signed in."""
     from memhold.accounts.oauth.upkeep import rotate_signing_key
-    from memhold.cli.local import run
 
     print(run(rotate_signing_key, revoke=revoke).status)
 

@@ -1,14 +1,17 @@
-"""Looks at each part that the server depends on, and says what to do about those that ail."""
+"""Checks each part that the server depends on, and says how to fix those that fail."""
 
+import asyncio
+import json
 import shutil
-from collections.abc import AsyncIterator, Awaitable, Callable
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable
 from typing import Literal
 
 from pydantic import BaseModel
 
+from memhold import logs
 from memhold.accounts import admins
 from memhold.authz.identity import signing
+from memhold.cli.output import plain
 from memhold.core.services import Services, open_services
 from memhold.core.tx import system_transaction
 from memhold.db.health import read_health
@@ -22,27 +25,35 @@ from memhold.usage.gauges import read_backlog
 LOW_DISK_BYTES = 2**30
 LONG_WAIT_SECONDS = 600
 
-Status = Literal["ok", "warn", "fail"]
-Verdict = tuple[Status, str]
+Verdict = tuple[Literal["ok", "warn", "fail"], str]
 
 
-@dataclass(frozen=True)
-class Finding:
-    check: str
-    status: Status
-    message: str
+def report(*, as_json: bool) -> bool:
+    """Prints each finding as it is made, or all of them as JSON. Returns whether any failed."""
+    findings = []
 
+    def found(check: str, status: str, message: str) -> None:
+        findings.append({"check": check, "status": status, "message": message})
+        if not as_json:
+            print(f"{status:5} {check:15} {plain(message)}", flush=True)
 
-async def examine() -> AsyncIterator[Finding]:
+    logs.configure(level="error", as_json=False)
     try:
-        async with open_services(from_environment(Settings)) as services:
-            for name, check in _CHECKS.items():
-                try:
-                    yield Finding(name, *await check(services))
-                except MemholdError as error:
-                    yield Finding(name, "fail", str(error))
+        asyncio.run(_examine(found))
     except MemholdError as error:
-        yield Finding("start-up", "fail", str(error))
+        found("start-up", "fail", str(error))
+    if as_json:
+        print(json.dumps(findings, indent=2))
+    return any(finding["status"] == "fail" for finding in findings)
+
+
+async def _examine(found: Callable[[str, str, str], None]) -> None:
+    async with open_services(from_environment(Settings)) as services:
+        for name, check in _CHECKS.items():
+            try:
+                found(name, *await check(services))
+            except MemholdError as error:
+                found(name, "fail", str(error))
 
 
 async def _database(services: Services) -> Verdict:

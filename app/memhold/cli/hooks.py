@@ -4,6 +4,7 @@ They must never hold a conversation up. So they give up at a deadline, and exit 
 with the reason on standard error.
 """
 
+import asyncio
 import json
 import os
 import sys
@@ -15,19 +16,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from memhold.cli import marked_block
-from memhold.cli.options import Token, Url, required_token, required_url
+from memhold.cli.options import Token, Url, command_group, required_token, required_url
 from memhold.cli.output import plain
 
 if TYPE_CHECKING:
     from memhold.client import Memory
 
-# With the time that starting takes, a hook stays under two seconds.
-PATIENCE_SECONDS = 1.25
+# Start-up included, a hook stays under two seconds.
+DEADLINE_SECONDS = 1.25
 LOG_CHARS = 100_000
 
-hook = typer.Typer(help="Run by an agent's client, such as Claude Code.", no_args_is_help=True)
 app = typer.Typer()
-app.add_typer(hook, name="hook")
+hook = command_group(app, "hook", "Run by an agent's client, such as Claude Code.")
 
 
 @hook.command()
@@ -38,7 +38,7 @@ def start(url: Url = None, token: Token = None) -> None:
         text = (await memory.call("generate_index", depth="hot"))["text"]
         sys.stdout.buffer.write("".join(f"{plain(line)}\n" for line in text.splitlines()).encode())
 
-    _briefly(work, url, token)
+    _run_hook(work, url, token)
 
 
 @hook.command()
@@ -54,7 +54,7 @@ def log(url: Url = None, token: Token = None) -> None:
             await memory.call("log_output", content=storable)
             await memory.call("mine_patterns", action="run", limit=1)
 
-    _briefly(work, url, token)
+    _run_hook(work, url, token)
 
 
 @hook.command()
@@ -71,17 +71,15 @@ def index(
         text = (await memory.call("generate_index", depth="memory_md"))["text"]
         marked_block.replace(file or _memory_file(), text)
 
-    _briefly(work, url, token)
+    _run_hook(work, url, token)
 
 
-def _briefly(
+def _run_hook(
     work: Callable[["Memory"], Awaitable[None]], url: str | None, token: str | None
 ) -> None:
-    deadline = threading.Timer(PATIENCE_SECONDS, _give_up)
+    deadline = threading.Timer(DEADLINE_SECONDS, _give_up)
     deadline.start()
     try:
-        import asyncio
-
         from memhold.client import connect
 
         async def connected() -> None:
@@ -98,7 +96,7 @@ def _briefly(
 def _give_up() -> None:
     """Ends the process, since nothing can cancel a name look-up or a read of standard input."""
     try:
-        _complain(f"gave up after {PATIENCE_SECONDS} seconds. Is the server running?")
+        _complain(f"gave up after {DEADLINE_SECONDS} seconds. Is the server running?")
     finally:
         os._exit(0)
 

@@ -4,12 +4,9 @@ import sys
 from functools import partial
 from typing import Any
 
-from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
-
 from memhold.authz.subject import OPERATOR
 from memhold.cli.local import find_tenant
-from memhold.cli.output import plain
+from memhold.cli.output import plain, progress_bar
 from memhold.core.jobs.runner import running_jobs
 from memhold.core.services import Services
 from memhold.errors import InvalidInput
@@ -24,29 +21,22 @@ async def run_import(
 ) -> None:
     tenant_id = await find_tenant(services, tenant)
     await services.models.active()
-    console = Console(stderr=True)
-    columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
-    with Progress(
-        *columns, console=console, transient=True, disable=not console.is_terminal
-    ) as bar:
+    with progress_bar(transient=True) as bar:
         show = partial(bar.update, bar.add_task("Reading", total=None))
         job = await import_path.run(services, OPERATOR, arguments | {"tenant_id": tenant_id})
         which = OfImport(tenant_id=tenant_id, import_id=job.id)
         most_pending = 0
         async with running_jobs(services, [EMBED_PENDING]):
             while await step(services, which):
-                if not console.is_terminal:
+                if bar.disable:
                     continue
                 job = await get_import.run(services, OPERATOR, which.model_dump())
                 most_pending = max(most_pending, pending := job.pending_embeddings or 0)
                 if job.done < job.total:
                     show(description="Storing", total=job.total, completed=job.done)
                 else:
-                    show(
-                        description="Embedding",
-                        total=most_pending,
-                        completed=most_pending - pending,
-                    )
+                    embedded = most_pending - pending
+                    show(description="Embedding", total=most_pending, completed=embedded)
     job = await _with_all_problems(services, which)
     report = job.model_dump_json(indent=2, ensure_ascii=True) if as_json else _report(job)
     # A file's name need not fit the terminal's encoding.

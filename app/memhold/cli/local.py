@@ -1,21 +1,27 @@
-"""How commands reach the database: directly, as the operator, whether or not a server runs."""
+"""How commands reach the database: directly, as the operator, whether or not a server runs.
+
+It imports the server's modules only when called, so that `--help` and the hooks start fast.
+"""
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 from uuid import UUID
 
-from memhold import logs
-from memhold.authz.subject import OPERATOR
-from memhold.core.operation import A, Operation
-from memhold.core.services import Services, open_services
 from memhold.errors import NotFound
-from memhold.settings.boot import Settings, from_environment
+
+if TYPE_CHECKING:
+    from memhold.core.operation import Operation
+    from memhold.core.services import Services
 
 T = TypeVar("T")
 
 
-def with_services(work: Callable[[Services], Awaitable[T]]) -> T:
+def with_services(work: Callable[["Services"], Awaitable[T]]) -> T:
+    from memhold import logs
+    from memhold.core.services import open_services
+    from memhold.settings.boot import Settings, from_environment
+
     async def opened() -> T:
         settings = from_environment(Settings)
         logs.configure(level="warning", as_json=settings.log_format == "json")
@@ -25,10 +31,11 @@ def with_services(work: Callable[[Services], Awaitable[T]]) -> T:
     return asyncio.run(opened())
 
 
-def run(operation: Operation[A, T], *, tenant: str | None = None, **arguments: Any) -> T:
+def run(operation: "Operation[Any, T]", *, tenant: str | None = None, **arguments: Any) -> T:
     """Runs one operation. `tenant`, an id or a name, becomes its `tenant_id`."""
+    from memhold.authz.subject import OPERATOR
 
-    async def work(services: Services) -> T:
+    async def work(services: "Services") -> T:
         if tenant is not None:
             arguments["tenant_id"] = await find_tenant(services, tenant)
         return await operation.run(services, OPERATOR, arguments)
@@ -36,8 +43,9 @@ def run(operation: Operation[A, T], *, tenant: str | None = None, **arguments: A
     return with_services(work)
 
 
-async def find_tenant(services: Services, id_or_name: str) -> UUID:
+async def find_tenant(services: "Services", id_or_name: str) -> UUID:
     from memhold.accounts.tenants import list_tenants
+    from memhold.authz.subject import OPERATOR
 
     tenants = await list_tenants.run(services, OPERATOR, {})
     ids = {tenant.name: tenant.id for tenant in tenants} | {str(t.id): t.id for t in tenants}

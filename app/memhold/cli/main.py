@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from memhold.cli import access, connect, hooks, operate, reembed, transfer
+from memhold.cli import access, connect, hooks, operate, transfer
 from memhold.errors import MemholdError
 
 app = typer.Typer(
@@ -15,7 +15,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for module in (operate, connect, access, transfer, reembed, hooks):
+for module in (operate, connect, access, transfer, hooks):
     app.add_typer(module.app)
 
 

@@ -4,24 +4,22 @@ import json
 import os
 import sys
 import tempfile
+import time
 from contextlib import ExitStack
-from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
-from memhold.cli.options import AsJson
-from memhold.cli.output import plain
+from memhold.cli.local import run, with_services
+from memhold.cli.options import AsJson, command_group
+from memhold.cli.output import plain, progress_bar
 from memhold.errors import InvalidInput
 
-if TYPE_CHECKING:
-    from memhold.cli.doctor import Finding
-
 INTERRUPTED = 130
+LINE_SECONDS = 5.0
 
 app = typer.Typer()
-config = typer.Typer(help="Live settings, which change without a restart.", no_args_is_help=True)
-app.add_typer(config, name="config")
+config = command_group(app, "config", "Live settings, which change without a restart.")
 
 
 @app.command()
@@ -51,31 +49,51 @@ def serve(
 @app.command()
 def doctor(as_json: AsJson = False) -> None:
     """Check the database, the models and the settings. Exits with 1 if a check fails."""
-    import asyncio
+    from memhold.cli.doctor import report
 
-    from memhold import logs
-    from memhold.cli.doctor import examine
+    raise typer.Exit(report(as_json=as_json))
 
-    async def report() -> "list[Finding]":
-        findings = []
-        async for finding in examine():
-            findings.append(finding)
-            if not as_json:
-                print(f"{finding.status:5} {finding.check:15} {plain(finding.message)}", flush=True)
-        return findings
 
-    logs.configure(level="error", as_json=False)
-    findings = asyncio.run(report())
-    if as_json:
-        print(json.dumps([asdict(finding) for finding in findings], indent=2))
-    raise typer.Exit(any(finding.status == "fail" for finding in findings))
+@app.command()
+def reembed(
+    cancel: Annotated[
+        bool, typer.Option("--cancel", help="Drop the vectors of an unfinished run instead.")
+    ] = False,
+) -> None:
+    """Switch to the embedding model that the settings name, while the servers keep serving.
+
+    It is safe to interrupt: run it again to carry on.
+    """
+    from memhold.ranking.reembed import Progress, abandon, switch_model
+
+    if cancel:
+        dropped = with_services(abandon)
+        print(f"Dropped the unfinished vectors of {dropped}." if dropped else "Nothing to cancel.")
+        return
+    bar = progress_bar()
+    task, next_line_at = bar.add_task("Loading the model", total=None), 0.0
+
+    def report(now: Progress) -> None:
+        """A bar on a terminal, and a line now and then in a log."""
+        nonlocal next_line_at
+        doing = f"Waiting for {plain(now.waiting_for)}" if now.waiting_for else "Embedding sections"
+        bar.update(task, description=doing, completed=now.done, total=now.total)
+        if bar.disable and time.monotonic() >= next_line_at:
+            bar.console.print(f"{doing}: {now.done}/{now.total}", soft_wrap=True)
+            next_line_at = time.monotonic() + LINE_SECONDS
+
+    with bar:
+        model, switched = with_services(lambda services: switch_model(services, report))
+    if switched:
+        print(f"Switched to {model}. Give the servers these settings before their next start.")
+    else:
+        print(f"Already using {model}. To change it, run this with the new model's settings.")
 
 
 @config.command("list")
 def list_settings(as_json: AsJson = False) -> None:
     """Show every live setting, as `config set` takes it."""
     from memhold.accounts.instance import get_config
-    from memhold.cli.local import run
 
     settings = run(get_config).model_dump(mode="json")
     print(json.dumps(settings, indent=2) if as_json else _as_assignments(settings))
@@ -89,7 +107,6 @@ def set_settings(
 ) -> None:
     """Change live settings: all of them, or none. Running servers follow within five seconds."""
     from memhold.accounts.instance import UpdateConfig, update_config
-    from memhold.cli.local import run
     from memhold.settings.live import VARIABLES
 
     by_variable = {variable: name for name, variable in VARIABLES.items()}

@@ -1,4 +1,4 @@
-"""Options that several commands take."""
+"""Options and groups that several commands share."""
 
 from typing import Annotated
 
@@ -10,6 +10,12 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Tenant = Annotated[str, typer.Option(help="The tenant's id or name.")]
 Url = Annotated[str | None, typer.Option(envvar="MEMORY_URL", help="The server's origin.")]
 Token = Annotated[str | None, typer.Option(envvar="MEMORY_TOKEN", help="An API key.")]
+
+
+def command_group(parent: typer.Typer, name: str, summary: str) -> typer.Typer:
+    group = typer.Typer(help=summary, no_args_is_help=True)
+    parent.add_typer(group, name=name)
+    return group
 
 
 def required_url(url: str | None) -> str:

@@ -3,7 +3,10 @@
 import re
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
@@ -32,3 +35,20 @@ def table(rows: Sequence[Any], *columns: str, as_json: bool) -> None:
         grid.add_row(*(Text(plain(getattr(row, column))) for column in columns))
     # Wide enough never to wrap, since a wrapped id cannot be copied.
     Console(width=1000).print(grid)
+
+
+def progress_bar(*, transient: bool = False) -> "Progress":
+    """On standard error, and disabled unless that is a terminal."""
+    from rich import progress
+    from rich.console import Console
+
+    console = Console(stderr=True, markup=False, highlight=False)
+    return progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeRemainingColumn(),
+        console=console,
+        transient=transient,
+        disable=not console.is_terminal,
+    )

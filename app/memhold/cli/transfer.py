@@ -1,15 +1,24 @@
 """`memhold import`, `export`, `backup`, `restore` and `sync`."""
 
+import asyncio
+import sys
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
-from memhold.cli import syncing
-from memhold.cli.options import AsJson, Tenant
+from memhold.cli.local import find_tenant, with_services
+from memhold.cli.options import AsJson, Tenant, Token, Url, required_token, required_url
+from memhold.cli.output import plain
+
+LocalTenant = Annotated[
+    str | None, typer.Option(help="The local tenant. Default: the one that `memhold stdio` uses.")
+]
 
 app = typer.Typer()
-app.add_typer(syncing.app, name="sync")
+sync_app = typer.Typer()
+app.add_typer(sync_app, name="sync")
 
 
 @app.command("import")
@@ -30,7 +39,6 @@ def import_files(
 ) -> None:
     """Import notes, and wait until they are embedded."""
     from memhold.cli.importing import run_import
-    from memhold.cli.local import with_services
 
     arguments = {
         "path": path.absolute(),
@@ -55,11 +63,7 @@ def export(
     category: Annotated[str | None, typer.Option(help="Export only this one.")] = None,
 ) -> None:
     """Export a tenant's notes and links, as JSONL or as a zip of markdown."""
-    import sys
-    from contextlib import nullcontext
-
     from memhold.authz.subject import OPERATOR
-    from memhold.cli.local import find_tenant, with_services
     from memhold.core.services import Services
     from memhold.transfer.download import download
     from memhold.transfer.exporting import ExportMemory
@@ -81,8 +85,6 @@ def export(
 @app.command()
 def backup(path: Annotated[Path, typer.Argument(help="The file to write.")]) -> None:
     """Back up the whole instance, from one snapshot. Servers may keep running."""
-    import asyncio
-
     from memhold.settings.boot import Settings, from_environment
     from memhold.transfer.backup import back_up, database_of
 
@@ -106,8 +108,6 @@ def restore(
     ] = False,
 ) -> None:
     """Restore a backup into an empty database, embedded or external. Stop its servers first."""
-    import asyncio
-
     from memhold.settings.boot import Settings, from_environment
     from memhold.transfer.backup import database_of
     from memhold.transfer.backup import restore as restore_backup
@@ -121,3 +121,48 @@ def restore(
             "The master key here is not the one in use at the backup, so the server will make a "
             "new OAuth signing key. To keep the old one, set MEMORY_MASTER_KEY as it was."
         )
+
+
+@sync_app.callback(invoke_without_command=True)
+def sync(
+    context: typer.Context,
+    url: Url = None,
+    token: Token = None,
+    tenant: LocalTenant = None,
+    watch: Annotated[bool, typer.Option("--watch", help="Keep on, through outages.")] = False,
+    interval: Annotated[float, typer.Option(min=1, help="Seconds between syncs.")] = 30,
+) -> None:
+    """Keep a local tenant in step with the token's home tenant on a server."""
+    if context.invoked_subcommand:
+        context.obj = tenant
+        return
+    from memhold.cli.syncing import run_sync
+
+    server = required_url(url), required_token(token)
+    run_sync(tenant, *server, interval=interval if watch else None)
+
+
+@sync_app.command()
+def status(context: typer.Context, tenant: LocalTenant = None, as_json: AsJson = False) -> None:
+    """Show pending changes, conflicts and the last success. Works offline."""
+    from memhold.cli.syncing import with_syncer
+
+    found = with_syncer(tenant or context.obj, lambda syncer: syncer.status())
+    if as_json:
+        print(found.model_dump_json(indent=2))
+    elif found.url is None:
+        print("This tenant has never synced. Run `memhold sync --url URL --token KEY`.")
+    else:
+        print(f"server: {plain(found.url)}")
+        print(f"last success: {plain(found.last_success_at) or 'never'}")
+        print(f"pending changes: {found.pending}")
+        print(f"conflicts: {len(found.conflicts)}", *found.conflicts, sep="\n  ")
+
+
+@sync_app.command()
+def forget(context: typer.Context, tenant: LocalTenant = None) -> None:
+    """Forget the server, to sync with another. The notes stay."""
+    from memhold.cli.syncing import with_syncer
+
+    with_syncer(tenant or context.obj, lambda syncer: syncer.forget())
+    print("forgotten")

@@ -5,8 +5,7 @@ async with connect("https://mem.example.org", token) as memory:
     hits = await memory.search("when do we ship?")
 """
 
-from memhold.client.memory import Memory
-from memhold.client.opening import connect, open_local
+from memhold.client.memory import Memory, connect, open_local
 from memhold.client.results import Document, Hit, Listed, Section, Stored
 from memhold.errors import (
     Conflict,

@@ -13,7 +13,7 @@ from memhold.catalog import JOBS
 from memhold.client.memory import Transport
 from memhold.core.jobs.runner import running_jobs
 from memhold.core.services import open_services
-from memhold.server.api.tools import tool_named
+from memhold.server.api.routes import tool_named
 from memhold.settings.boot import Settings, from_environment
 
 

@@ -1,13 +1,17 @@
-"""One memory, wherever it is kept."""
+"""`Memory`, and the two ways to open one: on a server, or in this process."""
 
 import json
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from datetime import date
+from pathlib import Path
 from typing import Any, Literal, cast
+from urllib.parse import quote
 from uuid import UUID
 
 from memhold.client.results import Document, Hit, Listed, Section, Stored
 from memhold.errors import Conflict, InvalidInput
+from memhold.remote import Remote
 
 # Runs a tool: takes its name and its arguments as JSON text, and returns its result.
 Transport = Callable[[str, str], Awaitable[Any]]
@@ -63,6 +67,31 @@ class Memory:
     async def delete(self, path_or_id: str | UUID, **options: Any) -> None:
         """Delete a document. It can be restored for a while, unless `purge=True`."""
         await self.call("delete_document", **_which(path_or_id) | options)
+
+
+@asynccontextmanager
+async def connect(url: str, token: str, *, timeout: float = 120) -> AsyncIterator[Memory]:  # noqa: ASYNC109
+    """A server's memory, with the rights of `token`: an API key or an access token."""
+    async with Remote(url, token, timeout=timeout) as remote:
+
+        async def transport(tool: str, arguments: str) -> Any:
+            return await remote.json(
+                "POST",
+                f"/api/tools/{quote(tool, safe='')}",
+                content=arguments,
+                headers={"Content-Type": "application/json"},
+            )
+
+        yield Memory(transport)
+
+
+@asynccontextmanager
+async def open_local(data_dir: str | Path | None = None) -> AsyncIterator[Memory]:
+    """The memory that `memhold stdio` has, in this process. Settings come from the environment."""
+    from memhold.client.local import local_transport  # the whole server, which takes a second
+
+    async with local_transport(data_dir) as transport:
+        yield Memory(transport)
 
 
 def _which(path_or_id: str | UUID) -> dict[str, str]:

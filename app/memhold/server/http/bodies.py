@@ -1,4 +1,4 @@
-"""Holds a request's body to a size and a pace, whether or not it declares its length."""
+"""Limits a request body's size and its pauses, whether or not it declares its length."""
 
 import asyncio
 import sys
@@ -21,19 +21,19 @@ class LimitedBody:
         is_multipart = headers.get(b"content-type", b"").lower().startswith(b"multipart/")
         if is_multipart and request.scope["path"].endswith("/import"):
             self._limit = services.settings.import_max_upload_bytes
-            self._room = self._limit + _MULTIPART_OVERHEAD
+            self._remaining = self._limit + _MULTIPART_OVERHEAD
             self._remedy = "Use `memhold import`, or have an admin raise IMPORT_MAX_UPLOAD_BYTES."
         else:
-            self._room = self._limit = services.live.current.max_request_bytes or sys.maxsize
+            self._remaining = self._limit = services.live.current.max_request_bytes or sys.maxsize
             self._remedy = "Send less, or have an admin raise the setting max_request_bytes."
         self._receive = receive
         self._complete = False
         self.declared = int(headers.get(b"content-length", 0))
-        if self.declared > self._room:
+        if self.declared > self._remaining:
             raise self._too_large()
 
     async def __call__(self) -> Message:
-        if self._complete:  # what is left to hear is a disconnect, which may take any time
+        if self._complete:  # only a disconnect can follow, which may take any time
             return await self._receive()
         try:
             async with asyncio.timeout(SILENCE_SECONDS):
@@ -41,8 +41,8 @@ class LimitedBody:
         except TimeoutError:
             raise Refused(408, "invalid input: the body stopped arriving. Send it again.") from None
         self._complete = not message.get("more_body")
-        self._room -= len(message.get("body", b""))
-        if self._room < 0:
+        self._remaining -= len(message.get("body", b""))
+        if self._remaining < 0:
             raise self._too_large()
         return message
 

@@ -21,7 +21,7 @@ from memhold.server.http.context import client_address, network_of
 from memhold.server.http.limits import Limits
 from memhold.settings.boot import Settings
 
-# Orchestrators call these under any name, and must be heard during an overload.
+# Orchestrators call these under any name, and need an answer during an overload.
 PROBES = ("/~/health", "/~/ready", "/~/metrics")
 BYTES_PER_SLOT = 2**20
 CLIENT_LEFT = 499

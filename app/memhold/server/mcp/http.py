@@ -15,7 +15,7 @@ from memhold.server.mcp.server import Caller, Context, build_server, parse_tools
 
 
 class McpEndpoint:
-    """Host, Origin and size are checked at the edge, for every route alike."""
+    """Host, Origin and size are checked by the middleware, for every route alike."""
 
     def __init__(self, services: Services) -> None:
         self._manager = StreamableHTTPSessionManager(

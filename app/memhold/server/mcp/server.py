@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any, get_args
+from typing import Any, TypeVar, get_args
 
 from mcp import types
 from mcp.server.context import CallNext, HandlerResult, ServerRequestContext
@@ -17,6 +17,8 @@ from memhold.documents.listing import IndexText, generate_index
 from memhold.errors import InvalidInput, MemholdError, NotFound
 from memhold.server.mcp import tools
 from memhold.version import VERSION
+
+R = TypeVar("R", bound=types.Result)
 
 _MARKDOWN = "text/markdown"
 _DEPTHS = {"memory://hot-cache": "hot", "memory://index": "memory_md"}
@@ -38,15 +40,8 @@ RESOURCES = [
     ),
 ]
 
-
-async def read(services: Services, subject: Subject, uri: str) -> list[types.TextResourceContents]:
-    if uri not in _DEPTHS:
-        raise NotFound(f"no such resource. There are {' and '.join(_DEPTHS)}.")
-    index = await generate_index.run(services, subject, {"depth": _DEPTHS[uri]})
-    assert isinstance(index, IndexText)
-    return [types.TextResourceContents(uri=uri, mime_type=_MARKDOWN, text=index.text)]
-
-
+# Clients ask for templates, and show a refusal as a fault.
+_NO_TEMPLATES = types.ListResourceTemplatesResult(resource_templates=[])
 USAGE = types.Prompt(
     name="use_memory",
     title="Use memory",
@@ -76,83 +71,69 @@ def parse_toolsets(text: str) -> frozenset[str] | None:
 
 
 def build_server(services: Services, identify: Identify) -> Server:
-    handlers = _Handlers(services, identify)
+    async def guidance(context: Context) -> str:
+        return await get_guidance.run(services, (await identify(context)).subject, {})
+
+    async def add_instructions(ctx: Context, call_next: CallNext) -> HandlerResult:
+        """The SDK would give every caller the same ones."""
+        result = await call_next(ctx)
+        if ctx.method in ("initialize", "server/discover") and isinstance(result, dict):
+            return result | {"instructions": INSTRUCTIONS + await guidance(ctx)}
+        return result
+
+    async def list_tools(context: Context, _: object) -> types.ListToolsResult:
+        caller = await identify(context)
+        offered = await tools.offered(services, caller.subject, caller.toolsets)
+        return types.ListToolsResult(tools=offered)
+
+    async def call_tool(ctx: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
+        caller = await identify(ctx)
+        sent = await tools.call(services, caller.subject, params.name, params.arguments or {})
+        return types.CallToolResult.model_validate(sent)
+
+    async def prompt(ctx: Context, params: types.GetPromptRequestParams) -> types.GetPromptResult:
+        if params.name != USAGE.name:
+            raise NotFound(f"the only prompt is {USAGE.name}.")
+        content = types.TextContent(text=USAGE_PROMPT + await guidance(ctx))
+        message = types.PromptMessage(role="user", content=content)
+        return types.GetPromptResult(description=USAGE.description, messages=[message])
+
+    async def read_resource(
+        context: Context, params: types.ReadResourceRequestParams
+    ) -> types.ReadResourceResult:
+        return await _read(services, (await identify(context)).subject, params.uri)
+
     server: Server = Server(
         "memhold",
         version=VERSION,
         get_tool_input_schema=tools.schema_of,
-        on_list_tools=handlers.list_tools,
-        on_call_tool=handlers.call_tool,
-        on_list_prompts=handlers.list_prompts,
-        on_get_prompt=handlers.get_prompt,
-        on_list_resources=handlers.list_resources,
-        on_list_resource_templates=handlers.list_resource_templates,
-        on_read_resource=handlers.read_resource,
+        on_list_tools=list_tools,
+        on_call_tool=call_tool,
+        on_list_prompts=_always(types.ListPromptsResult(prompts=[USAGE])),
+        on_get_prompt=prompt,
+        on_list_resources=_always(types.ListResourcesResult(resources=RESOURCES)),
+        on_list_resource_templates=_always(_NO_TEMPLATES),
+        on_read_resource=read_resource,
     )
-    server.middleware += [_translate_errors, handlers.add_instructions]
+    server.middleware += [_translate_errors, add_instructions]
     return server
 
 
-@dataclass(frozen=True)
-class _Handlers:
-    services: Services
-    identify: Identify
+def _always(result: R) -> Callable[[Context, object], Awaitable[R]]:
+    async def handler(context: Context, params: object) -> R:
+        return result.model_copy()
 
-    async def add_instructions(self, ctx: Context, call_next: CallNext) -> HandlerResult:
-        """The SDK would give every caller the same ones."""
-        result = await call_next(ctx)
-        if ctx.method in ("initialize", "server/discover") and isinstance(result, dict):
-            return result | {"instructions": INSTRUCTIONS + await self._guidance(ctx)}
-        return result
+    return handler
 
-    async def list_tools(self, context: Context, _: object) -> types.ListToolsResult:
-        caller = await self.identify(context)
-        return types.ListToolsResult(
-            tools=await tools.offered(self.services, caller.subject, caller.toolsets)
-        )
 
-    async def call_tool(
-        self, context: Context, params: types.CallToolRequestParams
-    ) -> types.CallToolResult:
-        caller = await self.identify(context)
-        sent = await tools.call(self.services, caller.subject, params.name, params.arguments or {})
-        return types.CallToolResult.model_validate(sent)
-
-    async def list_prompts(self, context: Context, _: object) -> types.ListPromptsResult:
-        return types.ListPromptsResult(prompts=[USAGE])
-
-    async def get_prompt(
-        self, context: Context, params: types.GetPromptRequestParams
-    ) -> types.GetPromptResult:
-        if params.name != USAGE.name:
-            raise NotFound(f"the only prompt is {USAGE.name}.")
-        content = types.TextContent(text=USAGE_PROMPT + await self._guidance(context))
-        return types.GetPromptResult(
-            description=USAGE.description,
-            messages=[types.PromptMessage(role="user", content=content)],
-        )
-
-    async def list_resources(self, context: Context, _: object) -> types.ListResourcesResult:
-        return types.ListResourcesResult(resources=RESOURCES)
-
-    async def list_resource_templates(
-        self, context: Context, _: object
-    ) -> types.ListResourceTemplatesResult:
-        """There are none, but clients ask, and show a refusal as a fault."""
-        return types.ListResourceTemplatesResult(resource_templates=[])
-
-    async def read_resource(
-        self, context: Context, params: types.ReadResourceRequestParams
-    ) -> types.ReadResourceResult:
-        caller = await self.identify(context)
-        try:
-            contents = await read(self.services, caller.subject, params.uri)
-        except NotFound as error:
-            raise MCPError(types.INVALID_PARAMS, str(error), {"uri": params.uri}) from None
-        return types.ReadResourceResult(contents=[*contents])
-
-    async def _guidance(self, context: Context) -> str:
-        return await get_guidance.run(self.services, (await self.identify(context)).subject, {})
+async def _read(services: Services, subject: Subject, uri: str) -> types.ReadResourceResult:
+    if uri not in _DEPTHS:
+        error = NotFound(f"no such resource. There are {' and '.join(_DEPTHS)}.")
+        raise MCPError(types.INVALID_PARAMS, str(error), {"uri": uri})
+    index = await generate_index.run(services, subject, {"depth": _DEPTHS[uri]})
+    assert isinstance(index, IndexText)
+    text = types.TextResourceContents(uri=uri, mime_type=_MARKDOWN, text=index.text)
+    return types.ReadResourceResult(contents=[text])
 
 
 async def _translate_errors(ctx: Context, call_next: CallNext) -> HandlerResult:

@@ -42,9 +42,9 @@ def _list(args: Any, items: list[Any], budget: int) -> tuple[list[Any], str]:
 
 
 def _version(args: Any, whole: VersionView, budget: int) -> tuple[list[VersionView], str]:
-    kept = _start(whole.content or "", lambda text: [_truncated(whole, text)], budget)
-    note = f"The content was cut. Call again with offset={args.offset + len(kept)} for the rest."
-    return [_truncated(whole, kept)], note
+    kept = _prefix(whole.content or "", lambda text: [_truncated(whole, text)], budget)
+    hint = f"The content was cut. Call again with offset={args.offset + len(kept)} for the rest."
+    return [_truncated(whole, kept)], hint
 
 
 def _read(args: Any, document: DocumentView, budget: int) -> tuple[DocumentView, str]:
@@ -54,23 +54,23 @@ def _read(args: Any, document: DocumentView, budget: int) -> tuple[DocumentView,
     room = budget - _size(_with(document, sections=[]))
     kept = _fitting(document.sections, room)
     if _size(kept) > room and (whole := kept[0].content):
-        kept = [_truncated(kept[0], _start(whole, lambda text: [_truncated(kept[0], text)], room))]
+        kept = [_truncated(kept[0], _prefix(whole, lambda text: [_truncated(kept[0], text)], room))]
     offset = args.offset + sum(map(length, kept))
-    note = f"Cut after section {kept[-1].ordinal}. Call again with offset={offset} for the rest."
-    return _with(document, sections=kept), note
+    hint = f"Cut after section {kept[-1].ordinal}. Call again with offset={offset} for the rest."
+    return _with(document, sections=kept), hint
 
 
 def _written(_: Any, document: DocumentView, budget: int) -> tuple[DocumentView, str]:
     """Keeps whole sections only. The write is done, so the rest is for a read to fetch."""
     room = budget - _size(_with(document, sections=[]))
     kept = _fitting(document.sections or [], room, at_least=0)
-    note = f"Done. Only {len(kept)} sections are shown; get_document_by_id reads them all."
-    return _with(document, sections=kept), note
+    hint = f"Done. Only {len(kept)} sections are shown; get_document_by_id reads them all."
+    return _with(document, sections=kept), hint
 
 
 def _merged(args: Any, merged: Merged, budget: int) -> tuple[Merged, str]:
-    winner, note = _written(args, merged.winner, budget - len('{"winner":}'))
-    return Merged(winner=winner), note
+    winner, hint = _written(args, merged.winner, budget - len('{"winner":}'))
+    return Merged(winner=winner), hint
 
 
 def _found(args: Any, found: Found, budget: int) -> tuple[Found, str]:
@@ -82,11 +82,11 @@ def _found(args: Any, found: Found, budget: int) -> tuple[Found, str]:
         chars = max(_SHORTEST_WINDOW, min(chars, longest) * 2 // 3)
         hits = [_window(hit, terms, chars) for hit in found.results]
     kept = _fitting(hits, room)
-    note = (
+    hint = (
         f"Cut to fit: {len(kept)} of {len(found.results)} hits, and those marked truncated show "
         "only the matching part. Read a whole note with get_document_by_id."
     )
-    return _with(found, results=kept), note
+    return _with(found, results=kept), hint
 
 
 def _window(hit: Hit, terms: Sequence[str], chars: int) -> Hit:
@@ -95,16 +95,15 @@ def _window(hit: Hit, terms: Sequence[str], chars: int) -> Hit:
 
 def _fetched(_: Any, note: Fetched, budget: int) -> tuple[Fetched, str]:
     marked = _with(note, metadata=note.metadata | {"truncated": True})
-    kept = _start(note.text[:budget], lambda text: _with(marked, text=text), budget)
-    return _with(
-        marked, text=kept
-    ), "Cut to fit. get_document_by_id reads the whole note, in parts."
+    kept = _prefix(note.text[:budget], lambda text: _with(marked, text=text), budget)
+    hint = "Cut to fit. get_document_by_id reads the whole note, in parts."
+    return _with(marked, text=kept), hint
 
 
 def _summary(_: Any, summary: Summary, budget: int) -> tuple[Summary, str]:
     kept = _fitting(summary.quotes, budget - _size(_with(summary, quotes=[])))
-    note = f"Cut to {len(kept)} of {len(summary.quotes)} quotes. Set date_to for older ones."
-    return _with(summary, quotes=kept), note
+    hint = f"Cut to {len(kept)} of {len(summary.quotes)} quotes. Set date_to for older ones."
+    return _with(summary, quotes=kept), hint
 
 
 def _refined(args: Any, refined: Refined, budget: int) -> tuple[Refined, str]:
@@ -112,14 +111,14 @@ def _refined(args: Any, refined: Refined, budget: int) -> tuple[Refined, str]:
     rest = (
         "Lower budget to see all that a call does." if args.dry_run else "The rest were taken too."
     )
-    note = f"Cut to the first {len(kept)} of {len(refined.actions)} actions. {rest}"
-    return _with(refined, actions=kept), note
+    hint = f"Cut to the first {len(kept)} of {len(refined.actions)} actions. {rest}"
+    return _with(refined, actions=kept), hint
 
 
 def _imported(_: Any, result: Imported, budget: int) -> tuple[Imported, str]:
     errors, notices = _fitting(result.errors, budget // 2), _fitting(result.notices, budget // 3)
-    note = f"Not all problems fit. GET /api/import/{result.import_id} has them all."
-    return _with(result, errors=errors, notices=notices), note
+    hint = f"Not all problems fit. GET /api/import/{result.import_id} has them all."
+    return _with(result, errors=errors, notices=notices), hint
 
 
 # A subclass comes before its base.
@@ -142,15 +141,15 @@ def _size(value: Any) -> int:
 
 
 def _fitting(items: Sequence[T], budget: int, *, at_least: int = 1) -> list[T]:
-    """The longest start of the list that fits."""
+    """The longest prefix of the list that fits."""
     for count, item in enumerate(items):
         if (budget := budget - _size(item) - 1) < 0 and count >= at_least:
             return list(items[:count])
     return list(items)
 
 
-def _start(text: str, reply: Callable[[str], Any], budget: int) -> str:
-    """A start of the text with which the reply fits, and at least one character."""
+def _prefix(text: str, reply: Callable[[str], Any], budget: int) -> str:
+    """A prefix of the text with which the reply fits, and at least one character."""
     # A character can take several in JSON, so a cut by the whole excess could leave nothing.
     while (excess := _size(reply(text)) - budget) > 0 and len(text) > 1:
         text = text[: max(len(text) - excess, len(text) // 2)]

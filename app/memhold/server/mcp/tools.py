@@ -43,7 +43,7 @@ def schema_of(name: str) -> Mapping[str, Any] | None:
 async def offered(
     services: Services, subject: Subject, toolsets: Collection[str] | None
 ) -> list[types.Tool]:
-    """A courtesy to the agent's context. A tool is checked when called, listed or not."""
+    """Leaving tools out only saves the agent's context. Access is checked on each call."""
     async with services.db.connection() as conn:
         readable = await readable_set(conn, subject)
     return [

@@ -1,4 +1,8 @@
-"""Uvicorn's HTTP protocol, with the bounds on a request's head that its fast parser lacks."""
+"""Uvicorn's HTTP protocol, made safe.
+
+The stock one takes an endless header, never times out an unfinished head, and drops the body after
+an h2c offer.
+"""
 
 import asyncio
 import re

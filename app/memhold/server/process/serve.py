@@ -79,7 +79,7 @@ def serve(worker_count: int = 1) -> None:
                 await server.serve([listener])
 
     with socket.socket(socket.AF_INET6 if ":" in settings.host else socket.AF_INET) as listener:
-        # Taken first, so that a clash shows before the slow steps. Callers are refused till later.
+        # Bound first, so that a taken port shows before the slow steps. It listens after them.
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         # Without uvloop nothing else sets this, and each reply would wait 40 ms for an ACK.
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -113,7 +113,7 @@ async def _server(services: Services) -> Server:
 
 
 def _run(main: Coroutine[Any, Any, None]) -> None:
-    """Until a server takes the signals over, they cancel `main`, which lets go of what it holds."""
+    """Until a server takes the signals over, they cancel `main`, so that its cleanup runs."""
     runner = asyncio.Runner(loop_factory=uvicorn.Config("", log_config=None).get_loop_factory())
     loop = runner.get_loop()
     task = loop.create_task(main)

@@ -1,6 +1,7 @@
 """Further processes that accept from the first one's socket.
 
-Each lives for as long as its standard input stays open, so none outlasts even a killed parent.
+Uvicorn's own workers outlive a killed parent and keep the port. Each of these ends when its
+standard input closes.
 """
 
 import asyncio

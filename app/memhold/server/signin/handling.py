@@ -1,6 +1,6 @@
-"""What the sign-in routes share: limits for strangers, no caching, and the form of a refusal."""
+"""What the sign-in routes share: limits by address, no caching, and the form of a refusal."""
 
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Callable, Coroutine
 from typing import Any
 
 from fastapi.routing import APIRoute
@@ -24,14 +24,36 @@ class PageRoute(APIRoute):
     """For browsers, which are shown a refusal as a page."""
 
     def get_route_handler(self) -> Handler:
-        return _guarded(super().get_route_handler(), _refuse_browser)
+        handler = super().get_route_handler()
+
+        async def guarded(request: Request) -> Response:
+            await limit_sign_in(request)
+            try:
+                response = await handler(_with_small_body(request))
+            except MemholdError as error:
+                response = self.refusal(request, error) or await as_json(request, error)
+            response.headers["Cache-Control"] = "no-store"
+            return response
+
+        return guarded
+
+    def refusal(self, request: Request, error: MemholdError) -> Response | None:
+        """None stands for the API's usual JSON error."""
+        if not wants_html(request):
+            return None
+        return render(request, "signin/problem.html", status_of(error), problem=sentence(error))
 
 
-class ProtocolRoute(APIRoute):
+class ProtocolRoute(PageRoute):
     """For OAuth clients, which read a refusal as RFC 6749 spells it."""
 
-    def get_route_handler(self) -> Handler:
-        return _guarded(super().get_route_handler(), _refuse_client)
+    def refusal(self, request: Request, error: MemholdError) -> Response | None:
+        if not isinstance(error, InvalidInput):
+            return None
+        body = OAuthError.of(error).parameters()
+        if body["error"] == "invalid_client":
+            return JSONResponse(body, 401, {"WWW-Authenticate": 'Basic realm="OAuth"'})
+        return JSONResponse(body, 400)
 
 
 def issuer_of(request: Request) -> str:
@@ -70,21 +92,6 @@ def sentence(error: MemholdError) -> str:
     return error.message[:1].upper() + error.message[1:]
 
 
-def _guarded(
-    handler: Handler, refuse: Callable[[Request, MemholdError], Awaitable[Response]]
-) -> Handler:
-    async def guarded(request: Request) -> Response:
-        await limit_sign_in(request)
-        try:
-            response = await handler(_with_small_body(request))
-        except MemholdError as error:
-            response = await refuse(request, error)
-        response.headers["Cache-Control"] = "no-store"
-        return response
-
-    return guarded
-
-
 def _with_small_body(request: Request) -> Request:
     received = 0
 
@@ -97,18 +104,3 @@ def _with_small_body(request: Request) -> Request:
         return message
 
     return Request(request.scope, receive)
-
-
-async def _refuse_browser(request: Request, error: MemholdError) -> Response:
-    if not wants_html(request):
-        return await as_json(request, error)
-    return render(request, "signin/problem.html", status_of(error), problem=sentence(error))
-
-
-async def _refuse_client(request: Request, error: MemholdError) -> Response:
-    if not isinstance(error, InvalidInput):
-        return await as_json(request, error)
-    body = OAuthError.of(error).parameters()
-    if body["error"] == "invalid_client":
-        return JSONResponse(body, 401, {"WWW-Authenticate": 'Basic realm="OAuth"'})
-    return JSONResponse(body, 400)
