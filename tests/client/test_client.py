@@ -82,4 +82,4 @@ async def test_the_rate_limit_is_waited_out_for_no_longer_than_the_timeout(new_i
 def test_importing_it_loads_none_of_the_server():
     program = "import sys, memhold.client; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
-    assert not {"asyncpg", "fastapi", "mcp", "numpy", "pydantic"} & set(loaded)
+    assert not {"asyncpg", "fastapi", "mcp", "numpy", "pydantic", "sqlalchemy"} & set(loaded)
