@@ -5,8 +5,11 @@ from uuid import UUID
 import asyncpg
 import pytest
 
-from memhold.core.tx import Target, begin
+from memhold.core.operation import Effect, operation
+from memhold.core.rules import OnTenant
+from memhold.core.tx import Target, Tx, begin
 from memhold.index.corpus import Corpus
+from memhold.schemas import TenantArguments
 from tests.support.instance import ToolError, subject_of
 
 # Identity is global: it is what decides the scope.
@@ -81,3 +84,14 @@ async def test_tools_show_no_foreign_row_without_their_own_filter(monkeypatch, t
     assert theirs.tenant_id not in [row["tenant_id"] for row in listed]
     with pytest.raises(ToolError, match=r"^not found"):
         await team.get(theirs.note)
+
+
+async def test_a_write_s_handler_starts_within_its_scope(instance, team, theirs):
+    @operation(access=OnTenant("member"), effect=Effect.WRITE, toolset=None)
+    async def peek(tx: Tx, args: TenantArguments) -> list[str]:
+        return [str(key) for (key,) in await tx.conn.fetch("SELECT id FROM documents")]
+
+    seen = await peek.run(instance.services, await subject_of(instance, team), {})
+    assert theirs.note["id"] not in seen
+    own = await peek.run(instance.services, await subject_of(instance, theirs), {})
+    assert theirs.note["id"] in own

@@ -14,7 +14,7 @@ from pydantic import TypeAdapter
 from memhold import metrics
 from memhold.authz.readable import Readable
 from memhold.authz.subject import Subject
-from memhold.core.rules import Rule
+from memhold.core.rules import OnTenant, Rule
 from memhold.core.services import Services
 from memhold.core.tx import Tx, begin
 from memhold.errors import Forbidden, Unavailable
@@ -111,7 +111,12 @@ class Call:
     async def _begin(self) -> AsyncIterator[Tx]:
         writes = self.operation.effect is not Effect.READ
         named = getattr(self.args, "tenant_id", None)
-        async with begin(self.services, self.subject, tenant_id=named, writes=writes) as tx:
+        # This one rule reads no tenant's rows and always names a tenant, so `hold_tenant` can set
+        # the scope for the first time.
+        scoped = not (writes and type(self.operation.access) is OnTenant)
+        async with begin(
+            self.services, self.subject, tenant_id=named, writes=writes, scoped=scoped
+        ) as tx:
             tx.target = await self.operation.access.admit(tx, self.args)
             if writes and tx.target.tenant_id:
                 await tx.hold_tenant()

@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
+from typing import NamedTuple
 from uuid import UUID
 
 from memhold.authz.check import check
@@ -11,7 +12,6 @@ from memhold.authz.subject import SYSTEM_JOB, Subject
 from memhold.authz.tuples import Ref
 from memhold.core.services import Services
 from memhold.db.database import Scope
-from memhold.db.models.accounts import Tenant
 from memhold.db.sql import Connection, Params, fetch_first
 from memhold.errors import NotFound
 from memhold.settings.live import LiveSettings
@@ -28,6 +28,14 @@ class Target:
     document_id: UUID | None = None
 
 
+class HeldTenant(NamedTuple):
+    """The settings that writes look at. A whole `Tenant` takes longer to build."""
+
+    duplicate_guard: bool
+    duplicate_threshold: float | None
+    staleness_mode: str
+
+
 @dataclass(kw_only=True)
 class Tx:
     conn: Connection
@@ -37,8 +45,8 @@ class Tx:
     readable: Readable
     writes: bool
     target: Target = field(default_factory=Target)
-    # In a write, the row of the target's tenant.
-    held_tenant: Tenant | None = None
+    # In a write, the target's tenant.
+    held_tenant: HeldTenant | None = None
     # Keys of jobs queued so far, so that a batch of writes asks for each only once.
     queued: set[str] = field(default_factory=set)
 
@@ -80,9 +88,9 @@ class Tx:
         """Makes the target's tenant writable, and keeps it from being deleted until the end."""
         bind = Params()
         scoping = self.services.db.scoping(bind, self._scope())
-        text = f"""SELECT t.* FROM tenants t, ({scoping}) scope
+        text = f"""SELECT {", ".join(HeldTenant._fields)} FROM tenants t, ({scoping}) scope
                    WHERE t.id = {bind(self.tenant_id)} FOR KEY SHARE OF t"""
-        self.held_tenant = await fetch_first(self.conn, Tenant, text, *bind)
+        self.held_tenant = await fetch_first(self.conn, HeldTenant, text, *bind)
         if not self.held_tenant:
             raise NotFound("the tenant has just been deleted. Use another one.")
 
@@ -104,13 +112,22 @@ class Tx:
 
 @asynccontextmanager
 async def begin(
-    services: Services, subject: Subject, *, tenant_id: UUID | None, writes: bool
+    services: Services,
+    subject: Subject,
+    *,
+    tenant_id: UUID | None,
+    writes: bool,
+    scoped: bool = True,
 ) -> AsyncIterator[Tx]:
-    """Readers see one snapshot. Nothing is writable until a rule has set the target."""
+    """Readers see one snapshot. Nothing is writable until a rule has set the target.
+
+    Without `scoped`, the caller must set the scope before it touches any tenant's rows.
+    """
     async with services.db.transaction(snapshot=not writes, tenant_id=subject.home) as conn:
         readable = (await readable_set(conn, subject, tenant_id)).within(tenant_id)
         tx = Tx(conn=conn, services=services, subject=subject, readable=readable, writes=writes)
-        await tx.apply_scope()
+        if scoped:
+            await tx.apply_scope()
         yield tx
 
 

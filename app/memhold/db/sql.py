@@ -55,11 +55,6 @@ async def fetch_one(conn: Connection, into: Callable[..., T], text: str, *values
     return into(**row)
 
 
-async def fetch_row(conn: Connection, text: str, *values: Any) -> Row:
-    (row,) = await conn.fetch(text, *values)
-    return row
-
-
 def opaque_param(bind: Params, value: object, cast: str) -> str:
     """Binds a value that the planner cannot look at, so that a cached plan serves every call."""
     return f"(SELECT {bind(value, cast)})::{cast}"
