@@ -169,10 +169,12 @@ async def test_calibration_is_cautious_until_the_provider_is_back_and_then_kept(
     server.answer = lambda _: Reply(status=503)
     embedder = await connect(embedding_dimensions=48)
     assert embedder.calibrate(0.8) < 0.3
+    assert embedder.calibration.all_between_notes([0.8])[0] < 0.3
     server.answer = services.openai
     await embedder.embed_query("q")
     await embedder._calibrating
     assert embedder.calibrate(0.8) > 0.8
+    assert embedder.calibration.all_between_notes([0.8])[0] > 0.8
     server.requests.clear()
     assert (await connect()).calibrate(0.8) == embedder.calibrate(0.8)
     assert len(server.requests) == 1

@@ -4,9 +4,7 @@ import asyncio
 import time
 from dataclasses import dataclass, field
 
-import numpy as np
 import structlog
-from numpy.typing import ArrayLike, NDArray
 
 from memhold.db.database import Database
 from memhold.db.sql import Connection
@@ -30,10 +28,6 @@ log = structlog.get_logger(__name__)
 class Model:
     space: Space
     embedder: Embedder
-
-    def calibrated(self, cosines: ArrayLike) -> NDArray[np.float64]:
-        """The embedder's `calibrate`, for many at once."""
-        return self.embedder.calibration.all_between_notes(cosines)
 
 
 @dataclass

@@ -47,10 +47,6 @@ class Statistics:
     def idf(self) -> Floats:
         return rarity(self.holders, self.sections)
 
-    def weigh(self, counts: Integers, lengths: Integers) -> Floats:
-        """BM25's term frequency factor, from a term's count and its section's length."""
-        return saturated(counts, lengths * (self.sections / self.length))
-
 
 def rarity(holders: Floats, total: int) -> Floats:
     """BM25's inverse document frequency."""
@@ -58,6 +54,7 @@ def rarity(holders: Floats, total: int) -> Floats:
 
 
 def saturated(counts: Floats | Integers, relative_lengths: NDArray[np.floating]) -> Floats:
+    """BM25's term frequency factor. A length of 1 is the average."""
     return counts * (K1 + 1) / (counts + K1 * (1 - B + B * relative_lengths))
 
 
@@ -113,7 +110,8 @@ class Postings:
         self.is_sampled = is_sampled
         # For each posting: its term's index in the query, and what it adds to its section's BM25.
         self.terms = rows.place.astype(np.intp) - 1
-        self.scores = statistics.idf[self.terms] * statistics.weigh(rows.count, rows.length)
+        lengths = rows.length * (statistics.sections / statistics.length)
+        self.scores = statistics.idf[self.terms] * saturated(rows.count, lengths)
         self.document_idf = self._document_idf()
         self._leaders, self._sums = packed.top(rows.sections, self.scores, SHORTLIST)
 

@@ -49,12 +49,13 @@ def clusters(model: Model, vectors: Mapping[UUID, Vectors], *, least: float) -> 
     """
     ids, matrix = list(vectors), np.array(list(vectors.values()))
     free = np.ones(len(ids), bool)
+    calibrated = model.embedder.calibration.all_between_notes
     found = []
     for leader in range(len(ids)):
         if not free[leader]:
             continue
         free[leader] = False
-        similarities = model.calibrated(matrix @ matrix[leader]).round(3)
+        similarities = calibrated(matrix @ matrix[leader]).round(3)
         near = np.flatnonzero(free & (similarities >= least))
         free[near] = False
         if len(near):

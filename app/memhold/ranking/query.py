@@ -67,7 +67,8 @@ async def prepare_query(
     async with call.transaction() as tx:
         corpus = corpus_of(tx)
         counted = [await postings.gather(tx.conn, corpus, query_terms(text)) for text in texts]
-        if model := models.loaded if counted[0].is_empty else models.at_hand:
+        model = models.loaded if counted[0].is_empty else models.at_hand
+        if model:
             embedding = asyncio.gather(*map(partial(_embed, model), texts, counted))
             try:
                 await asyncio.sleep(0)  # lets it start

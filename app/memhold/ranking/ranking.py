@@ -226,7 +226,7 @@ def _mutual_similarity(model: Model, finalists: Sequence[_Finalist]) -> Floats:
     """Of each finalist to each, from 0 to 1."""
     sent = [each.embedding for each in finalists]
     vectors = packed.half_vectors(sent, model.space.identity.dimension)
-    return model.calibrated(vectors @ vectors.T).clip(0, 1).round(4)
+    return model.embedder.calibration.all_between_notes(vectors @ vectors.T).clip(0, 1).round(4)
 
 
 def _varied(scores: Floats, similar: Floats, keep: float, limit: int) -> list[tuple[int, float]]:

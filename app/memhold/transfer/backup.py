@@ -35,7 +35,6 @@ VERSION = 1
 SESSION = """SET LOCAL memhold.operator = 'on'; SET LOCAL statement_timeout = 0;
     SET LOCAL DateStyle = ISO; SET LOCAL IntervalStyle = postgres;
     SET LOCAL extra_float_digits = 3"""
-_SPACE_STATES = ("active", "building", "retired")
 _DAMAGED = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, asyncpg.DataError)
 
 
@@ -143,7 +142,7 @@ def read_manifest(path: Path) -> Manifest:
 async def _describe(conn: asyncpg.Connection, master_key: bytes) -> Manifest:
     if (revision := await schema_revision(conn)) is None:
         raise InvalidInput("this database holds no memhold; check DATABASE_URL and MEMORY_DATA_DIR")
-    known = await spaces.in_state(cast(Connection, conn), *_SPACE_STATES)
+    known = await spaces.in_state(cast(Connection, conn), *spaces.STATES)
     return Manifest(
         created_at=await conn.fetchval("SELECT now()"),
         schema_revision=revision,
@@ -177,7 +176,7 @@ async def _make_room(conn: asyncpg.Connection, backup: Manifest, *, replace: boo
     if not replace and await conn.fetchval(in_use):
         raise Conflict("this database holds notes or keys. Pass --replace to erase them.")
     pooled = cast(Connection, conn)
-    for space in await spaces.in_state(pooled, *_SPACE_STATES):
+    for space in await spaces.in_state(pooled, *spaces.STATES):
         await spaces.drop(pooled, space)
     names = {table.name for table in backup.tables}
     for number, identity in backup.spaces.items():
