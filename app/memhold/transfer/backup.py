@@ -11,7 +11,7 @@ from contextlib import AbstractContextManager, nullcontext
 from datetime import datetime
 from graphlib import TopologicalSorter
 from pathlib import Path
-from typing import Any, BinaryIO, Literal, cast
+from typing import BinaryIO, Literal, cast
 
 import asyncpg
 from pydantic import BaseModel
@@ -102,7 +102,14 @@ async def restore(url: str, path: Path, *, replace: bool) -> Manifest:
     arguments = connect_arguments(url)
     conn = await asyncpg.connect(**arguments)
     try:
-        await _reach_revision(conn, arguments, backup.schema_revision)
+        current, wanted = await schema_revision(conn) or "", backup.schema_revision
+        if current > wanted:
+            raise Conflict(
+                f"the backup has schema {wanted}, and this database already has {current}. "
+                "Restore into a new database or data folder, before a server has run on it."
+            )
+        if current < wanted:
+            await upgrade(arguments, wanted)
         async with conn.transaction():
             await conn.execute(f"{SCHEMA_LOCK}; {SESSION}")
             await _make_room(conn, backup, replace=replace)
@@ -157,17 +164,6 @@ async def _copy_out(conn: asyncpg.Connection, table: Table, archive: zipfile.Zip
     with archive.open(table.entry, "w", force_zip64=True) as entry:
         status = await conn.copy_from_query(query, output=cast(BinaryIO, entry))
     table.rows = int(status.split()[-1])
-
-
-async def _reach_revision(conn: asyncpg.Connection, arguments: dict[str, Any], wanted: str) -> None:
-    current = await schema_revision(conn) or ""
-    if current > wanted:
-        raise Conflict(
-            f"the backup has schema {wanted}, and this database already has {current}. "
-            "Restore into a new database or data folder, before a server has run on it."
-        )
-    if current < wanted:
-        await upgrade(arguments, wanted)
 
 
 async def _make_room(conn: asyncpg.Connection, backup: Manifest, *, replace: bool) -> None:

@@ -7,7 +7,7 @@ import zlib
 from collections import Counter
 from collections.abc import AsyncIterator
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Literal
 
 from memhold.authz.subject import Subject
 from memhold.core.services import Services
@@ -40,18 +40,15 @@ def _jsonl(lines: list[Line]) -> bytes:
     return "".join(line.dump() for line in lines).encode()
 
 
-class _Pipe(io.RawIOBase):
-    """Cannot seek, so that zipfile writes each byte once and in order."""
+class _Pipe(io.BytesIO):
+    """Has no position, so that zipfile writes each byte once and in order."""
 
-    def __init__(self) -> None:
-        self._written = bytearray()
-
-    def write(self, data: Any) -> int:
-        self._written += data
-        return len(data)
+    def tell(self) -> int:
+        raise io.UnsupportedOperation
 
     def drain(self) -> bytes:
-        data, self._written = bytes(self._written), bytearray()
+        data = self.getvalue()
+        self.truncate(self.seek(0))
         return data
 
 

@@ -123,9 +123,8 @@ class Note:
         given = self.attributes | {name: getattr(self, name) for name in own}
         cleared = {n: unset for n, unset in UNSET_ATTRIBUTES.items() if given.get(n, ...) is None}
         valid = _Columns.parse(given)
-        return (
-            cleared | valid.model_dump(include=set(_OPTIONAL), exclude_none=True) | valid.columns()
-        )
+        imported = valid.model_dump(include=set(_OPTIONAL), exclude_none=True)
+        return cleared | imported | valid.columns()
 
     async def draft(self) -> drafts.Draft:
         return (await drafts.prepare(self.content)).dated(self.section_times or ())

@@ -55,14 +55,18 @@ def read(text: Text, *, category: str | None) -> Iterator[Item]:
     marks = _scan(body)
     marks.links[:0] = [(target, None) for target in _WIKILINK.findall(block)]
 
-    permalink, declared = _permalink(fields), fields.text("title")
+    permalink, declared = fields.rest.get("permalink"), fields.text("title")
+    # It is basic-memory's id for a note. One that starts with a slash is a web site's address.
+    if not isinstance(permalink, str) or permalink.startswith("/"):
+        permalink = None
     parts = [part for part in (permalink or _SUFFIX.sub("", name)).split("/") if part] or [name]
     path = path_of([category, *parts] if category else parts)
     if f"{path}.md" not in (name, f"misc/{name}") and text.file.name:
         fields.rest["source_path"] = name
     title = declared or (stem(name) if text.file.name else None)
     is_context = stem(name) in ("CLAUDE", "MEMORY")
-    tags = [tag.lstrip("#") for key in ("tags", "tag") for tag in _tags(fields, key)]
+    listed = fields.strings("tags") + fields.strings("tag")
+    tags = [tag.lstrip("#") for entry in listed for tag in re.split(r"\s+(?=#)", entry)]
     tags += marks.tags + (["project-context"] if is_context else [])
     created_at = fields.time("created") or fields.time("date") or text.file.modified_at
     updated_at = fields.time("modified") or fields.time("updated") or text.file.modified_at
@@ -93,16 +97,6 @@ def _fields(name: str, block: str) -> Fields:
         return fields
     known = {"title", "tags", "tag", "aliases", "created", "date", "modified", "updated"}
     return Fields(name, {k.lower() if k.lower() in known else k: v for k, v in values.items()})
-
-
-def _permalink(fields: Fields) -> str | None:
-    """basic-memory's id for a note. One that starts with a slash is a web site's address."""
-    value = fields.rest.get("permalink")
-    return value if isinstance(value, str) and value and not value.startswith("/") else None
-
-
-def _tags(fields: Fields, key: str) -> list[str]:
-    return [tag for entry in fields.strings(key) for tag in re.split(r"\s+(?=#)", entry)]
 
 
 @dataclass
@@ -154,7 +148,7 @@ def _links(fields: Fields, source: End, found: list[tuple[str, str | None]]) -> 
         if target and not _ATTACHMENT.search(target.lower()):
             labels[target] = labels.get(target) or label
     if len(labels) > MAX_LINKS:
-        fields.warn(f"only its first {MAX_LINKS:,} links became edges; all stay in the text")
+        fields.warn(f"only its first {MAX_LINKS:,} wikilinks became links; all stay in the text")
     folder = posixpath.dirname(f"/{source.shown}")
     nearest = {target: posixpath.normpath(posixpath.join(folder, target)) for target in labels}
     return tuple(

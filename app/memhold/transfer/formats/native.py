@@ -206,14 +206,10 @@ def _name(path: str, created_at: datetime | None) -> str:
 
 
 def _recognises(record: dict[str, Any]) -> bool:
-    match record:
-        case (
-            {"type": "header", "format": "memhold"}
-            | {"type": "document", "path": _}
-            | {"type": "link", "edge_type": _}
-        ):
-            return True
-    return False
+    kind = record.get("type")
+    if kind == "header":
+        return record.get("format") == "memhold"
+    return (kind == "document" and "path" in record) or (kind == "link" and "edge_type" in record)
 
 
 FORMAT = Format("memhold", _recognises, read)

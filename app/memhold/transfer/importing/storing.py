@@ -14,11 +14,8 @@ from memhold.storage.document import Document
 from memhold.storage.paths import Path
 from memhold.transfer.importing import queue
 from memhold.transfer.importing.queue import ImportOptions
-from memhold.transfer.records import MAX_LINK_LABEL, End, Link, Note, Usage
+from memhold.transfer.records import MAX_LINK_LABEL, End, Link, Note
 from memhold.usage import counts, hot
-
-# A file's times move when it is merely copied, so they never make a note count as changed.
-_TIMES = ("created_at", "updated_at")
 
 
 class Outcome(NamedTuple):
@@ -39,7 +36,10 @@ async def store_note(tx: Tx, note: Note, options: ImportOptions) -> Outcome:
     current = await _counterpart(tx, note)
     if current is None:
         return Outcome("created", await _create(tx, note, columns, dry_run=options.dry_run))
-    if await _is_same(tx, current, note, columns):
+    # A file's times move when it is merely copied, so they never make a note count as changed.
+    compared = columns.keys() - {"created_at", "updated_at"}
+    same = all(getattr(current, name) == columns[name] for name in compared)
+    if same and await queries.content_of(tx, current) == note.content:
         if note.section_times and options.on_conflict == "overwrite" and not options.dry_run:
             await indexing.take_later_checks(tx, current, note.section_times)
         return Outcome("skipped", current.id)
@@ -108,16 +108,13 @@ async def _create(tx: Tx, note: Note, columns: dict[str, Any], *, dry_run: bool)
 
 
 async def _add_extras(tx: Tx, document: Document, note: Note) -> None:
-    if note.usage:
-        await _credit(tx, document, note.usage)
     if said := note.annotation:
         await annotations.put(
             tx, document, model=said.made_by, summary=said.summary, context=said.context
         )
-
-
-async def _credit(tx: Tx, document: Document, used: Usage) -> None:
-    """Use is counted per person. When the operator imports, it goes to the tenant's owner."""
+    if not (used := note.usage):
+        return
+    # Use is counted per person. When the operator imports, it goes to the tenant's owner.
     tenant = tuples.tenant(tx.tenant_id)
     owners = await tuples.subjects(tx.conn, tenant, "owner") if tx.subject.operator else []
     owner = min((each.id for each in owners if each.type == "user"), default=None)
@@ -142,15 +139,6 @@ async def _counterpart(tx: Tx, note: Note) -> Document | None:
         by_time or note.content,
     )
     return document_id and await queries.lock(tx, document_id, states=queries.ANY_STATE)
-
-
-async def _is_same(tx: Tx, current: Document, note: Note, columns: dict[str, Any]) -> bool:
-    return (
-        all(
-            getattr(current, name) == value for name, value in columns.items() if name not in _TIMES
-        )
-        and await queries.content_of(tx, current) == note.content
-    )
 
 
 async def _find(tx: Tx, import_id: UUID, end: End) -> UUID | None:

@@ -84,7 +84,7 @@ def _named(file: File, options: Options) -> Iterator[Item]:
         return _markdown(text, options)
     found = _recognise(text, options)
     if isinstance(found, Format):
-        return _records(text, found, options)
+        return itertools.chain(_filed(found.read(Rows(text)), options), text.warnings())
     if markdown.has_suffix(file.name):
         return _markdown(text, options)
     if found is None:
@@ -139,7 +139,8 @@ def _member(tree: Tree, file: File, options: Options) -> Iterator[Item]:
     elif _is_second_copy(tree, file):
         return
     elif isinstance(found := _recognise(text, options), Format):
-        yield from _records(text, found, options)
+        yield from _filed(found.read(Rows(text)), options)
+        yield from text.warnings()
     else:
         yield found or skipped(name, _NO_RECORDS)
 
@@ -173,11 +174,6 @@ def _recognise(text: Text, options: Options) -> Format | Problem | None:
         unknown = f"no known format has the fields {list(row.value)!a:.200}"
         reason = reason or skipped(row.location, unknown)
     return reason
-
-
-def _records(text: Text, found: Format, options: Options) -> Iterator[Item]:
-    yield from _filed(found.read(Rows(text)), options)
-    yield from text.warnings()
 
 
 def _filed(items: Iterator[Item], options: Options) -> Iterator[Item]:

@@ -50,8 +50,9 @@ _UP_TO_FAULT = re.compile(
 # Starts a string that holds an odd value's JSON, for `json` to read. No file can guess it.
 _ODD = secrets.token_hex(8)
 _WHOLE_STRINGS = re.compile(r'(?:[^"]*+"(?:[^"\\]++|\\.)*+")*+', re.DOTALL)
-# A long line is cut, since all of a piece's events are in memory at once.
-_PIECE = re.compile(rb".{1,1000000}\n?|\n")
+# What ijson is fed at once, and so how many events are in memory. Only lines give locations.
+_LINES = re.compile(rb".{1,1000000}\n?|\n")
+_PIECES = re.compile(rb".{1,1000000}", re.DOTALL)
 
 
 class Row(NamedTuple):
@@ -84,12 +85,13 @@ class Rows:
 
     def count(self, most: int) -> int:
         """The number of records, up to `most`. For speed, lines are counted without parsing."""
-        with suppress(InvalidInput):
+        with suppress(InvalidInput), self._text.open() as stream:
             if self._one_record_a_line():
-                with self._text.open() as stream:
-                    starts = (line for line in _lines_of(stream) if line.startswith("{"))
-                    return sum(1 for _ in islice(starts, most))
-        return sum(1 for _ in islice(self, most))
+                starts = (line for line in _lines_of(stream) if line.startswith("{"))
+                return sum(1 for _ in islice(starts, most))
+            parser = _Parser(stream, self.name, pieces=_PIECES)
+            return sum(1 for _ in islice(self._stream(parser), most))
+        return 0  # reading it will report the fault
 
     def whole_envelope(self) -> dict[str, Any]:
         for _ in self:
@@ -178,10 +180,12 @@ def _array(parser: "_Parser") -> Iterator[Row | Problem]:
 class _Parser:
     """ijson's events, with the current line and the `size` read of the current record."""
 
-    def __init__(self, stream: io.TextIOBase, name: str, line: int = 1) -> None:
+    def __init__(
+        self, stream: io.TextIOBase, name: str, line: int = 1, pieces: re.Pattern[bytes] = _LINES
+    ) -> None:
         self.name, self.line, self.size = name, line, 0
         self._odd = False  # until one is met, no string need be looked at
-        self.events = chain.from_iterable(self._parse(stream))
+        self.events = chain.from_iterable(self._parse(stream, pieces))
 
     def location(self) -> str:
         return f"{self.name}:{self.line}"
@@ -200,14 +204,14 @@ class _Parser:
         pairs = iter(members)
         return members if event == "start_array" else dict(zip(pairs, pairs))  # noqa: B905
 
-    def _parse(self, stream: io.TextIOBase) -> Iterator[list[tuple[str, Any]]]:
-        """Each line's events. The input is parsed as one array, as it may hold several values."""
+    def _parse(self, stream: io.TextIOBase, pieces: re.Pattern[bytes]) -> Iterator[list[Any]]:
+        """Each piece's events. The input is parsed as one array, as it may hold several values."""
         events = ijson.sendable_list()
         parser = ijson.basic_parse_coro(events, use_float=True)
         try:
             for block in chain([b"["], self._blocks(stream), [b"]"]):
                 self._odd |= _ODD.encode() in block
-                for piece in _PIECE.findall(block):
+                for piece in pieces.findall(block):
                     parser.send(piece)
                     yield events
                     events.clear()

@@ -217,15 +217,11 @@ def _zip_entry(
     # The other methods unpack a whole block at once, whatever size the entry claims.
     if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         return failed(name, "it is packed by an unusual method; zip it with deflate")
-    opener = partial(archive.open, info)
-    return _gunzipped(File(name=name, open=opener, modified_at=_entry_time(info)))
-
-
-def _entry_time(info: zipfile.ZipInfo) -> datetime | None:
+    modified_at = None
     with suppress(ValueError):
         if info.date_time[0] > 1980:  # the format's epoch, written when the time is unknown
-            return datetime(*info.date_time, tzinfo=UTC)
-    return None
+            modified_at = datetime(*info.date_time, tzinfo=UTC)
+    return _gunzipped(File(name=name, open=partial(archive.open, info), modified_at=modified_at))
 
 
 def _check_size(files: list[File], size: int, limits: Limits | None) -> None:
