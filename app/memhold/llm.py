@@ -73,14 +73,12 @@ class _Completion(BaseModel):
 
 
 class LlmClient:
-    def __init__(
-        self, *, endpoint: Endpoint, model: str, timeout_seconds: float, daily_calls: int
-    ) -> None:
+    def __init__(self, settings: LlmSettings, *, base_url: str, model: str) -> None:
         self.model = model
         # Each tenant's quota. Callers keep the count, since it is shared between replicas.
-        self.daily_calls = daily_calls
-        self._endpoint = endpoint
-        self._timeout_seconds = timeout_seconds
+        self.daily_calls = settings.llm_daily_calls
+        self._endpoint = Endpoint.openai(base_url, "/chat/completions", settings.llm_api_key)
+        self._timeout_seconds = settings.llm_timeout_seconds
         self._dialects = list(_DIALECTS)
         self._http = httpx.AsyncClient(
             timeout=None,  # `ask` bounds the whole exchange, which a trickling reply cannot evade
@@ -132,11 +130,8 @@ class LlmClient:
         self, messages: list[dict[str, str]], schema: Schema, max_tokens: int
     ) -> bytes:
         for dialect in tuple(self._dialects):
-            body = {
-                "model": self.model,
-                "messages": messages,
-                **dialect.options(schema, max_tokens),
-            }
+            options = dialect.options(schema, max_tokens)
+            body = {"model": self.model, "messages": messages, **options}
             async with self._http.stream(
                 "POST", self._endpoint.url, headers=self._endpoint.headers, json=body
             ) as response:
@@ -169,12 +164,7 @@ def open_llm(settings: LlmSettings) -> LlmClient | None:
     if not settings.llm_base_url or not settings.llm_model:
         missing = "LLM_MODEL" if settings.llm_base_url else "LLM_BASE_URL"
         raise SetupError(f"The language model needs {missing} too. Set it, or unset the other.")
-    return LlmClient(
-        endpoint=Endpoint.openai(settings.llm_base_url, "/chat/completions", settings.llm_api_key),
-        model=settings.llm_model,
-        timeout_seconds=settings.llm_timeout_seconds,
-        daily_calls=settings.llm_daily_calls,
-    )
+    return LlmClient(settings, base_url=settings.llm_base_url, model=settings.llm_model)
 
 
 def _json_in(content: str) -> str:

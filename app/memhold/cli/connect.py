@@ -94,11 +94,10 @@ def stdio(
         remote = Remote(required_url(url), required_token(token), timeout=RELAY_TIMEOUT_SECONDS)
         asyncio.run(relay(remote, {"toolsets": toolsets or _toolsets_in(url)}))
     else:
-        from memhold.server.mcp.server import parse_toolsets
-        from memhold.server.mcp.stdio import serve
+        from memhold.server.mcp.server import parse_toolsets, serve_stdio
 
         listed = parse_toolsets(toolsets)
-        with_services(lambda services: serve(services, listed))
+        with_services(lambda services: serve_stdio(services, listed))
 
 
 @oauth.command()

@@ -91,11 +91,8 @@ def backup(path: Annotated[Path, typer.Argument(help="The file to write.")]) -> 
     settings = from_environment(Settings)
     with database_of(settings) as url:
         saved = asyncio.run(back_up(url, path, master_key=settings.master_key()))
-    key = (
-        "MEMORY_MASTER_KEY"
-        if settings.memory_master_key
-        else settings.memory_data_dir / "master.key"
-    )
+    key_file = settings.memory_data_dir / "master.key"
+    key = "MEMORY_MASTER_KEY" if settings.memory_master_key else key_file
     print(f"Backed up {saved.summary()}.")
     print(f"The master key is not in the backup. Keep a copy of {key} apart from it.")
 

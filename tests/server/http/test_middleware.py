@@ -6,7 +6,7 @@ import structlog
 from starlette.routing import Route
 
 from memhold import logs
-from memhold.server.http import bodies
+from memhold.server.http import middleware
 from tests.support.rest import unfinished_store
 
 PING = {"jsonrpc": "2.0", "id": 1, "method": "ping"}
@@ -121,7 +121,7 @@ async def test_a_body_past_the_limit_is_refused_whether_declared_or_chunked(new_
 
 
 async def test_a_body_that_stops_arriving_is_given_up(team, instance, monkeypatch):
-    monkeypatch.setattr(bodies, "SILENCE_SECONDS", 0.05)
+    monkeypatch.setattr(middleware, "SILENCE_SECONDS", 0.05)
     async with unfinished_store(instance, team) as held:
         assert await held.status() == 408
 

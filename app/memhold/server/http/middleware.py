@@ -1,8 +1,10 @@
 """What every request passes first. Plain ASGI, since it lies on the path of every search."""
 
+import asyncio
 import logging
 import re
 import secrets
+import sys
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -16,16 +18,18 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from memhold import metrics
 from memhold.server.http import origins, responses
-from memhold.server.http.bodies import LimitedBody
-from memhold.server.http.context import client_address, network_of
+from memhold.server.http.context import client_address, network_of, services_of
 from memhold.server.http.limits import Limits
+from memhold.server.http.responses import Refused
 from memhold.settings.boot import Settings
 
 # Orchestrators call these under any name, and need an answer during an overload.
 PROBES = ("/~/health", "/~/ready", "/~/metrics")
 BYTES_PER_SLOT = 2**20
 CLIENT_LEFT = 499
+SILENCE_SECONDS = 30
 
+_MULTIPART_OVERHEAD = 64 * 1024
 _SECURITY_HEADERS = [
     (
         b"content-security-policy",
@@ -42,6 +46,45 @@ _REQUEST_ID = re.compile(rb"[\w.-]{8,64}")
 
 log = structlog.get_logger(__name__)
 _levels = logging.getLogger(__name__)
+
+
+class LimitedBody:
+    """Stands in for ASGI's `receive`. Limits a body's size and pauses, even if it is chunked."""
+
+    def __init__(self, request: Request, receive: Receive, headers: dict[bytes, bytes]) -> None:
+        services = services_of(request)
+        is_multipart = headers.get(b"content-type", b"").lower().startswith(b"multipart/")
+        if is_multipart and request.scope["path"].endswith("/import"):
+            self._limit = services.settings.import_max_upload_bytes
+            self._remaining = self._limit + _MULTIPART_OVERHEAD
+            self._remedy = "Use `memhold import`, or have an admin raise IMPORT_MAX_UPLOAD_BYTES."
+        else:
+            self._remaining = self._limit = services.live.current.max_request_bytes or sys.maxsize
+            self._remedy = "Send less, or have an admin raise the setting max_request_bytes."
+        self._receive = receive
+        self._complete = False
+        self.declared = int(headers.get(b"content-length", 0))
+        if self.declared > self._remaining:
+            raise self._too_large()
+
+    async def __call__(self) -> Message:
+        if self._complete:  # only a disconnect can follow, which may take any time
+            return await self._receive()
+        try:
+            async with asyncio.timeout(SILENCE_SECONDS):
+                message = await self._receive()
+        except TimeoutError:
+            raise Refused(408, "invalid input: the body stopped arriving. Send it again.") from None
+        self._complete = not message.get("more_body")
+        self._remaining -= len(message.get("body", b""))
+        if self._remaining < 0:
+            raise self._too_large()
+        return message
+
+    def _too_large(self) -> Refused:
+        return Refused(
+            413, f"invalid input: the body is over {self._limit:,} bytes. {self._remedy}"
+        )
 
 
 class Reply:
@@ -133,7 +176,7 @@ def _request_id(headers: dict[bytes, bytes]) -> str:
 
 
 async def _fail(request: Request, error: Exception, reply: Reply, request_id: str) -> None:
-    if isinstance(error, responses.Refused):
+    if isinstance(error, Refused):
         response = await responses.refusal(request, error)
     else:
         log.error("request failed", exc_info=error)

@@ -1,16 +1,22 @@
-"""The MCP server, whatever the transport."""
+"""The MCP server that every transport uses, and the stdio transport."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar, get_args
 
 from mcp import types
 from mcp.server.context import CallNext, HandlerResult, ServerRequestContext
 from mcp.server.lowlevel import Server
+from mcp.server.stdio import stdio_server
 from mcp.shared.exceptions import MCPError
 
 from memhold.accounts.guidance import INSTRUCTIONS, USAGE_PROMPT, get_guidance
+from memhold.accounts.onboarding.local import local_subject
 from memhold.authz.subject import Subject
+from memhold.catalog import JOBS
+from memhold.core.jobs.runner import running_jobs
 from memhold.core.operation import Toolset
 from memhold.core.services import Services
 from memhold.documents.listing import IndexText, generate_index
@@ -117,6 +123,28 @@ def build_server(services: Services, identify: Identify) -> Server:
     )
     server.middleware += [_translate_errors, add_instructions]
     return server
+
+
+async def serve_stdio(services: Services, toolsets: frozenset[str] | None) -> None:
+    """Serves the local database on standard input and output, until the client closes them."""
+
+    async def identify(_: Context) -> Caller:
+        return Caller(await local_subject(services), toolsets)
+
+    server = build_server(services, identify)
+    async with running_jobs(services, JOBS), stdio_server() as (incoming, outgoing):
+        background = asyncio.gather(services.follow_changes(), _load_model(services))
+        try:
+            await server.run(incoming, outgoing, server.create_initialization_options())
+        finally:
+            background.cancel()
+            await asyncio.gather(background, return_exceptions=True)
+
+
+async def _load_model(services: Services) -> None:
+    """The handshake must not wait for a download. A failure shows in the first tool call."""
+    with suppress(MemholdError):
+        await services.models.active()
 
 
 def _always(result: R) -> Callable[[Context, object], Awaitable[R]]:

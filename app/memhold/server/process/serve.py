@@ -2,11 +2,15 @@
 
 import asyncio
 import errno
+import os
+import shlex
+import shutil
 import signal
 import socket
 import sys
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import structlog
@@ -19,7 +23,6 @@ from memhold.core.services import Services, open_services
 from memhold.errors import SetupError
 from memhold.server.app import create_app
 from memhold.server.process import workers
-from memhold.server.process.greeting import greeting
 from memhold.server.process.protocol import BoundedHttp
 from memhold.settings.boot import Settings, from_environment
 from memhold.settings.live import initial_settings
@@ -74,7 +77,7 @@ def serve(worker_count: int = 1) -> None:
             if settings.log_format == "json":
                 log.info("ready", url=settings.display_url, version=VERSION)
             else:
-                print(greeting(settings, bootstrap_link=link), file=sys.stderr)
+                print(_greeting(settings, bootstrap_link=link), file=sys.stderr)
             async with workers.running(worker_count - 1, listener, until=server.stopping):
                 await server.serve([listener])
 
@@ -98,6 +101,41 @@ def serve_as_worker(listener: socket.socket) -> None:
 
     settings = _settings()
     _run(further())
+
+
+def _greeting(settings: Settings, *, bootstrap_link: str | None) -> str:
+    """What `serve` tells the person who started it."""
+    url, command = settings.display_url, _command()
+    setup = f"{command} setup --url {url} --token YOUR_KEY"
+    if bootstrap_link is None:
+        return f"""
+memhold is ready. Ctrl-C stops it.
+
+  MCP      {url}/mcp
+  Console  {url}/ui
+  Connect  {setup}
+"""
+    if "MEMORY_DATA_DIR" in os.environ and not settings.database_url:
+        command = f"MEMORY_DATA_DIR={shlex.quote(str(settings.memory_data_dir))} {command}"
+    where = "another terminal" + (" with the same DATABASE_URL" if settings.database_url else "")
+    return f"""
+memhold is ready, and serves MCP at {url}/mcp. Ctrl-C stops it.
+
+To make the first admin and connect your agent, open
+
+  {bootstrap_link}
+
+Or, in {where}, get the admin's key and then your client's settings:
+
+  {command} bootstrap
+  {setup}
+"""
+
+
+def _command() -> str:
+    """`memhold`, spelt so that it works in a terminal where no virtual environment is active."""
+    script = shutil.which("memhold", path=Path(sys.executable).parent)
+    return shlex.join([script] if script else [sys.executable, "-m", "memhold"])
 
 
 def _settings() -> Settings:
