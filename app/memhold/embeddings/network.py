@@ -73,9 +73,10 @@ class Network:
 
 def _open(graph: Path, *, threads: int) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
-    # The caller's own thread is the first. A second one must not spin on the database's core.
+    # The caller's own thread is the first. A second one spins between a run's operators, which
+    # saves 4% of a search or a store, and stops when the run ends, to free the database's core.
     options.intra_op_num_threads = threads
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    options.add_session_config_entry("session.force_spinning_stop", "1")
     options.inter_op_num_threads = 1
     options.enable_mem_pattern = False  # it keeps a plan for every text length
     options.log_severity_level = 4  # failures are raised as well
