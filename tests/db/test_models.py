@@ -1,5 +1,3 @@
-import importlib
-import pkgutil
 import re
 from typing import Literal, get_args, get_origin
 
@@ -7,14 +5,10 @@ import asyncpg
 import pytest
 from sqlalchemy import create_mock_engine
 
-from memhold.db import models
 from memhold.db.address import connect_arguments
 from memhold.db.migrate import migrate
-from memhold.db.models.base import Base
+from memhold.db.models import Base
 from tests.support import postgres
-
-for module in pkgutil.iter_modules(models.__path__, f"{models.__name__}."):
-    importlib.import_module(module.name)
 
 # One line for each table, column, constraint and index of the current schema.
 CATALOG = """

@@ -9,8 +9,7 @@ from sqlalchemy.orm import aliased
 
 from memhold.db import orm
 from memhold.db.database import Scope, open_database
-from memhold.db.models.accounts import AuditEntry, Credential, Group, Tenant
-from memhold.db.models.documents import DocumentRow
+from memhold.db.models import AuditEntry, Credential, DocumentRow, Group, Tenant
 from tests.support import postgres
 
 

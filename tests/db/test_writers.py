@@ -1,21 +1,16 @@
 """Each table is written from one module, so its rules stand in one place."""
 
-import importlib
-import pkgutil
 import re
 from collections import defaultdict
 from pathlib import Path
 
 import memhold
-from memhold.db import models
-from memhold.db.models.base import Base
+from memhold.db.models import Base
 
 SOURCE = Path(memhold.__file__).parent
 
 
 def test_each_table_has_one_writer():
-    for found in pkgutil.iter_modules(models.__path__, f"{models.__name__}."):
-        importlib.import_module(found.name)
     tables = {mapper.class_.__name__: mapper.local_table.name for mapper in Base.registry.mappers}
     writers = defaultdict(set)
     for path in SOURCE.rglob("*.py"):

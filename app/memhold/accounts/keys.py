@@ -21,7 +21,7 @@ from memhold.core.operation import Effect, operation
 from memhold.core.rules import SystemAdmin
 from memhold.core.tx import Target, Tx
 from memhold.db import orm
-from memhold.db.models.accounts import Credential
+from memhold.db.models import Credential
 from memhold.errors import Conflict, Forbidden, InvalidInput, NotFound
 from memhold.schemas import Arguments, Maybe, Name, Result, Status
 from memhold.storage.paths import Category

@@ -21,8 +21,8 @@ from memhold.core.operation import Effect, operation
 from memhold.core.rules import AnyReader, OnTenant, SystemAdmin
 from memhold.core.tx import INSTANCE, Target, Tx
 from memhold.db import orm, sql
+from memhold.db.models import TenantType
 from memhold.db.models import accounts as models
-from memhold.db.models.accounts import TenantType
 from memhold.errors import Conflict, Forbidden, InvalidInput
 from memhold.index import keywords
 from memhold.schemas import (

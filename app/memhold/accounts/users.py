@@ -16,8 +16,8 @@ from memhold.core.operation import Effect, operation
 from memhold.core.rules import SystemAdmin
 from memhold.core.tx import Tx
 from memhold.db import orm, sql
+from memhold.db.models import Role
 from memhold.db.models import accounts as models
-from memhold.db.models.accounts import Role
 from memhold.errors import Conflict, NotFound
 from memhold.schemas import Arguments, Email, Result, Status
 

@@ -17,8 +17,7 @@ from memhold.core.operation import Call, Effect, staged_operation
 from memhold.core.tx import Tx
 from memhold.curation import queue
 from memhold.db import orm
-from memhold.db.models.curation import Merge
-from memhold.db.models.documents import Section
+from memhold.db.models import Merge, Section
 from memhold.errors import InvalidInput
 from memhold.schemas import Result, TenantArguments, Version
 from memhold.storage import drafts, edges, links, queries, writer

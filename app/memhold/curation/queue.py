@@ -12,7 +12,7 @@ from memhold.core.operation import Effect, operation
 from memhold.core.rules import OnTenant
 from memhold.core.tx import Tx
 from memhold.db import orm
-from memhold.db.models.curation import CleanupPair
+from memhold.db.models import CleanupPair
 from memhold.db.sql import Params, fetch_all
 from memhold.errors import InvalidInput, NotFound
 from memhold.schemas import Limit, Maybe, Offset, Reason, Result, Status, TenantArguments

@@ -13,7 +13,7 @@ from typing_extensions import TypeAliasType
 from memhold.core.services import Services
 from memhold.core.tx import Tx, system_transaction
 from memhold.db import orm
-from memhold.db.models.accounts import Tenant
+from memhold.db.models import Tenant
 from memhold.derived.passages import Passage
 from memhold.errors import Unavailable
 from memhold.llm import LlmClient, Reply

@@ -15,7 +15,7 @@ from memhold.core.jobs.throttle import stand_aside
 from memhold.core.operation import Operation
 from memhold.core.services import Services
 from memhold.core.tx import system_transaction
-from memhold.db.models.curation import BacklogTask
+from memhold.db.models import BacklogTask
 from memhold.db.sql import fetch_first
 from memhold.derived.assistant import Guidance
 from memhold.errors import Forbidden, MemholdError, NotFound, Unavailable

@@ -10,7 +10,7 @@ from pydantic import Field, StringConstraints, model_validator
 from memhold.attributes import MAX_TITLE, Title
 from memhold.core.operation import Call, Effect, operation, staged_operation
 from memhold.core.tx import Tx
-from memhold.db.models.documents import Section
+from memhold.db.models import Section
 from memhold.errors import Conflict, NotFound
 from memhold.schemas import TenantArguments, Version
 from memhold.storage import drafts, indexing, queries, writer

@@ -13,7 +13,7 @@ from memhold.attributes import ATTRIBUTES, PROTECTING, Attributes
 from memhold.core.operation import Effect, operation
 from memhold.core.tx import Tx
 from memhold.db import orm
-from memhold.db.models.documents import DocumentVersion
+from memhold.db.models import DocumentVersion
 from memhold.db.sql import fetch_all
 from memhold.errors import NotFound
 from memhold.schemas import IfSet, Limit, Offset, Result, TenantArguments, Version

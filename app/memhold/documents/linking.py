@@ -9,7 +9,7 @@ from memhold.authz import tuples
 from memhold.core.operation import Effect, operation
 from memhold.core.rules import AnyReader
 from memhold.core.tx import Tx
-from memhold.db.models.documents import Link
+from memhold.db.models import Link
 from memhold.db.sql import Params, fetch_first
 from memhold.errors import Forbidden, InvalidInput, NotFound
 from memhold.index.corpus import Corpus

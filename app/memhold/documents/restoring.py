@@ -11,8 +11,7 @@ from memhold.core.operation import Call, Effect, staged_operation
 from memhold.core.tx import Tx
 from memhold.curation import merging
 from memhold.db import orm
-from memhold.db.models.curation import Merge
-from memhold.db.models.documents import DocumentVersion
+from memhold.db.models import DocumentVersion, Merge
 from memhold.documents.history import TENANT_MEMBER, attributes_at, restored, stored_version
 from memhold.errors import Conflict, Forbidden, InvalidInput
 from memhold.index.models import Model

@@ -9,7 +9,7 @@ from sqlalchemy import delete
 from memhold.core.jobs.job import NoPayload, enqueue
 from memhold.core.tx import Tx
 from memhold.db import orm
-from memhold.db.models.curation import BacklogTask
+from memhold.db.models import BacklogTask
 
 # A job starts this long after the first write of a burst.
 DELAY = timedelta(seconds=2)

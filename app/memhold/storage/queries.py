@@ -8,7 +8,7 @@ from sqlalchemy import select
 
 from memhold.core.tx import Tx
 from memhold.db import orm, sql
-from memhold.db.models.documents import Section
+from memhold.db.models import Section
 from memhold.db.sql import Params
 from memhold.errors import NotFound
 from memhold.index.corpus import Corpus

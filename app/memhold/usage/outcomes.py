@@ -10,7 +10,7 @@ from memhold.core.operation import Effect, operation
 from memhold.core.rules import AnyReader
 from memhold.core.tx import Tx
 from memhold.db import orm
-from memhold.db.models.usage import RecallReceipt
+from memhold.db.models import RecallReceipt
 from memhold.db.sql import Params
 from memhold.errors import NotFound
 from memhold.index.corpus import Corpus

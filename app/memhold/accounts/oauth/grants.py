@@ -22,7 +22,7 @@ from memhold.authz.subject import Subject
 from memhold.core.services import Services
 from memhold.core.tx import Tx, begin, system_transaction
 from memhold.db import orm, sql
-from memhold.db.models.oauth import OAuthClient, OAuthGrant, RefreshToken
+from memhold.db.models import OAuthClient, OAuthGrant, RefreshToken
 from memhold.db.sql import Connection
 from memhold.errors import Forbidden
 

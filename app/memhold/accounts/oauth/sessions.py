@@ -11,7 +11,7 @@ from memhold.authz.subject import Subject
 from memhold.core.services import Services
 from memhold.core.tx import Tx, begin
 from memhold.db import sql
-from memhold.db.models.accounts import User
+from memhold.db.models import User
 from memhold.errors import Forbidden
 
 LIFETIME = timedelta(days=7)

@@ -17,8 +17,7 @@ from memhold.core.rules import SystemAdmin
 from memhold.core.services import Services
 from memhold.core.tx import INSTANCE, Tx, system_transaction
 from memhold.db import orm
-from memhold.db.models.accounts import User
-from memhold.db.models.oauth import BootstrapToken
+from memhold.db.models import BootstrapToken, User
 from memhold.db.sql import Connection
 from memhold.errors import Conflict, Forbidden, SetupError
 from memhold.schemas import Arguments, Email, Maybe, Name, Result

@@ -10,7 +10,7 @@ from memhold.authz.subject import Subject
 from memhold.core.services import Services
 from memhold.core.tx import system_transaction
 from memhold.db import orm
-from memhold.db.models.accounts import Credential
+from memhold.db.models import Credential
 from memhold.errors import Forbidden
 
 # The credential has no secret. It is there for jobs and the audit log to name.

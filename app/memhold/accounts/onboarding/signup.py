@@ -10,8 +10,7 @@ from sqlalchemy.dialects.postgresql import insert
 from memhold.accounts import admins, groups, tenants, users
 from memhold.core.tx import Tx
 from memhold.db import orm, sql
-from memhold.db.models.accounts import User
-from memhold.db.models.oauth import Identity
+from memhold.db.models import Identity, User
 from memhold.errors import Forbidden, InvalidInput
 from memhold.schemas import Arguments, Email
 

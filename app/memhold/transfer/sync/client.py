@@ -15,7 +15,7 @@ from pydantic import TypeAdapter, ValidationError
 from memhold.authz.subject import OPERATOR
 from memhold.core.services import Services
 from memhold.core.tx import Target, Tx, begin
-from memhold.db.models.transfer import SyncEntry, SyncPeer
+from memhold.db.models import SyncEntry, SyncPeer
 from memhold.db.sql import fetch_first
 from memhold.errors import Conflict, InvalidInput
 from memhold.remote import Remote

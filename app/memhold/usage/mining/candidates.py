@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, delete, func, select, update
 
 from memhold.core.tx import Tx
 from memhold.db import orm
-from memhold.db.models.usage import MinedPattern
+from memhold.db.models import MinedPattern
 from memhold.errors import NotFound
 from memhold.schemas import Result
 from memhold.usage.mining.patterns import Kind, Pattern

@@ -12,7 +12,7 @@ from memhold.authz.readable import Readable
 from memhold.core.operation import Call, Effect, staged_operation
 from memhold.core.tx import Target, Tx
 from memhold.db import orm
-from memhold.db.models.usage import OutputLog
+from memhold.db.models import OutputLog
 from memhold.db.sql import fetch_all
 from memhold.errors import Forbidden
 from memhold.schemas import Arguments, NotBlank, Result

@@ -1,4 +1,4 @@
-"""The base class of the models, and the columns and keys that recur in them."""
+"""The base class of the models, and the kinds of column and key that recur in them."""
 
 from datetime import datetime
 from typing import Annotated, Any, Literal

@@ -1,0 +1,840 @@
+"""The schema as SQLAlchemy models.
+
+Checks, row-level security, triggers and functions are in the migrations alone. Each embedding
+space creates its own vector table, and the job queue's tables belong to pgqueuer.
+"""
+
+from datetime import date, datetime, timedelta
+from typing import Any, Literal
+from uuid import UUID
+
+from sqlalchemy import (
+    Column,
+    Computed,
+    ForeignKey,
+    Index,
+    PrimaryKeyConstraint,
+    Text,
+    UniqueConstraint,
+    Uuid,
+    false,
+    func,
+    text,
+    true,
+)
+from sqlalchemy.dialects.postgresql import ARRAY
+from sqlalchemy.orm import Mapped, mapped_column
+
+from memhold.attributes import ATTRIBUTES, STORED_TYPES, UNSET
+from memhold.db.columns import (
+    RANDOM_UUID,
+    TYPES,
+    Base,
+    BigInt,
+    BigIntKey,
+    BytesKey,
+    Count,
+    CText,
+    CTextKey,
+    Flag,
+    IntKey,
+    Json,
+    Now,
+    RandomKey,
+    SmallInt,
+    TenantKey,
+    TextKey,
+    UuidKey,
+    belongs_to,
+    partial_index,
+    references,
+)
+
+# Tenants, people, their credentials and rights, and the audit log.
+
+
+TenantType = Literal["personal", "shared"]
+Role = Literal["member", "admin", "owner"]
+
+
+class InstanceConfig(Base):
+    """The instance's stored settings, in a single row."""
+
+    __tablename__ = "instance_config"
+
+    only_row: Mapped[bool] = mapped_column(primary_key=True, server_default=true())
+    settings: Mapped[Json]
+
+
+class Tenant(Base):
+    """One person's or one team's memory, with its settings."""
+
+    __tablename__ = "tenants"
+
+    id: Mapped[RandomKey]
+    name: Mapped[str] = mapped_column(unique=True)
+    email: Mapped[str | None]
+    type: Mapped[TenantType]
+    staleness_mode: Mapped[str] = mapped_column(server_default="off")
+    duplicate_guard: Mapped[Flag]
+    duplicate_threshold: Mapped[float | None]
+    cleanup_scan_enabled: Mapped[bool] = mapped_column(server_default=true())
+    self_service_policy: Mapped[str | None]
+    guidance: Mapped[str | None]
+    llm_enabled: Mapped[Flag]
+    created_at: Mapped[Now]
+    updated_at: Mapped[Now]
+
+
+class User(Base):
+    """A person, with their home tenant."""
+
+    __tablename__ = "users"
+    __table_args__ = (Index("users_by_subject_id", text("(id::text)"), unique=True),)
+
+    id: Mapped[RandomKey]
+    email: Mapped[str] = mapped_column(unique=True)
+    tenant_id: Mapped[UUID] = mapped_column(Uuid, references("tenants.id"), index=True)
+    role: Mapped[Role]
+    created_at: Mapped[Now]
+
+
+class BarredEmail(Base):
+    """A revoked person, who may not sign up again until an admin grants them anew."""
+
+    __tablename__ = "barred_emails"
+
+    email: Mapped[TextKey]
+    created_at: Mapped[Now]
+
+
+class Group(Base):
+    """A named set of people. Its members are relation tuples."""
+
+    __tablename__ = "groups"
+
+    id: Mapped[RandomKey]
+    name: Mapped[str] = mapped_column(unique=True)
+    created_at: Mapped[Now]
+
+
+class Credential(Base):
+    """An API key, an OAuth grant or a console session."""
+
+    __tablename__ = "credentials"
+    __table_args__ = (partial_index(None, "parent_id", where="parent_id IS NOT NULL"),)
+
+    id: Mapped[RandomKey]
+    kind: Mapped[Literal["key", "grant", "session"]]
+    tenant_id: Mapped[UUID] = mapped_column(Uuid, references("tenants.id"), index=True)
+    subject_id: Mapped[str] = mapped_column(index=True)
+    parent_id: Mapped[UUID | None] = mapped_column(Uuid, references("credentials.id"))
+    secret_hash: Mapped[bytes | None] = mapped_column(unique=True)
+    label: Mapped[str]
+    prefix: Mapped[str | None]
+    read_only: Mapped[Flag]
+    categories: Mapped[list[str] | None]
+    may_administer: Mapped[bool] = mapped_column(server_default=true())
+    created_at: Mapped[Now]
+    lifetime: Mapped[timedelta | None]  # kept for rotation, whose grace period moves expires_at
+    expires_at: Mapped[datetime | None]
+    revoked_at: Mapped[datetime | None]
+    last_used_at: Mapped[datetime | None]
+
+
+class RelationTuple(Base):
+    """A relation that a subject has to an object."""
+
+    __tablename__ = "tuples"
+    __table_args__ = (Index("tuples_by_subject", "subject_type", "subject_id"),)
+
+    object_type: Mapped[CTextKey]
+    object_id: Mapped[CTextKey]
+    relation: Mapped[CTextKey]
+    subject_type: Mapped[CTextKey]
+    subject_id: Mapped[CTextKey]
+    subject_relation: Mapped[CText] = mapped_column(primary_key=True, server_default="")
+
+
+class AuditEntry(Base):
+    """An action that someone took. It has no foreign key, so that it outlives its tenant."""
+
+    __tablename__ = "audit_log"
+
+    tenant_id: Mapped[UuidKey]
+    at: Mapped[datetime] = mapped_column(primary_key=True, server_default=func.clock_timestamp())
+    id: Mapped[RandomKey]
+    actor: Mapped[str]
+    credential: Mapped[str]
+    action: Mapped[str]
+    target: Mapped[str]
+    reason: Mapped[str | None]
+
+
+# Sign-in and the OAuth authorization server. No tenant owns these tables.
+
+
+class BootstrapToken(Base):
+    """A token with which to set up the instance."""
+
+    __tablename__ = "bootstrap_tokens"
+
+    token_hash: Mapped[BytesKey]
+    created_at: Mapped[Now]
+
+
+class Identity(Base):
+    """A person's account at an identity provider."""
+
+    __tablename__ = "identities"
+    __table_args__ = (UniqueConstraint("user_id", "issuer"),)
+
+    issuer: Mapped[TextKey]
+    subject: Mapped[TextKey]
+    # The row outlives its user, so that a revoked person cannot return under a new email.
+    user_id: Mapped[UUID | None] = mapped_column(Uuid, ForeignKey("users.id", ondelete="SET NULL"))
+    linked_email: Mapped[str]
+    created_at: Mapped[Now]
+
+
+class SignInAttempt(Base):
+    """A sign-in that waits for the identity provider's answer."""
+
+    __tablename__ = "sign_in_attempts"
+
+    state_hash: Mapped[BytesKey]
+    browser_hash: Mapped[bytes]
+    return_to: Mapped[str]
+    expires_at: Mapped[datetime] = mapped_column(index=True)
+
+
+class SigningKey(Base):
+    """A key pair that signs access tokens."""
+
+    __tablename__ = "signing_keys"
+
+    id: Mapped[TextKey]
+    public_jwk: Mapped[Json]
+    sealed_private_key: Mapped[bytes]
+    signs_until: Mapped[datetime]
+
+
+class OAuthClient(Base):
+    """A registered client, or a copy of a client ID metadata document, whose id is its URL."""
+
+    __tablename__ = "oauth_clients"
+    __table_args__ = (partial_index(None, "updated_at", where="last_used_at IS NULL"),)
+
+    id: Mapped[TextKey]
+    name: Mapped[str]
+    redirect_uris: Mapped[list[str]]
+    secret_hash: Mapped[bytes | None]
+    updated_at: Mapped[Now]
+    last_used_at: Mapped[datetime | None]
+
+
+class OAuthGrant(Base):
+    """What a credential of kind "grant" has beyond the others."""
+
+    __tablename__ = "oauth_grants"
+
+    id: Mapped[UuidKey] = mapped_column(references("credentials.id"))
+    client_id: Mapped[str] = mapped_column(Text, references("oauth_clients.id"), index=True)
+    code_hash: Mapped[bytes] = mapped_column(unique=True)
+    code_challenge: Mapped[str]
+    redirect_uri: Mapped[str]
+    redeemed_at: Mapped[datetime | None]
+
+
+class RefreshToken(Base):
+    """A refresh token. A used one stays, so that a second use shows."""
+
+    __tablename__ = "refresh_tokens"
+
+    token_hash: Mapped[BytesKey]
+    grant_id: Mapped[UUID] = mapped_column(Uuid, references("oauth_grants.id"), index=True)
+    expires_at: Mapped[datetime]
+    used_at: Mapped[datetime | None]
+
+
+# Notes, with their sections, versions and links.
+
+
+_LIVE = "state = 'live'"
+
+
+def _attribute_column(name: str) -> Column[Any]:
+    """Its default is the attribute's unset value, or else the time of the write."""
+    unset = UNSET.get(name, func.now())
+    default = "{}" if unset in ([], {}) else false() if unset is False else unset
+    key = "metadata_" if name == "metadata" else name  # SQLAlchemy keeps that name for itself
+    kind = TYPES[STORED_TYPES[name]]
+    return Column(name, kind, key=key, nullable=unset is None, server_default=default)
+
+
+class DocumentRow(Base):
+    """A note at its current version."""
+
+    __tablename__ = "documents"
+    __table_args__ = (
+        *map(_attribute_column, ATTRIBUTES),
+        partial_index("documents_by_path", "tenant_id", "path", where=_LIVE, unique=True),
+        partial_index(
+            "documents_by_category", "tenant_id", "category", where=_LIVE, postgresql_include=["id"]
+        ),
+        partial_index("documents_by_time", "tenant_id", "occurred_at", where=_LIVE),
+        partial_index(
+            "documents_retired", "tenant_id", "state", "updated_at", where="state <> 'live'"
+        ),
+        partial_index(
+            "documents_expiring", "tenant_id", "expires_at", where="expires_at IS NOT NULL"
+        ),
+        partial_index("documents_pinned", "tenant_id", where="pinned"),
+        # The condition is always true. It keeps look-ups by id from scanning this index.
+        partial_index(
+            "documents_by_origin", "tenant_id", "path", "created_at", where="path IS NOT NULL"
+        ),
+    )
+
+    tenant_id: Mapped[TenantKey]
+    id: Mapped[RandomKey]
+    category: Mapped[CText]
+    subcategory: Mapped[CText | None]
+    slug: Mapped[CText]
+    path: Mapped[CText] = mapped_column(
+        Computed("category || coalesce('/' || subcategory, '') || '/' || slug", persisted=True)
+    )
+    state: Mapped[Literal["live", "archived", "deleted"]] = mapped_column(server_default="live")
+    version: Mapped[int] = mapped_column(server_default="1")
+    title: Mapped[str]
+    doc_type: Mapped[str]
+    content: Mapped[str]
+    frequent_words: Mapped[list[str]]
+    section_count: Mapped[int]
+    sole_author: Mapped[str | None]  # the subject that made every version, if one did
+    derived_by: Mapped[str | None]
+    created_at: Mapped[Now]
+    updated_at: Mapped[Now]
+
+
+class Section(Base):
+    """A heading of a note and the text under it."""
+
+    __tablename__ = "sections"
+    __table_args__ = (
+        belongs_to("documents", "document_id"),
+        # Not led by the tenant: with young statistics the planner would pick these for look-ups
+        # by primary key, and read the whole tenant each time.
+        Index(
+            "sections_by_document", "document_id", "tenant_id", "ordinal", postgresql_include=["id"]
+        ),
+        Index("sections_by_digest", "digest", "tenant_id"),
+    )
+
+    tenant_id: Mapped[UuidKey]
+    id: Mapped[UuidKey]
+    document_id: Mapped[UUID]
+    ordinal: Mapped[int]
+    heading: Mapped[str | None]
+    content: Mapped[str]
+    digest: Mapped[bytes]
+    verified_at: Mapped[datetime | None]
+    created_at: Mapped[Now]
+    updated_at: Mapped[Now]
+
+    @property
+    def checked_at(self) -> datetime:
+        """When its text was last written or verified. Its age runs from here."""
+        return self.verified_at or self.created_at
+
+
+class DocumentVersion(Base):
+    """A note as one write left it."""
+
+    __tablename__ = "document_versions"
+    __table_args__ = (belongs_to("documents", "document_id"),)
+
+    tenant_id: Mapped[UuidKey]
+    document_id: Mapped[UuidKey]
+    version: Mapped[IntKey]
+    operation: Mapped[str]
+    actor: Mapped[str]
+    title: Mapped[str]
+    content: Mapped[str]
+    attributes: Mapped[Json] = mapped_column(server_default="{}")
+    # When each section was last written or verified, so that old text never passes for new.
+    section_times: Mapped[list[datetime]] = mapped_column(server_default="{}")
+    created_at: Mapped[Now]
+
+
+class Link(Base):
+    """A typed link from one note to another."""
+
+    __tablename__ = "edges"
+    __table_args__ = (
+        belongs_to("documents", "source_id"),
+        belongs_to("documents", "target_id"),
+        UniqueConstraint("tenant_id", "source_id", "target_id", "edge_type"),
+        Index("edges_by_target", "tenant_id", "target_id"),
+    )
+
+    tenant_id: Mapped[UuidKey]
+    id: Mapped[RandomKey]
+    source_id: Mapped[UUID]
+    target_id: Mapped[UUID]
+    edge_type: Mapped[str]
+    strength: Mapped[float] = mapped_column(server_default=text("1"))
+    label: Mapped[str | None]
+    automatic: Mapped[Flag]
+    created_at: Mapped[Now]
+
+
+class Derivation(Base):
+    """A source whose words a derived note repeats."""
+
+    __tablename__ = "derivations"
+    __table_args__ = (
+        belongs_to("documents", "document_id"),
+        belongs_to("documents", "source_id"),
+        Index("derivations_by_source", "tenant_id", "source_id"),
+    )
+
+    tenant_id: Mapped[UuidKey]
+    document_id: Mapped[UuidKey]
+    source_id: Mapped[UuidKey]
+
+
+# The search index: terms, their statistics, and embedding spaces.
+
+
+class SectionTerms(Base):
+    """The terms of one section, and how often each occurs."""
+
+    __tablename__ = "section_terms"
+    __table_args__ = (belongs_to("sections", "section_id"), Index(None, "section_id", "tenant_id"))
+
+    tenant_id: Mapped[UuidKey]
+    document_id: Mapped[UuidKey]
+    section_id: Mapped[UuidKey]
+    length: Mapped[int]
+    terms: Mapped[list[str]] = mapped_column(ARRAY(Text(collation="C")))
+    counts: Mapped[list[int]]
+    heading_terms: Mapped[SmallInt]  # so many of the terms, from the first, are the heading's
+    tokeniser: Mapped[SmallInt]
+
+
+class Posting(Base):
+    """One term in one section. A foreign key here would double the cost of a write."""
+
+    __tablename__ = "postings"
+    __table_args__ = (
+        PrimaryKeyConstraint(
+            "tenant_id",
+            "term",
+            "section_id",
+            postgresql_include=["document_id", "count", "length", "heading_terms"],
+        ),
+    )
+
+    tenant_id: Mapped[UUID]
+    section_id: Mapped[UUID]
+    document_id: Mapped[UUID]
+    count: Mapped[int]
+    length: Mapped[int]
+    heading_terms: Mapped[SmallInt]  # how many terms the heading has, if this is one; else 0
+    term: Mapped[CText]
+
+
+class TermTotal(Base):
+    """A change to a category's totals. Rows are summed, so that writers share no counter."""
+
+    __tablename__ = "term_totals"
+
+    tenant_id: Mapped[TenantKey]
+    category: Mapped[CTextKey]
+    id: Mapped[RandomKey]
+    documents: Mapped[BigInt]
+    sections: Mapped[BigInt]
+    length: Mapped[BigInt]
+
+
+class EmbeddingSpace(Base):
+    """An embedding model whose vectors are, were or will be in use."""
+
+    __tablename__ = "embedding_spaces"
+    __table_args__ = (partial_index(None, "state", where="state <> 'retired'", unique=True),)
+
+    id: Mapped[IntKey]
+    provider: Mapped[str]
+    model: Mapped[str]
+    dimension: Mapped[int]
+    state: Mapped[Literal["active", "building", "retired"]]
+    created_at: Mapped[Now]
+    # Set while a replaced model's vectors still exist, for the requests that were under way.
+    drop_vectors_at: Mapped[datetime | None]
+
+
+class PendingEmbedding(Base):
+    """A live section that still lacks its vectors in a space."""
+
+    __tablename__ = "pending_embeddings"
+    __table_args__ = (belongs_to("sections", "section_id"),)
+
+    tenant_id: Mapped[UuidKey]
+    section_id: Mapped[UuidKey]
+    space_id: Mapped[IntKey] = mapped_column(references("embedding_spaces.id"))
+    document_id: Mapped[UUID]
+
+
+class Server(Base):
+    """A running server, and whether it can embed with the model that is being built."""
+
+    __tablename__ = "servers"
+
+    id: Mapped[UuidKey]
+    name: Mapped[str]
+    space_id: Mapped[int]
+    next_model: Mapped[str | None]
+    problem: Mapped[str | None]
+    seen_at: Mapped[Now]
+
+
+# Background work on notes: what is due, and what it found.
+
+
+class Schedule(Base):
+    """When a recurring job last ran."""
+
+    __tablename__ = "schedules"
+
+    job: Mapped[TextKey]
+    last_run_at: Mapped[datetime]
+
+
+class BacklogTask(Base):
+    """Work that is due after a write to a note."""
+
+    __tablename__ = "backlog"
+    __table_args__ = (belongs_to("documents", "document_id"), Index(None, "task", "queued_at"))
+
+    tenant_id: Mapped[UuidKey]
+    document_id: Mapped[UuidKey]
+    task: Mapped[TextKey]
+    subject_id: Mapped[str]  # who wrote the note; the task runs with their rights
+    credential_id: Mapped[UUID | None]
+    guidance: Mapped[str | None]
+    queued_at: Mapped[datetime] = mapped_column(server_default=func.clock_timestamp())
+
+
+class CleanupPair(Base):
+    """Two notes that look alike. A resolved pair keeps its row, so it is never queued again."""
+
+    __tablename__ = "cleanup_pairs"
+    __table_args__ = (
+        belongs_to("documents", "doc_a_id"),
+        belongs_to("documents", "doc_b_id"),
+        UniqueConstraint("tenant_id", "doc_a_id", "doc_b_id"),
+        Index(None, "tenant_id", "doc_b_id"),
+    )
+
+    tenant_id: Mapped[UuidKey]
+    id: Mapped[RandomKey]
+    doc_a_id: Mapped[UUID]  # the lesser of the two ids
+    doc_b_id: Mapped[UUID]
+    similarity: Mapped[float]
+    detected_at: Mapped[Now]
+    resolved_at: Mapped[datetime | None]
+    resolution: Mapped[Literal["merged", "ignored", "false_positive"] | None]
+    resolution_note: Mapped[str | None]
+    merged_into: Mapped[UUID | None]
+
+
+class Merge(Base):
+    """A note's latest merge: what it takes to undo it, or to redo it once it is undone."""
+
+    __tablename__ = "merges"
+    __table_args__ = (belongs_to("documents", "winner_id"),)
+
+    tenant_id: Mapped[UuidKey]
+    winner_id: Mapped[UuidKey]
+    undone: Mapped[bool]
+    version: Mapped[int]  # the winner's, as the merge or its undo left it
+    attributes: Mapped[Json]  # the winner's, just before that version
+    loser_id: Mapped[UUID]  # no foreign key, since the row outlives a purge of the loser
+    loser_version: Mapped[int]  # as the merge left it
+    link_ids: Mapped[list[UUID]]  # the winner's copies of the loser's links
+
+
+class ScannedDocument(Base):
+    """The version of a note that the cleanup scan has looked at."""
+
+    __tablename__ = "scanned_documents"
+    __table_args__ = (belongs_to("documents", "document_id"),)
+
+    tenant_id: Mapped[UuidKey]
+    document_id: Mapped[UuidKey]
+    version: Mapped[int]
+
+
+class Annotation(Base):
+    """What was inferred from a note. A trigger deletes it when the note's text changes."""
+
+    __tablename__ = "annotations"
+    __table_args__ = (belongs_to("documents", "document_id"),)
+
+    tenant_id: Mapped[UuidKey]
+    document_id: Mapped[UuidKey]
+    derived_by: Mapped[str]
+    summary: Mapped[str | None]
+    context: Mapped[str | None]
+    keywords: Mapped[list[str]]
+    tags: Mapped[list[str]]
+    section_ids: Mapped[list[UUID]]
+
+
+class LlmUsage(Base):
+    """A tenant's calls to the language model on the last day that it made any."""
+
+    __tablename__ = "llm_usage"
+
+    tenant_id: Mapped[TenantKey]
+    day: Mapped[date]
+    calls: Mapped[int]
+
+
+# What each subject reads, keeps at hand and has logged.
+
+
+class RecallReceipt(Base):
+    """What a search served, so that its caller can report how it went."""
+
+    __tablename__ = "recall_receipts"
+
+    subject_id: Mapped[TextKey]
+    id: Mapped[RandomKey]
+    section_ids: Mapped[list[UUID]]
+    outcome: Mapped[str | None]
+    created_at: Mapped[Now]
+
+
+class SectionOutcome(Base):
+    """How often a section helped. Kept apart, since readers report on what they may not change."""
+
+    __tablename__ = "section_outcomes"
+    __table_args__ = (belongs_to("sections", "section_id"),)
+
+    tenant_id: Mapped[UuidKey]
+    section_id: Mapped[UuidKey]
+    document_id: Mapped[UUID]
+    hit_count: Mapped[int]
+    miss_count: Mapped[int]
+
+
+class DocumentUse(Base):
+    """Uses of a note by a subject. Reads only append rows, and a job folds them together."""
+
+    __tablename__ = "document_uses"
+    # A trigger stands in for the foreign key, which would make each search lock its hits.
+    __table_args__ = (Index("document_uses_by_subject", "tenant_id", "subject_id", "document_id"),)
+
+    tenant_id: Mapped[UuidKey]
+    document_id: Mapped[UuidKey]
+    subject_id: Mapped[CTextKey]
+    id: Mapped[RandomKey]
+    uses: Mapped[BigInt] = mapped_column(server_default=text("1"))
+    used_at: Mapped[Now]
+
+
+class HotMark(Base):
+    """A subject's own choice of whether a note belongs in its hot cache."""
+
+    __tablename__ = "hot_marks"
+    __table_args__ = (belongs_to("documents", "document_id"),)
+
+    tenant_id: Mapped[UuidKey]
+    document_id: Mapped[UuidKey]
+    subject_id: Mapped[TextKey] = mapped_column(index=True)
+    hot: Mapped[bool]
+    uses_before: Mapped[BigInt]
+    marked_at: Mapped[Now]
+
+
+class OpenSession(Base):
+    """A subject's current conversation in a tenant."""
+
+    __tablename__ = "open_sessions"
+
+    tenant_id: Mapped[TenantKey]
+    subject_id: Mapped[TextKey]
+    session_id: Mapped[UUID] = mapped_column(server_default=RANDOM_UUID)
+    active_at: Mapped[Now]
+
+
+class OutputLog(Base):
+    """Output that a subject logged for mining, kept in its home tenant."""
+
+    __tablename__ = "output_logs"
+
+    tenant_id: Mapped[TenantKey]
+    subject_id: Mapped[TextKey]
+    created_at: Mapped[Now] = mapped_column(primary_key=True)
+    id: Mapped[RandomKey]
+    content: Mapped[str]
+
+
+class MinedPattern(Base):
+    """A candidate for a note, found in a subject's logs and kept in its home tenant."""
+
+    __tablename__ = "mined_patterns"
+
+    tenant_id: Mapped[TenantKey]
+    subject_id: Mapped[TextKey]
+    id: Mapped[UuidKey]  # a hash of the text
+    kind: Mapped[str]
+    text: Mapped[str | None]  # null once the candidate is decided
+    status: Mapped[Literal["pending", "approved", "rejected"]] = mapped_column(
+        server_default="pending"
+    )
+    logs: Mapped[int]
+    last_seen_at: Mapped[datetime]
+
+
+# Import jobs, the change feed, and what a syncing client remembers.
+
+
+class Import(Base):
+    """An import job and its progress."""
+
+    __tablename__ = "imports"
+
+    tenant_id: Mapped[TenantKey]
+    id: Mapped[RandomKey]
+    # Null for the operator. No foreign key: a job whose credential is gone must fail, not vanish.
+    credential_id: Mapped[UUID | None]
+    relation: Mapped[str]
+    name: Mapped[str]
+    options: Mapped[Json]
+    upload: Mapped[bytes | None]
+    status: Mapped[Literal["queued", "running", "succeeded", "failed"]] = mapped_column(
+        server_default="queued"
+    )
+    position: Mapped[BigInt] = mapped_column(server_default=text("0"))
+    steps: Mapped[Count]
+    total: Mapped[Count]
+    imported: Mapped[Count]
+    overwritten: Mapped[Count]
+    skipped: Mapped[Count]
+    failed: Mapped[Count]
+    error: Mapped[str | None]
+    created_at: Mapped[Now]
+    updated_at: Mapped[Now]
+
+
+class ImportRecord(Base):
+    """A record that was read and is yet to be stored."""
+
+    __tablename__ = "import_records"
+    __table_args__ = (belongs_to("imports", "import_id"),)
+
+    tenant_id: Mapped[UuidKey]
+    import_id: Mapped[UuidKey]
+    position: Mapped[BigIntKey]
+    kind: Mapped[str]
+    record: Mapped[str]
+
+
+class ImportName(Base):
+    """The digest of a name by which an import's links may call one of its notes."""
+
+    __tablename__ = "import_names"
+    __table_args__ = (belongs_to("imports", "import_id"),)
+
+    tenant_id: Mapped[UuidKey]
+    import_id: Mapped[UuidKey]
+    name: Mapped[BytesKey]
+    rank: Mapped[IntKey]
+    position: Mapped[BigIntKey]
+    document_id: Mapped[UUID]
+
+
+class ImportProblem(Base):
+    """A record that failed, drew a warning or was skipped, in that order of severity."""
+
+    __tablename__ = "import_problems"
+    __table_args__ = (
+        belongs_to("imports", "import_id"),
+        belongs_to("documents", "document_id"),  # a problem may quote its note
+        partial_index(None, "tenant_id", "document_id", where="document_id IS NOT NULL"),
+    )
+
+    tenant_id: Mapped[UuidKey]
+    import_id: Mapped[UuidKey]
+    severity: Mapped[SmallInt] = mapped_column(primary_key=True)
+    position: Mapped[BigIntKey]
+    location: Mapped[str]
+    outcome: Mapped[str]
+    reason: Mapped[str]
+    document_id: Mapped[UUID | None]
+
+
+class Feed(Base):
+    """A tenant's change feed."""
+
+    __tablename__ = "feeds"
+
+    tenant_id: Mapped[TenantKey]
+    # Changes when the feed's past can no longer be trusted, as after a restore.
+    epoch: Mapped[UUID] = mapped_column(server_default=RANDOM_UUID)
+    head: Mapped[BigInt] = mapped_column(server_default=text("0"))
+
+
+class FeedEntry(Base):
+    """A note or a link, as the feed last saw it."""
+
+    __tablename__ = "feed_entries"
+    __table_args__ = (
+        partial_index(None, "tenant_id", "position", where="position IS NOT NULL"),
+        Index(None, "tenant_id", "key"),
+    )
+
+    tenant_id: Mapped[UuidKey] = mapped_column(references("feeds.tenant_id"))
+    row_id: Mapped[UuidKey]
+    kind: Mapped[str]
+    key: Mapped[UUID]
+    stamp: Mapped[str | None]  # null once it is gone
+    position: Mapped[BigInt | None]
+
+
+class Tombstone(Base):
+    """A note that somebody purged, and that sync therefore erases elsewhere too."""
+
+    __tablename__ = "tombstones"
+
+    tenant_id: Mapped[TenantKey]
+    document_id: Mapped[UuidKey]
+
+
+class SyncPeer(Base):
+    """The remote tenant that a local one syncs with."""
+
+    __tablename__ = "sync_peers"
+
+    tenant_id: Mapped[TenantKey]
+    url: Mapped[str]
+    remote_tenant_id: Mapped[UUID]
+    remote_cursor: Mapped[str | None]
+    local_cursor: Mapped[str | None]
+    last_success_at: Mapped[datetime | None]
+
+
+class SyncEntry(Base):
+    """Digests of a note or a link: as last agreed, as it is here, and as sent with no answer."""
+
+    __tablename__ = "sync_entries"
+
+    tenant_id: Mapped[UuidKey] = mapped_column(references("sync_peers.tenant_id"))
+    key: Mapped[UuidKey]
+    kind: Mapped[str]
+    agreed: Mapped[str] = mapped_column(server_default="gone")
+    here: Mapped[str] = mapped_column(server_default="gone")
+    sent: Mapped[str | None]
