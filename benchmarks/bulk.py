@@ -13,9 +13,7 @@ from benchmarks import vectors
 from benchmarks.corpus import Document
 from benchmarks.server import LocalServer
 from memhold.authz.subject import OPERATOR
-from memhold.core.operation import Call
-from memhold.core.services import Services, open_services
-from memhold.core.tx import Tx, system_transaction
+from memhold.core import Call, NoPayload, Services, Tx, open_services, system_transaction
 from memhold.embeddings.pieces import Piece
 from memhold.index.vectors import Embedded, label
 from memhold.ranking.query import Query, prepare_query
@@ -80,7 +78,7 @@ async def write(services: Services, contents: Mapping[UUID, Sequence[Draft]]) ->
             await _write(services, tenant_id, contents[tenant_id])
 
     await asyncio.gather(*map(fill, sorted(contents, key=lambda key: -len(contents[key]))))
-    await align_graphs(services)
+    await align_graphs.handler(services, NoPayload())
     async with services.db.connection() as conn:
         await conn.execute("VACUUM (ANALYZE)")
 

@@ -17,8 +17,7 @@ from benchmarks import notes
 from benchmarks.report import JsonOption, Table, announce, publish, run_command
 from memhold.accounts.tenants import create_tenant
 from memhold.authz.subject import OPERATOR
-from memhold.core.services import Services, open_services
-from memhold.core.tx import system_transaction
+from memhold.core import Services, open_services, system_transaction
 from memhold.curation.scan import scan_tenant
 from memhold.embeddings.settings import EmbeddingSettings
 from memhold.settings.boot import Settings

@@ -13,8 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from benchmarks import bulk
-from memhold.core.services import Services
-from memhold.core.tx import system_transaction
+from memhold.core import Services, system_transaction
 from memhold.embeddings.base import Vectors
 from memhold.index import nearest, packed, postings
 from memhold.index.packed import Rows

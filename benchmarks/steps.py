@@ -20,7 +20,7 @@ from benchmarks import bulk, locomo, notes
 from benchmarks.metrics import all_found, any_found, distinct, recall
 from benchmarks.report import JsonOption, Table, progress, publish, run_command
 from benchmarks.server import LocalServer, local_server
-from memhold.core.services import Services
+from memhold.core import Services
 from memhold.ranking import query, ranking, scoring
 
 Switch = Callable[[], AbstractContextManager[Any]]

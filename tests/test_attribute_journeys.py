@@ -156,8 +156,8 @@ async def test_a_merge_keeps_them_from_either_note_and_its_undo_parts_them(team,
     sections = [key for note in notes.values() for key in await section_ids(team, note)]
 
     merged = held((await merge(team, notes["winner"], notes["loser"], sections))["winner"])
-    later = {"expires_at": before["loser"]["expires_at"]} if "ttl_days" in given else {}
-    assert merged == before[holder] | later
+    ending = {"expires_at": before["winner"]["expires_at"]} if "ttl_days" in given else {}
+    assert merged == before[holder] | ending
 
     await team.call("restore_document", document_id=notes["winner"]["id"])
     assert {role: held(await team.get(note)) for role, note in notes.items()} == before

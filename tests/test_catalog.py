@@ -5,8 +5,7 @@ import pytest
 
 import memhold
 from memhold.catalog import JOBS, OPERATIONS
-from memhold.core.jobs.job import Job
-from memhold.core.operation import Operation
+from memhold.core import Job, Operation
 from memhold.storage.backlog import Task
 
 # Importing one of these would start a program.
@@ -23,3 +22,11 @@ def test_nothing_that_is_defined_anywhere_is_left_out(kind, listed):
 
 def test_every_backlog_task_has_a_job():
     assert set(Task) <= {job.name for job in JOBS}
+
+
+def test_jobs_keep_the_names_that_released_queues_hold():
+    assert {job.name for job in JOBS} >= {
+        *("prune_job_log", "align_graphs", "renew_terms", "embed_pending", "clean_up"),
+        *("sweep_documents", "sweep_records", "sweep_vectors", "tidy_attention", "link_notes"),
+        *("annotate_notes", "extract_facts", "run_import", "prune_sign_ins"),
+    }

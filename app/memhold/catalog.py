@@ -1,60 +1,29 @@
-"""Every operation and every job. Surfaces are made from these lists, or tested against them."""
+"""Every operation and every job. Surfaces are made from these lists, or tested against them.
 
-from memhold.accounts import (
-    audit,
-    explain,
-    grants,
-    groups,
-    guidance,
-    instance,
-    keys,
-    tenants,
-    users,
-)
-from memhold.accounts.oauth import connections, upkeep
-from memhold.accounts.onboarding import bootstrap
-from memhold.core.jobs import runner
-from memhold.core.jobs.job import Job
-from memhold.core.operation import Operation
-from memhold.curation import lint, merging, queue, scan, sweeps, verifying
-from memhold.curation.refine import refining
-from memhold.derived import annotations, autolinks, extracting, summaries
-from memhold.documents import (
-    deleting,
-    editing,
-    forgetting,
-    history,
-    linking,
-    listing,
-    mining,
-    reading,
-    restoring,
-    storing,
-    updating,
-)
-from memhold.ranking import reindexing
-from memhold.search import chatgpt, related, searching
-from memhold.storage import embedding
-from memhold.transfer import exporting
-from memhold.transfer.importing import job as import_job
-from memhold.transfer.importing import operations as importing
-from memhold.transfer.sync import feed
-from memhold.usage import hot, outcomes, pruning, stats
-from memhold.usage.mining import logs
+They are collected from the packages that define them, so that none can be left out.
+"""
 
-# In the order in which agents see the tools. A test fails if a module is missing.
-_MODULES = (
-    *(searching, storing, reading, listing, related, updating, chatgpt),
-    *(editing, deleting, forgetting, history, restoring, linking),
-    *(verifying, lint, queue, merging, refining, scan, sweeps),
-    *(outcomes, stats, hot, logs, mining, pruning),
-    *(summaries, annotations, extracting, autolinks),
-    *(importing, import_job, exporting, feed),
-    *(grants, explain, audit, users, groups, tenants, keys, connections, upkeep, instance),
-    *(bootstrap, guidance, embedding, reindexing, runner),
-)
-_DEFINED = [value for module in _MODULES for value in vars(module).values()]
+from collections.abc import Iterator
+from importlib import import_module
+from pkgutil import walk_packages
+from typing import Any
 
-OPERATIONS = {each.name: each for each in _DEFINED if isinstance(each, Operation)}
+from memhold.core import Job, Operation
+
+# In the order in which agents see the tools, after those that they need most.
+_FEATURES = ("search", "documents", "curation", "usage", "derived", "transfer", "accounts")
+_PACKAGES = (*_FEATURES, "storage", "ranking", "core")
+_FIRST = ("search_memory", "store_memory", "get_document", "get_document_by_id")
+
+
+def _definitions() -> Iterator[Any]:
+    for package in (import_module(f"memhold.{name}") for name in _PACKAGES):
+        for module in walk_packages(package.__path__, f"{package.__name__}."):
+            yield from vars(import_module(module.name)).values()
+
+
+_operations = {each.name: each for each in _definitions() if isinstance(each, Operation)}
+
+OPERATIONS = {name: _operations[name] for name in _FIRST} | _operations
 TOOLS = {name: operation for name, operation in OPERATIONS.items() if operation.toolset}
-JOBS = list({each.name: each for each in _DEFINED if isinstance(each, Job)}.values())
+JOBS = list({each.name: each for each in _definitions() if isinstance(each, Job)}.values())

@@ -1,6 +1,6 @@
 import pytest
 
-from memhold.core.tx import begin
+from memhold.core import begin
 from tests.support.instance import ToolError, subject_of
 
 

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from memhold.core.tx import Tx
+from memhold.core import Tx
 from tests.support.instance import ToolError, eventually
 
 BLOCKED = """SELECT FROM pg_stat_activity

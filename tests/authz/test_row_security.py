@@ -5,9 +5,7 @@ from uuid import UUID
 import asyncpg
 import pytest
 
-from memhold.core.operation import Effect, operation
-from memhold.core.rules import OnTenant
-from memhold.core.tx import Target, Tx, begin
+from memhold.core import Effect, OnTenant, Target, Tx, begin, operation
 from memhold.index.corpus import Corpus
 from memhold.schemas import TenantArguments
 from tests.support.instance import ToolError, subject_of

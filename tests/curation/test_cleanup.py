@@ -6,9 +6,10 @@ from uuid import UUID, uuid4
 import numpy as np
 import pytest
 
+from memhold.core import NoPayload
 from memhold.core.jobs.runner import enqueue_if_due
 from memhold.curation.neighbours import Key, Neighbours
-from memhold.curation.scan import CLEAN_UP, scan_tenant
+from memhold.curation.scan import clean_up, scan_tenant
 from memhold.curation.sweeps import sweep_documents, sweep_records
 from tests.support.curation import age, merge, scan, section_ids
 from tests.support.instance import ToolError, eventually
@@ -107,8 +108,8 @@ async def test_two_replicas_run_one_cleanup_and_call_the_webhook_once(new_instan
         queued = await first.sql("SELECT FROM pgqueuer WHERE entrypoint = 'clean_up'")
         return scheduled and not queued
 
-    first = await new_instance(jobs=[CLEAN_UP])
-    second = await new_instance(first.database_url, bootstrapped=False, jobs=[CLEAN_UP])
+    first = await new_instance(jobs=[clean_up])
+    second = await new_instance(first.database_url, bootstrapped=False, jobs=[clean_up])
     teams = [await first.tenant(), await first.tenant(cleanup_scan_enabled=False)]
     await eventually(idle)
     for team in teams * 2:
@@ -119,7 +120,7 @@ async def test_two_replicas_run_one_cleanup_and_call_the_webhook_once(new_instan
             await replica.configure(cleanup_webhook_url=url)
         await first.sql("UPDATE schedules SET last_run_at = now() - interval '25 hours'")
         await asyncio.gather(
-            *(enqueue_if_due(r.services, CLEAN_UP, timedelta(hours=24)) for r in (first, second))
+            *(enqueue_if_due(r.services, clean_up, timedelta(hours=24)) for r in (first, second))
         )
         await eventually(idle)
 
@@ -140,7 +141,7 @@ async def test_the_sweep_purges_what_expired_or_was_deleted_long_ago(instance, t
     for stored, days in ((old, 4000), (long_gone, 31), (just_gone, 29)):
         await age(instance, stored, days)
 
-    await sweep_documents(instance.services)
+    await sweep_documents.handler(instance.services, NoPayload())
 
     left = await instance.sql("SELECT id::text FROM documents WHERE tenant_id = $1", team.tenant_id)
     assert {row[0] for row in left} == {old["id"], lasting["id"], just_gone["id"]}
@@ -161,7 +162,7 @@ async def test_the_sweep_removes_long_dead_keys_and_old_receipts(instance, team)
         "UPDATE recall_receipts SET created_at = now() - interval '73 hours' WHERE id = $1", both[0]
     )
 
-    await sweep_records(instance.services)
+    await sweep_records.handler(instance.services, NoPayload())
 
     keys = await instance.admin.call("list_api_keys", tenant_id=team.tenant_id)
     assert {key["label"] for key in keys} == {"test", "just revoked"}

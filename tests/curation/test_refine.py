@@ -4,7 +4,7 @@ from uuid import UUID
 
 import pytest
 
-from memhold.core.tx import system_transaction
+from memhold.core import system_transaction
 from memhold.storage import links
 from tests.support.attention import share
 from tests.support.instance import ToolError, eventually

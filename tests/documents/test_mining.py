@@ -1,7 +1,7 @@
 import pytest
 
-from memhold.core.jobs.job import NoPayload
-from memhold.usage.pruning import TIDY_ATTENTION
+from memhold.core import NoPayload
+from memhold.usage.pruning import tidy_attention
 from tests.support.attention import hot_cache
 from tests.support.instance import ToolError
 
@@ -82,7 +82,7 @@ async def test_a_log_is_stored_without_secrets_for_a_week(instance, team):
     await age_logs(instance, team, 2)
     assert (await mine(team, hours=24))["logs_waiting"] == 1
     await age_logs(instance, team, 8)
-    await TIDY_ATTENTION.handler(instance.services, NoPayload())
+    await tidy_attention.handler(instance.services, NoPayload())
     assert not await instance.sql(stored, team.tenant_id)
 
 

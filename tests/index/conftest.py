@@ -3,7 +3,7 @@ from uuid import UUID
 
 import pytest
 
-from memhold.core.tx import system_transaction
+from memhold.core import system_transaction
 from memhold.index.corpus import Corpus
 
 

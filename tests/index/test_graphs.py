@@ -2,6 +2,7 @@ import random
 
 import pytest
 
+from memhold.core import NoPayload
 from memhold.index import graphs, nearest
 from memhold.ranking.reindexing import align_graphs
 
@@ -21,7 +22,7 @@ async def large(new_instance, monkeypatch):
     await team.store(body, "notes/large")
     await team.store("".join(f"## x\nfar away {n}\n" for n in range(12)), "few/small")
     await instance.embedded()
-    await align_graphs(instance.services)
+    await align_graphs.handler(instance.services, NoPayload())
     return instance, team
 
 
@@ -46,7 +47,7 @@ async def test_a_graph_goes_when_its_tenant_shrinks(large):
     assert await has_graph(instance)
     await team.call("delete_document", category="notes", slug="large")
     assert len(await team.search("far away")) == 10
-    await align_graphs(instance.services)
+    await align_graphs.handler(instance.services, NoPayload())
     assert not await has_graph(instance)
 
 

@@ -5,6 +5,7 @@ from uuid import UUID
 import pytest
 
 from memhold.authz.readable import SharedDocument
+from memhold.core import NoPayload
 from memhold.index import packed, postings
 from memhold.index.corpus import Corpus
 from memhold.ranking.reindexing import renew_terms
@@ -80,7 +81,7 @@ async def test_a_new_tokeniser_renews_the_postings(new_instance, monkeypatch):
         await team.store("# Title\n## Heading\nDeploys run on Tuesdays")
     assert await team.search("deploy", semantic_weight=0) == []
 
-    await renew_terms(instance.services)
+    await renew_terms.handler(instance.services, NoPayload())
     assert len(await team.search("deploy", semantic_weight=0)) == 1
     indexed = {row["term"] for row in await instance.sql("SELECT term FROM postings")}
     assert indexed == {"titl", "head", "deploy", "run", "tuesday"}

@@ -10,7 +10,7 @@ import httpx
 import pytest
 
 from memhold.catalog import OPERATIONS
-from memhold.core.operation import Effect
+from memhold.core import Effect
 from memhold.errors import MemholdError
 from memhold.server.api.routes import ENDPOINTS
 from tests.isolation.world import SECRET, UUIDS, with_unused_ids

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from memhold.catalog import OPERATIONS
-from memhold.core.tx import Target
+from memhold.core import Target
 from memhold.errors import NotFound
 from memhold.storage import drafts, parts
 from tests.support.instance import ToolError, subject_of

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from memhold.authz.identity.settings import SignInSettings
 from memhold.catalog import TOOLS
 from memhold.cli.main import app
-from memhold.core.operation import Effect
+from memhold.core import Effect
 from memhold.embeddings.settings import EmbeddingSettings
 from memhold.llm import LlmSettings
 from memhold.server.mcp.tools import input_schema

@@ -7,7 +7,7 @@ from itertools import count, takewhile
 
 import pytest
 
-from memhold.core.services import open_services
+from memhold.core import open_services
 from memhold.embeddings.base import Identity
 from memhold.embeddings.settings import EmbeddingSettings
 from memhold.errors import Conflict, SetupError

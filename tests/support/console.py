@@ -7,7 +7,7 @@ from html.parser import HTMLParser
 from uuid import UUID
 
 from memhold.accounts.onboarding.bootstrap import bootstrap
-from memhold.core.tx import system_transaction
+from memhold.core import system_transaction
 from memhold.curation import queue
 from tests.support.instance import Caller, Instance, eventually
 from tests.support.signin import App, console_session, csrf_in

@@ -13,19 +13,18 @@ import httpx
 from memhold.accounts.onboarding.bootstrap import bootstrap
 from memhold.authz.identity import credentials
 from memhold.authz.subject import OPERATOR
-from memhold.core.services import Services, open_services
-from memhold.core.tx import system_transaction
+from memhold.core import Services, open_services, system_transaction
 from memhold.embeddings.settings import EmbeddingSettings
 from memhold.server.app import create_app
 from memhold.server.process.serve import Server
 from memhold.settings.boot import Settings
-from memhold.storage.embedding import EMBED_PENDING
-from memhold.transfer.importing.job import RUN_IMPORT
+from memhold.storage.embedding import embed_pending
+from memhold.transfer.importing.job import run_import
 
 MCP_HEADERS = {"Accept": "application/json, text/event-stream"}
 # The jobs that a caller waits for. The others start by the clock, and would change notes at a
 # moment that depends on the machine's speed: a test runs their handlers itself, or names them.
-AWAITED_JOBS = (EMBED_PENDING, RUN_IMPORT)
+AWAITED_JOBS = (embed_pending, run_import)
 
 
 class ToolError(Exception):

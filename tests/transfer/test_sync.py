@@ -8,8 +8,7 @@ from uuid import UUID
 
 import pytest
 
-from memhold.core.jobs.job import NoPayload
-from memhold.core.tx import system_transaction
+from memhold.core import NoPayload, system_transaction
 from memhold.curation.sweeps import sweep_documents
 from memhold.errors import Conflict, Forbidden, Unavailable
 from memhold.remote import Remote
@@ -189,7 +188,7 @@ async def test_a_deletion_that_has_aged_out_is_no_purge(instance, synced):
         "UPDATE documents SET updated_at = '2020-01-01' WHERE tenant_id = $1",
         synced.server.tenant_id,
     )
-    await sweep_documents(instance.services, NoPayload())
+    await sweep_documents.handler(instance.services, NoPayload())
     assert await synced.server.call("list_documents", state="deleted") == []
     await synced.laptop.store("Edited", "n/a")
     assert await synced.converged() == {"n/a": "Edited"}
@@ -207,7 +206,7 @@ async def test_only_a_requested_purge_leaves_a_tombstone(instance, manager):
     await instance.sql(expire, notes["c"]["id"])
     await manager.store("Takes the expired note's path", "n/c")
     await instance.sql(expire, notes["d"]["id"])
-    await sweep_documents(instance.services, NoPayload())
+    await sweep_documents.handler(instance.services, NoPayload())
     assert list(await texts(manager)) == ["n/c"]
 
     tombstones = "SELECT document_id::text FROM tombstones WHERE tenant_id = $1"

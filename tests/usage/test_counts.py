@@ -2,12 +2,11 @@ import asyncio
 from datetime import UTC, datetime
 from uuid import UUID
 
-from memhold.core.jobs.job import NoPayload
-from memhold.core.tx import Target, begin, system_transaction
+from memhold.core import NoPayload, Target, begin, system_transaction
 from memhold.storage import queries
 from memhold.storage.conversations import current_session
 from memhold.usage import counts
-from memhold.usage.pruning import TIDY_ATTENTION
+from memhold.usage.pruning import tidy_attention
 from tests.support.attention import backdate, briefing, use, uses_of
 from tests.support.instance import subject_of
 
@@ -49,7 +48,7 @@ async def test_folding_keeps_the_counts_and_a_row_for_each_recent_day(instance, 
     await use(team, note, 3)
     await backdate(instance, note, "document_uses", "used_at", days=5)
     await use(team, note, 2)
-    await TIDY_ATTENTION.handler(instance.services, NoPayload())
+    await tidy_attention.handler(instance.services, NoPayload())
     rows = await instance.sql(
         "SELECT uses FROM document_uses WHERE document_id = $1 ORDER BY used_at", note["id"]
     )
@@ -66,7 +65,7 @@ async def test_uses_go_with_their_note_even_if_counted_late(instance, team):
         )
         assert await uses_of(instance, note) == 0
         await counts.record(late, [(subject.home, UUID(note["id"]))])
-    await TIDY_ATTENTION.handler(instance.services, NoPayload())
+    await tidy_attention.handler(instance.services, NoPayload())
     assert await uses_of(instance, note) == 0
 
 

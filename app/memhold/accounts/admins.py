@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 from uuid import UUID
 
 from memhold.authz import tuples
-from memhold.core.tx import Tx
+from memhold.core import Tx
 from memhold.db.sql import Connection
 from memhold.errors import Conflict
 

@@ -8,10 +8,9 @@ from pydantic import Field
 from sqlalchemy import select
 
 from memhold.accounts.paging import Page
-from memhold.core.operation import Effect, operation
-from memhold.core.rules import OnTenant, SystemAdmin, tenant_exists
-from memhold.core.tx import INSTANCE, Tx
-from memhold.db.models import accounts as models
+from memhold.core import INSTANCE, Effect, OnTenant, SystemAdmin, Tx, operation
+from memhold.core.rules import tenant_exists
+from memhold.db import models
 from memhold.errors import InvalidInput, NotFound
 from memhold.schemas import Limit, Maybe, Result
 

@@ -10,8 +10,7 @@ from memhold.authz import tuples
 from memhold.authz.check import Chain, TooDeep, explain, holders
 from memhold.authz.subject import Subject
 from memhold.authz.tuples import Ref, Tuple
-from memhold.core.operation import Effect, operation
-from memhold.core.tx import Tx
+from memhold.core import Effect, Tx, operation
 from memhold.schemas import Arguments, Email, Maybe, Result
 
 _STRONGEST_FIRST = ("editor", "viewer")

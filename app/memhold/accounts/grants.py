@@ -13,9 +13,7 @@ from memhold.authz import lookups, tuples
 from memhold.authz.lookups import Grant
 from memhold.authz.readable import Readable, readable_set
 from memhold.authz.tuples import Ref, Tuple
-from memhold.core.operation import Effect, operation
-from memhold.core.rules import OnTenant
-from memhold.core.tx import Target, Tx
+from memhold.core import Effect, OnTenant, Target, Tx, operation
 from memhold.errors import Forbidden, InvalidInput
 from memhold.schemas import Arguments, Email, Maybe, Result
 from memhold.storage import queries

@@ -13,11 +13,8 @@ from memhold.accounts.paging import Page
 from memhold.authz import lookups, tuples
 from memhold.authz.lookups import GROUP_PREFIX, Group
 from memhold.authz.tuples import Ref, Tuple
-from memhold.core.operation import Effect, operation
-from memhold.core.rules import SystemAdmin
-from memhold.core.tx import INSTANCE, Tx
-from memhold.db import orm
-from memhold.db.models import accounts as models
+from memhold.core import INSTANCE, Effect, SystemAdmin, Tx, operation
+from memhold.db import models, orm
 from memhold.errors import NotFound
 from memhold.schemas import Arguments, Status
 

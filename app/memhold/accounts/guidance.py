@@ -1,8 +1,6 @@
 """What agents are told about using the memory."""
 
-from memhold.core.operation import Effect, operation
-from memhold.core.rules import AnyReader
-from memhold.core.tx import Tx
+from memhold.core import AnyReader, Effect, Tx, operation
 from memhold.schemas import Arguments
 
 # Clients put this in every conversation, so it stays short.

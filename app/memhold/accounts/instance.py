@@ -5,9 +5,7 @@ from typing import Annotated, Any
 from pydantic import Field, create_model
 from pydantic_core import to_json
 
-from memhold.core.operation import Call, Effect, operation, staged_operation
-from memhold.core.rules import SystemAdmin
-from memhold.core.tx import INSTANCE, Tx
+from memhold.core import INSTANCE, Call, Effect, SystemAdmin, Tx, operation, staged_operation
 from memhold.schemas import Arguments
 from memhold.settings import live
 from memhold.settings.live import LiveSettings

@@ -17,9 +17,7 @@ from memhold.authz.check import check
 from memhold.authz.identity import credentials
 from memhold.authz.readable import Readable
 from memhold.authz.subject import Subject
-from memhold.core.operation import Effect, operation
-from memhold.core.rules import SystemAdmin
-from memhold.core.tx import Target, Tx
+from memhold.core import Effect, SystemAdmin, Target, Tx, operation
 from memhold.db import orm
 from memhold.db.models import Credential
 from memhold.errors import Conflict, Forbidden, InvalidInput, NotFound

@@ -5,7 +5,7 @@ from uuid import UUID
 
 from sqlalchemy import Select
 
-from memhold.core.tx import Tx
+from memhold.core import Tx
 from memhold.db import orm
 from memhold.schemas import Arguments, Limit, Offset
 

@@ -17,12 +17,9 @@ from memhold.authz import lookups, tuples
 from memhold.authz.identity import credentials
 from memhold.authz.model import COMMON_POOL
 from memhold.authz.readable import Readable
-from memhold.core.operation import Effect, operation
-from memhold.core.rules import AnyReader, OnTenant, SystemAdmin
-from memhold.core.tx import INSTANCE, Target, Tx
-from memhold.db import orm, sql
+from memhold.core import INSTANCE, AnyReader, Effect, OnTenant, SystemAdmin, Target, Tx, operation
+from memhold.db import models, orm, sql
 from memhold.db.models import TenantType
-from memhold.db.models import accounts as models
 from memhold.errors import Conflict, Forbidden, InvalidInput
 from memhold.index import keywords
 from memhold.schemas import (

@@ -12,12 +12,9 @@ from memhold.accounts import admins
 from memhold.accounts.paging import TenantPage
 from memhold.authz import tuples
 from memhold.authz.identity import credentials
-from memhold.core.operation import Effect, operation
-from memhold.core.rules import SystemAdmin
-from memhold.core.tx import Tx
-from memhold.db import orm, sql
+from memhold.core import Effect, SystemAdmin, Tx, operation
+from memhold.db import models, orm, sql
 from memhold.db.models import Role
-from memhold.db.models import accounts as models
 from memhold.errors import Conflict, NotFound
 from memhold.schemas import Arguments, Email, Result, Status
 

@@ -12,8 +12,7 @@ from memhold import logs
 from memhold.accounts import admins
 from memhold.authz.identity import signing
 from memhold.cli.output import plain
-from memhold.core.services import Services, open_services
-from memhold.core.tx import system_transaction
+from memhold.core import Services, open_services, system_transaction
 from memhold.db.health import read_health
 from memhold.db.migrate import latest_revision
 from memhold.errors import MemholdError

@@ -7,10 +7,10 @@ from typing import Any
 from memhold.authz.subject import OPERATOR
 from memhold.cli.local import find_tenant
 from memhold.cli.output import plain, progress_bar
+from memhold.core import Services
 from memhold.core.jobs.runner import running_jobs
-from memhold.core.services import Services
 from memhold.errors import InvalidInput
-from memhold.storage.embedding import EMBED_PENDING
+from memhold.storage.embedding import embed_pending
 from memhold.transfer.importing.job import OfImport, step
 from memhold.transfer.importing.operations import get_import, import_path
 from memhold.transfer.importing.queue import ImportJob
@@ -26,7 +26,7 @@ async def run_import(
         job = await import_path.run(services, OPERATOR, arguments | {"tenant_id": tenant_id})
         which = OfImport(tenant_id=tenant_id, import_id=job.id)
         most_pending = 0
-        async with running_jobs(services, [EMBED_PENDING]):
+        async with running_jobs(services, [embed_pending]):
             while await step(services, which):
                 if bar.disable:
                     continue

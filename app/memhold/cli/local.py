@@ -11,15 +11,14 @@ from uuid import UUID
 from memhold.errors import NotFound
 
 if TYPE_CHECKING:
-    from memhold.core.operation import Operation
-    from memhold.core.services import Services
+    from memhold.core import Operation, Services
 
 T = TypeVar("T")
 
 
 def with_services(work: Callable[["Services"], Awaitable[T]]) -> T:
     from memhold import logs
-    from memhold.core.services import open_services
+    from memhold.core import open_services
     from memhold.settings.boot import Settings, from_environment
 
     async def opened() -> T:

@@ -11,11 +11,11 @@ from rich.live import Live
 from memhold.accounts.onboarding.local import local_subject
 from memhold.cli.local import find_tenant, with_services
 from memhold.cli.output import plain
+from memhold.core import Services
 from memhold.core.jobs.runner import running_jobs
-from memhold.core.services import Services
 from memhold.errors import Conflict, Unavailable
 from memhold.remote import Remote
-from memhold.storage.embedding import EMBED_PENDING
+from memhold.storage.embedding import embed_pending
 from memhold.transfer.sync.client import Report, Syncer
 
 T = TypeVar("T")
@@ -27,7 +27,7 @@ def run_sync(tenant: str | None, url: str, token: str, *, interval: float | None
 
     async def work(client: Syncer) -> None:
         await client.services.models.active()
-        async with remote, running_jobs(client.services, [EMBED_PENDING]):
+        async with remote, running_jobs(client.services, [embed_pending]):
             if interval:
                 await _watch(client, remote, interval)
             report = await _with_progress(client, remote)

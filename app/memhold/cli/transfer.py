@@ -64,7 +64,7 @@ def export(
 ) -> None:
     """Export a tenant's notes and links, as JSONL or as a zip of markdown."""
     from memhold.authz.subject import OPERATOR
-    from memhold.core.services import Services
+    from memhold.core import Services
     from memhold.transfer.download import download
     from memhold.transfer.exporting import ExportMemory
     from memhold.transfer.files import whole_file

@@ -11,8 +11,8 @@ from memhold import logs
 from memhold.accounts.onboarding.local import local_subject
 from memhold.catalog import JOBS
 from memhold.client.memory import Transport
+from memhold.core import open_services
 from memhold.core.jobs.runner import running_jobs
-from memhold.core.services import open_services
 from memhold.server.api.routes import tool_named
 from memhold.settings.boot import Settings, from_environment
 

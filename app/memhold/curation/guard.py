@@ -7,7 +7,7 @@ from uuid import UUID
 
 from pydantic import Field, model_validator
 
-from memhold.core.tx import Tx
+from memhold.core import Tx
 from memhold.curation import similarity
 from memhold.curation.corrections import changed_values
 from memhold.curation.similarity import Passage

@@ -10,9 +10,7 @@ from pydantic import Field
 
 from memhold.authz.model import COMMON_POOL
 from memhold.authz.readable import readable_set
-from memhold.core.operation import Call, Effect, staged_operation
-from memhold.core.rules import OnTenant
-from memhold.core.tx import Tx
+from memhold.core import Call, Effect, OnTenant, Tx, staged_operation
 from memhold.curation import duplicates
 from memhold.curation.similarity import COMPARED
 from memhold.db.sql import Params, fetch_all

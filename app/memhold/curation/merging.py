@@ -13,8 +13,7 @@ from sqlalchemy import select
 from sqlalchemy.dialects.postgresql import insert
 
 from memhold.attributes import Attributes, GivenAttributes, merged
-from memhold.core.operation import Call, Effect, staged_operation
-from memhold.core.tx import Tx
+from memhold.core import Call, Effect, Tx, staged_operation
 from memhold.curation import queue
 from memhold.db import orm
 from memhold.db.models import Merge, Section

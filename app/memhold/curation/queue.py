@@ -8,9 +8,7 @@ from uuid import UUID
 from pydantic import Field, model_validator
 from sqlalchemy import Update, delete, func, update
 
-from memhold.core.operation import Effect, operation
-from memhold.core.rules import OnTenant
-from memhold.core.tx import Tx
+from memhold.core import Effect, OnTenant, Tx, operation
 from memhold.db import orm
 from memhold.db.models import CleanupPair
 from memhold.db.sql import Params, fetch_all

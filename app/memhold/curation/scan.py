@@ -10,10 +10,8 @@ import httpx
 import structlog
 
 from memhold import heap
-from memhold.core.jobs.job import Job, NoPayload
+from memhold.core import NoPayload, Services, Tx, job, system_transaction
 from memhold.core.jobs.throttle import Throttle
-from memhold.core.services import Services
-from memhold.core.tx import Tx, system_transaction
 from memhold.curation import duplicates, queue
 from memhold.curation.duplicates import Pairs, SectionVector
 from memhold.curation.neighbours import PAGE, Close
@@ -135,7 +133,12 @@ async def _mark_scanned(tx: Tx, documents: Sequence[_Changed]) -> None:
     )
 
 
-async def _clean_up(services: Services, _: NoPayload) -> None:
+def _interval(live: LiveSettings) -> timedelta | None:
+    return timedelta(hours=live.cleanup_interval_hours) if live.cleanup_enabled else None
+
+
+@job(every=_interval, at_boot=True)
+async def clean_up(services: Services, _: NoPayload) -> None:
     async with services.db.connection() as conn:
         tenants = await conn.fetch("SELECT id FROM tenants WHERE cleanup_scan_enabled ORDER BY id")
     summary, throttle = Summary(), Throttle()
@@ -169,10 +172,3 @@ async def _notify(url: str, summary: Summary) -> None:
                 log.warning("the cleanup webhook refused", status=response.status_code)
     except (httpx.HTTPError, httpx.InvalidURL, TimeoutError) as error:
         log.warning("the cleanup webhook could not be reached", cause=type(error).__name__)
-
-
-def _interval(live: LiveSettings) -> timedelta | None:
-    return timedelta(hours=live.cleanup_interval_hours) if live.cleanup_enabled else None
-
-
-CLEAN_UP = Job(name="clean_up", payload=NoPayload, handler=_clean_up, every=_interval, at_boot=True)

@@ -4,17 +4,17 @@ from datetime import UTC, datetime, timedelta
 from uuid import UUID
 
 from memhold.accounts import keys
-from memhold.core.jobs.job import Job, NoPayload
-from memhold.core.services import Services
-from memhold.core.tx import system_transaction
+from memhold.core import NoPayload, Services, job, system_transaction
 from memhold.ranking.reembed import drop_old_vectors
 from memhold.storage import queries, writer
+from memhold.usage import outcomes
 
 _EXPIRED = "d.expires_at <= now()"
 _PAST_RETENTION = "d.state = 'deleted' AND d.updated_at <= now() - $1::interval"
 
 
-async def sweep_documents(services: Services, _: NoPayload | None = None) -> None:
+@job(every=lambda _: timedelta(seconds=40))
+async def sweep_documents(services: Services, _: NoPayload) -> None:
     """Purges documents whose TTL has run out, and deleted ones that are past their retention."""
     retention = timedelta(days=services.live.current.deleted_retention_days)
     query = f"""SELECT tenant_id, id FROM documents d WHERE {_EXPIRED}
@@ -28,19 +28,18 @@ async def sweep_documents(services: Services, _: NoPayload | None = None) -> Non
             await _purge_if_due(services, tenant_id, document_id, retention)
 
 
-async def sweep_records(services: Services, _: NoPayload | None = None) -> None:
+@job(every=lambda live: timedelta(hours=min(1, live.cleanup_interval_hours)), at_boot=True)
+async def sweep_records(services: Services, _: NoPayload) -> None:
     """Removes dead keys, and receipts that can no longer be reported on."""
     live = services.live.current
     async with system_transaction(services) as tx:
-        await tx.conn.execute(
-            "DELETE FROM recall_receipts WHERE created_at <= now() - $1::interval",
-            timedelta(hours=live.recall_receipt_ttl_hours),
-        )
+        await outcomes.prune(tx)
         if live.dead_key_ttl_days:
             await keys.purge_dead(tx, older_than=timedelta(days=live.dead_key_ttl_days))
 
 
-async def _sweep_vectors(services: Services, _: NoPayload) -> None:
+@job(every=lambda _: timedelta(minutes=5))
+async def sweep_vectors(services: Services, _: NoPayload) -> None:
     await drop_old_vectors(services)
 
 
@@ -58,24 +57,3 @@ async def _purge_if_due(
             reason = "its TTL ran out" if expired else "its retention ran out"
             target = f"document:{document_id}"
             await tx.audit("purge_document", target, tenant_id=tenant_id, reason=reason)
-
-
-SWEEP_DOCUMENTS = Job(
-    name="sweep_documents",
-    payload=NoPayload,
-    handler=sweep_documents,
-    every=lambda _: timedelta(seconds=40),
-)
-SWEEP_RECORDS = Job(
-    name="sweep_records",
-    payload=NoPayload,
-    handler=sweep_records,
-    every=lambda live: timedelta(hours=min(1, live.cleanup_interval_hours)),
-    at_boot=True,
-)
-SWEEP_VECTORS = Job(
-    name="sweep_vectors",
-    payload=NoPayload,
-    handler=_sweep_vectors,
-    every=lambda _: timedelta(minutes=5),
-)

@@ -4,9 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from uuid import UUID
 
-from memhold.core.operation import Effect, operation
-from memhold.core.rules import AnyReader
-from memhold.core.tx import Tx
+from memhold.core import AnyReader, Effect, Tx, operation
 from memhold.db.sql import Params, fetch_all
 from memhold.index.corpus import Corpus
 from memhold.schemas import Limit, Maybe, Offset, Status, TenantArguments, Version

@@ -7,8 +7,7 @@ from uuid import UUID
 import structlog
 from pydantic import BaseModel, Field
 
-from memhold.core.operation import Call, Effect, staged_operation
-from memhold.core.tx import Tx
+from memhold.core import Call, Effect, Tx, staged_operation
 from memhold.db.sql import Params, fetch_first
 from memhold.derived import passages, writing
 from memhold.derived.assistant import (

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from pydantic import BaseModel
 
-from memhold.core.operation import Call
+from memhold.core import Call
 from memhold.derived import passages
 from memhold.derived.assistant import (
     Assistant,

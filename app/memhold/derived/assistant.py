@@ -10,8 +10,7 @@ from pydantic import AfterValidator, BaseModel, Field, StringConstraints
 from sqlalchemy import select
 from typing_extensions import TypeAliasType
 
-from memhold.core.services import Services
-from memhold.core.tx import Tx, system_transaction
+from memhold.core import Services, Tx, system_transaction
 from memhold.db import orm
 from memhold.db.models import Tenant
 from memhold.derived.passages import Passage

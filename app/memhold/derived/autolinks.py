@@ -2,8 +2,7 @@
 
 from uuid import UUID
 
-from memhold.core.operation import Call, Effect, staged_operation
-from memhold.core.tx import Tx
+from memhold.core import Call, Effect, Tx, staged_operation
 from memhold.derived.assistant import assistant_for
 from memhold.derived.worker import OfNote, working_through
 from memhold.index import nearest

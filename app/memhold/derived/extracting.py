@@ -10,7 +10,7 @@ import structlog
 from pydantic import BaseModel
 
 from memhold.attributes import MemoryType
-from memhold.core.operation import Call, Effect, staged_operation
+from memhold.core import Call, Effect, staged_operation
 from memhold.derived import passages, writing
 from memhold.derived.assistant import (
     PROMPT_CHARS,

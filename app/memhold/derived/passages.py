@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from uuid import UUID
 
-from memhold.core.tx import Tx
+from memhold.core import Tx
 from memhold.db.sql import Params, fetch_all
 from memhold.index.corpus import Corpus
 from memhold.schemas import Result

@@ -4,8 +4,7 @@ from datetime import datetime
 
 from pydantic import Field
 
-from memhold.core.operation import Call, Effect, staged_operation
-from memhold.core.rules import AnyReader
+from memhold.core import AnyReader, Call, Effect, staged_operation
 from memhold.db.sql import Params
 from memhold.derived import passages
 from memhold.derived.assistant import Guidance, Prose, assistant_for, prose_or_warning

@@ -10,11 +10,8 @@ import structlog
 
 from memhold.authz.identity import credentials
 from memhold.authz.subject import OPERATOR, Subject
-from memhold.core.jobs.job import Job, NoPayload
+from memhold.core import Job, NoPayload, Operation, Services, system_transaction
 from memhold.core.jobs.throttle import stand_aside
-from memhold.core.operation import Operation
-from memhold.core.services import Services
-from memhold.core.tx import system_transaction
 from memhold.db.models import BacklogTask
 from memhold.db.sql import fetch_first
 from memhold.derived.assistant import Guidance

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 from uuid import UUID
 
-from memhold.core.tx import Tx
+from memhold.core import Tx
 from memhold.derived.passages import Passage
 from memhold.errors import Conflict
 from memhold.storage import links, queries, writer

@@ -6,8 +6,7 @@ from uuid import UUID
 from pydantic import Field, model_validator
 
 from memhold.authz import tuples
-from memhold.core.operation import Effect, operation
-from memhold.core.tx import Tx
+from memhold.core import Effect, Tx, operation
 from memhold.errors import Forbidden
 from memhold.schemas import Status, TenantArguments, Version
 from memhold.storage import queries, writer

@@ -8,8 +8,7 @@ from uuid import UUID
 from pydantic import Field, StringConstraints, model_validator
 
 from memhold.attributes import MAX_TITLE, Title
-from memhold.core.operation import Call, Effect, operation, staged_operation
-from memhold.core.tx import Tx
+from memhold.core import Call, Effect, Tx, operation, staged_operation
 from memhold.db.models import Section
 from memhold.errors import Conflict, NotFound
 from memhold.schemas import TenantArguments, Version

@@ -5,9 +5,7 @@ from uuid import UUID
 
 from pydantic import Field, model_validator
 
-from memhold.core.operation import Call, Effect, staged_operation
-from memhold.core.rules import OnTenant
-from memhold.core.tx import Tx
+from memhold.core import Call, Effect, OnTenant, Tx, staged_operation
 from memhold.db.sql import Params
 from memhold.ranking import ranking
 from memhold.ranking.query import Query, prepare_query

@@ -10,8 +10,7 @@ from pydantic_core import to_jsonable_python
 from sqlalchemy import select
 
 from memhold.attributes import ATTRIBUTES, PROTECTING, Attributes
-from memhold.core.operation import Effect, operation
-from memhold.core.tx import Tx
+from memhold.core import Effect, Tx, operation
 from memhold.db import orm
 from memhold.db.models import DocumentVersion
 from memhold.db.sql import fetch_all

@@ -6,9 +6,7 @@ from uuid import UUID
 from pydantic import Field
 
 from memhold.authz import tuples
-from memhold.core.operation import Effect, operation
-from memhold.core.rules import AnyReader
-from memhold.core.tx import Tx
+from memhold.core import AnyReader, Effect, Tx, operation
 from memhold.db.models import Link
 from memhold.db.sql import Params, fetch_first
 from memhold.errors import Forbidden, InvalidInput, NotFound

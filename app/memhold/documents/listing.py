@@ -7,9 +7,7 @@ from uuid import UUID
 
 from pydantic import AfterValidator, Field
 
-from memhold.core.operation import Effect, operation
-from memhold.core.rules import AnyReader
-from memhold.core.tx import Tx
+from memhold.core import AnyReader, Effect, Tx, operation
 from memhold.db.sql import Params, fetch_all
 from memhold.schemas import IfSet, Limit, Maybe, Offset, Result
 from memhold.storage import priority, queries, staleness

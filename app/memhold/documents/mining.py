@@ -5,7 +5,7 @@ from uuid import UUID
 
 from pydantic import Field, model_validator
 
-from memhold.core.operation import Call, Effect, staged_operation
+from memhold.core import Call, Effect, staged_operation
 from memhold.documents.storing import store_memory
 from memhold.errors import Conflict
 from memhold.schemas import MAX_LIMIT, Arguments, IfSet, Limit, Maybe, Offset, Result

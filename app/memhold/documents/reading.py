@@ -6,9 +6,7 @@ from uuid import UUID
 from pydantic import Field
 
 from memhold.authz import tuples
-from memhold.core.operation import Effect, operation
-from memhold.core.rules import AnyReader
-from memhold.core.tx import Tx
+from memhold.core import AnyReader, Effect, Tx, operation
 from memhold.derived import annotations
 from memhold.derived.annotations import Annotation
 from memhold.schemas import Maybe, Offset, TenantArguments

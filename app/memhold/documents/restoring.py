@@ -7,8 +7,7 @@ from pydantic import Field
 from sqlalchemy import select
 
 from memhold.attributes import Attributes
-from memhold.core.operation import Call, Effect, staged_operation
-from memhold.core.tx import Tx
+from memhold.core import Call, Effect, Tx, staged_operation
 from memhold.curation import merging
 from memhold.db import orm
 from memhold.db.models import DocumentVersion, Merge

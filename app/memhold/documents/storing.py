@@ -12,9 +12,7 @@ from uuid import UUID
 from pydantic import Field, model_validator
 
 from memhold.attributes import GivenAttributes
-from memhold.core.operation import Call, Effect, staged_operation
-from memhold.core.rules import OnTenant
-from memhold.core.tx import Tx
+from memhold.core import Call, Effect, OnTenant, Tx, staged_operation
 from memhold.curation import guard
 from memhold.derived.assistant import Guidance, assistant_for
 from memhold.errors import InvalidInput

@@ -8,8 +8,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from memhold.attributes import PROTECTING, UNSET, GivenAttributes
 from memhold.authz.readable import Readable
-from memhold.core.operation import Effect, operation
-from memhold.core.tx import Target, Tx
+from memhold.core import Effect, Target, Tx, operation
 from memhold.schemas import Maybe, TenantArguments, Version
 from memhold.storage import drafts, queries, writer
 from memhold.storage.document import DocumentInfo

@@ -13,7 +13,7 @@ from uuid import UUID
 
 import numpy as np
 
-from memhold.core.tx import Tx
+from memhold.core import Tx
 from memhold.db.sql import Params, fetch_all
 from memhold.embeddings.base import Vectors
 from memhold.index import nearest, postings

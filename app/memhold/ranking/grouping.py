@@ -6,7 +6,7 @@ from uuid import UUID
 
 import numpy as np
 
-from memhold.core.tx import Tx
+from memhold.core import Tx
 from memhold.embeddings.base import Vectors
 from memhold.index.corpus import Corpus
 from memhold.index.models import Model

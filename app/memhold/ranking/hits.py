@@ -7,7 +7,7 @@ from uuid import UUID
 
 from pydantic import Field
 
-from memhold.core.tx import Tx
+from memhold.core import Tx
 from memhold.db.sql import by_key, fetch_all
 from memhold.ranking.ranking import Ranked, Relevance
 from memhold.schemas import IfSet, Maybe, Result

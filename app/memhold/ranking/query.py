@@ -9,8 +9,7 @@ from itertools import compress
 
 import structlog
 
-from memhold.core.operation import Call
-from memhold.core.tx import Tx
+from memhold.core import Call, Tx
 from memhold.embeddings.base import Vectors
 from memhold.errors import Unavailable
 from memhold.index import postings

@@ -9,7 +9,7 @@ from uuid import UUID
 
 import numpy as np
 
-from memhold.core.tx import Tx
+from memhold.core import Tx
 from memhold.db.sql import Connection, Params, by_key, fetch_all, opaque_param
 from memhold.index import graphs, nearest, packed, postings
 from memhold.index.corpus import Corpus

@@ -14,15 +14,14 @@ from uuid import UUID
 
 import asyncpg
 
-from memhold.core.services import Services
-from memhold.core.tx import system_transaction
+from memhold.core import Services, system_transaction
 from memhold.db.sql import Connection
 from memhold.embeddings.base import Identity
 from memhold.errors import Conflict, SetupError
 from memhold.index import servers, spaces, vectors
 from memhold.index.models import RETRY_SECONDS, Model
 from memhold.index.spaces import Space
-from memhold.storage.embedding import EMBED_PENDING, LOT, OfTenant, embed_lot
+from memhold.storage.embedding import LOT, OfTenant, embed_lot, embed_pending
 
 # A server's reported problem may have been fixed since, so it gets time to try again.
 GRACE_SECONDS = 2 * RETRY_SECONDS
@@ -149,7 +148,7 @@ async def _activate(conn: Connection, space: Space) -> None:
     await spaces.activate(conn, space, keep_old=KEEP_OLD_VECTORS)
     await vectors.forget_pending_outside(conn, space)
     for tenant_id in await vectors.count_pending(conn, space):
-        await EMBED_PENDING.enqueue(conn, OfTenant(tenant_id=tenant_id))
+        await embed_pending.enqueue(conn, OfTenant(tenant_id=tenant_id))
 
 
 async def _require_building(conn: Connection, space: Space) -> None:

@@ -2,13 +2,12 @@
 
 from datetime import timedelta
 
-from memhold.core.jobs.job import Job, NoPayload
-from memhold.core.services import Services
-from memhold.core.tx import system_transaction
+from memhold.core import NoPayload, Services, job, system_transaction
 from memhold.index import graphs, keywords, spaces
 
 
-async def align_graphs(services: Services, _: NoPayload | None = None) -> None:
+@job(every=lambda _: timedelta(minutes=1), at_boot=True)
+async def align_graphs(services: Services, _: NoPayload) -> None:
     async with system_transaction(services) as tx:
         sizes = await graphs.tenant_sizes(tx.conn)
     async with services.db.connection() as conn:
@@ -16,19 +15,10 @@ async def align_graphs(services: Services, _: NoPayload | None = None) -> None:
             await graphs.align(conn, space, sizes)
 
 
-async def renew_terms(services: Services, _: NoPayload | None = None) -> None:
+@job(at_boot=True)
+async def renew_terms(services: Services, _: NoPayload) -> None:
     async with system_transaction(services) as tx:
         outdated = await keywords.outdated(tx.conn)
     for tenant_id, document_id in outdated:
         async with system_transaction(services) as tx:
             await keywords.renew(tx.conn, tenant_id, document_id)
-
-
-ALIGN_GRAPHS = Job(
-    name="align_graphs",
-    payload=NoPayload,
-    handler=align_graphs,
-    every=lambda _: timedelta(minutes=1),
-    at_boot=True,
-)
-RENEW_TERMS = Job(name="renew_terms", payload=NoPayload, handler=renew_terms, at_boot=True)

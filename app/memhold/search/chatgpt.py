@@ -3,8 +3,7 @@
 from typing import Any
 from uuid import UUID
 
-from memhold.core.operation import Call, Effect, staged_operation
-from memhold.core.rules import AnyReader
+from memhold.core import AnyReader, Call, Effect, staged_operation
 from memhold.documents.reading import GetDocumentById, get_document_by_id
 from memhold.schemas import Arguments, Result
 from memhold.search.searching import SearchMemory, search_memory

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import chain, repeat
 from uuid import UUID
 
-from memhold.core.tx import Tx
+from memhold.core import Tx
 from memhold.db.sql import Params
 from memhold.embeddings.rerank import Reranker
 from memhold.index.corpus import Corpus

@@ -7,9 +7,7 @@ from uuid import UUID
 import numpy as np
 from pydantic import Field, model_validator
 
-from memhold.core.operation import Call, Effect, staged_operation
-from memhold.core.rules import AnyReader
-from memhold.core.tx import Tx
+from memhold.core import AnyReader, Call, Effect, Tx, staged_operation
 from memhold.db.sql import Params
 from memhold.index import nearest
 from memhold.index.corpus import Corpus

@@ -2,14 +2,11 @@
 
 from collections.abc import Sequence
 from typing import Literal
-from uuid import UUID, uuid4
+from uuid import UUID
 
 from pydantic import Field
 
-from memhold.core.operation import Call, Effect, staged_operation
-from memhold.core.rules import AnyReader
-from memhold.core.tx import Tx
-from memhold.db.sql import Params
+from memhold.core import AnyReader, Call, Effect, Tx, staged_operation
 from memhold.derived import answers
 from memhold.derived.answers import Answer
 from memhold.derived.assistant import Guidance, assistant_for
@@ -23,7 +20,7 @@ from memhold.schemas import Arguments, IfSet, Limit, Maybe, Result
 from memhold.search import ordering
 from memhold.storage import staleness
 from memhold.storage.selectors import QueryText, Selectors
-from memhold.usage import counts
+from memhold.usage import outcomes
 
 # Of the best calibrated similarity. A question is far less like its answer than a duplicate is.
 HIGH_CONFIDENCE, MEDIUM_CONFIDENCE = 0.6, 0.45
@@ -165,22 +162,11 @@ def _confidence(similarity: float) -> Confidence:
 
 
 async def _record(tx: Tx, served: Sequence[Hit], *, as_use: bool) -> UUID | None:
-    """Writes the receipt and the uses together, and gives the receipt's id."""
+    """Gives the receipt's id, if receipts are kept."""
     # Every search has a top three, even when nothing is about the query.
     used = {
         (hit.tenant_id, hit.document_id)
         for hit in served[:HITS_THAT_COUNT_AS_USE]
         if as_use and hit.relevance != "low"
     }
-    if not tx.live.recall_receipts:
-        await counts.record(tx, used)
-        return None
-    bind, recall_id = Params(), uuid4()
-    section_ids = [hit.section_id for hit in served]
-    receipt = {"subject_id": tx.subject.id, "id": recall_id, "section_ids": section_ids}
-    await tx.conn.execute(
-        f"""WITH counted AS ({counts.recording(tx, bind, used)})
-            INSERT INTO recall_receipts {bind.row(receipt)}""",
-        *bind,
-    )
-    return recall_id
+    return await outcomes.record_search(tx, [hit.section_id for hit in served], used)

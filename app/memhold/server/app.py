@@ -9,8 +9,8 @@ from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 
 from memhold.catalog import JOBS
+from memhold.core import Services
 from memhold.core.jobs.runner import running_jobs
-from memhold.core.services import Services
 from memhold.errors import MemholdError
 from memhold.server.api.routes import ROUTES as API_ROUTES
 from memhold.server.console.routes import router as console

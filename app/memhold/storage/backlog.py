@@ -6,8 +6,8 @@ from uuid import UUID
 
 from sqlalchemy import delete
 
-from memhold.core.jobs.job import NoPayload, enqueue
-from memhold.core.tx import Tx
+from memhold.core import NoPayload, Tx
+from memhold.core.jobs.definition import enqueue
 from memhold.db import orm
 from memhold.db.models import BacklogTask
 

@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from memhold.core.tx import Tx
+from memhold.core import Tx
 
 IDLE = timedelta(minutes=30)
 

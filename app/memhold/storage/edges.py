@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Literal
 from uuid import UUID
 
-from memhold.core.tx import Tx
+from memhold.core import Tx
 
 LinkType = Literal[
     "supersedes", "relates_to", "derived_from", "supports", "contradicts", "causes", "depends_on",

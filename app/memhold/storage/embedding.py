@@ -4,9 +4,7 @@ from uuid import UUID
 
 from pydantic import BaseModel
 
-from memhold.core.jobs.job import Job
-from memhold.core.services import Services
-from memhold.core.tx import Tx, system_transaction
+from memhold.core import Services, Tx, job, system_transaction
 from memhold.index import spaces, vectors
 from memhold.index.models import Model
 
@@ -34,10 +32,11 @@ async def embed_lot(services: Services, model: Model, tenant_id: UUID) -> int:
 async def queue_embedding(tx: Tx, tenant_id: UUID) -> None:
     if (key := f"embed:{tenant_id}") not in tx.queued:
         tx.queued.add(key)
-        await EMBED_PENDING.enqueue(tx.conn, OfTenant(tenant_id=tenant_id))
+        await embed_pending.enqueue(tx.conn, OfTenant(tenant_id=tenant_id))
 
 
-async def _embed_pending(services: Services, payload: OfTenant) -> None:
+@job()
+async def embed_pending(services: Services, payload: OfTenant) -> None:
     await services.models.active()
     # Read anew, because this process may not have noticed a switch of models yet.
     async with services.db.connection() as conn:
@@ -47,7 +46,4 @@ async def _embed_pending(services: Services, payload: OfTenant) -> None:
         if not await embed_lot(services, model, payload.tenant_id):
             return
     async with services.db.connection() as conn:
-        await EMBED_PENDING.enqueue(conn, payload)
-
-
-EMBED_PENDING = Job(name="embed_pending", payload=OfTenant, handler=_embed_pending)
+        await embed_pending.enqueue(conn, payload)

@@ -9,7 +9,7 @@ from uuid import UUID, uuid4
 
 from sqlalchemy import func, update
 
-from memhold.core.tx import Tx
+from memhold.core import Tx
 from memhold.db import orm
 from memhold.db.models import Section
 from memhold.db.sql import fetch_all

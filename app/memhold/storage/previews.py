@@ -1,6 +1,6 @@
 """What an overview may repeat of a note, as SQL on a `documents` row named `d`."""
 
-from memhold.core.tx import Tx
+from memhold.core import Tx
 from memhold.db.sql import Params
 from memhold.storage import staleness
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from memhold.core.tx import Tx
+from memhold.core import Tx
 from memhold.db.sql import Params
 from memhold.index.corpus import Corpus
 from memhold.storage.queries import document_at

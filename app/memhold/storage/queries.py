@@ -6,7 +6,7 @@ from uuid import UUID
 
 from sqlalchemy import select
 
-from memhold.core.tx import Tx
+from memhold.core import Tx
 from memhold.db import orm, sql
 from memhold.db.models import Section
 from memhold.db.sql import Params

@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Literal
 from uuid import UUID
 
-from memhold.core.tx import Tx
+from memhold.core import Tx
 from memhold.db.models import Section
 from memhold.schemas import IfSet, Maybe, Result
 from memhold.storage import queries, staleness

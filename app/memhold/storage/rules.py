@@ -6,7 +6,7 @@ from typing import Any
 
 from memhold.authz import tuples
 from memhold.authz.readable import Readable
-from memhold.core.tx import Target, Tx
+from memhold.core import Target, Tx
 from memhold.errors import Forbidden
 from memhold.storage import queries
 from memhold.storage.document import Document

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints
 
 from memhold.attributes import Labels, Role
-from memhold.core.tx import Tx
+from memhold.core import Tx
 from memhold.db.sql import Params
 from memhold.index.corpus import Corpus
 from memhold.schemas import Name, NotBlank, TenantArguments, Time

@@ -9,7 +9,7 @@ from uuid import UUID
 
 from pydantic import Field, model_validator
 
-from memhold.core.tx import Tx
+from memhold.core import Tx
 from memhold.db.sql import Params
 from memhold.schemas import Arguments, Reason
 from memhold.settings.live import DocType, LiveSettings

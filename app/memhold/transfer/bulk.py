@@ -1,7 +1,6 @@
 """What import and sync need while they write many notes."""
 
-from memhold.core.services import Services
-from memhold.core.tx import Tx
+from memhold.core import Services, Tx
 
 POLL_SECONDS = 0.2
 # What follows SELECT, for the tenant in $1.

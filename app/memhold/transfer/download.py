@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from typing import Literal
 
 from memhold.authz.subject import Subject
-from memhold.core.services import Services
+from memhold.core import Services
 from memhold.transfer.exporting import Batch, ExportMemory, export_page
 from memhold.transfer.formats.native import MANIFEST, DocumentLine, Line
 

@@ -9,9 +9,7 @@ from uuid import UUID
 from pydantic import Field, StringConstraints, TypeAdapter
 from pydantic_core import to_json
 
-from memhold.core.operation import Effect, operation
-from memhold.core.rules import OnTenant
-from memhold.core.tx import Tx
+from memhold.core import Effect, OnTenant, Tx, operation
 from memhold.db.sql import Params
 from memhold.errors import Forbidden, InvalidInput
 from memhold.schemas import Maybe, Result, require_storable

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from memhold.core.tx import Tx
+from memhold.core import Tx
 from memhold.db.sql import Params
 from memhold.index.corpus import Corpus
 from memhold.storage import previews, priority

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from datetime import datetime, timedelta
 from uuid import UUID
 
-from memhold.core.tx import Tx
+from memhold.core import Tx
 from memhold.db.sql import Connection, Params
 from memhold.storage.document import Document
 

@@ -7,8 +7,7 @@ from prometheus_client import Metric
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from memhold.core.services import Services
-from memhold.core.tx import system_transaction
+from memhold.core import Services, system_transaction
 from memhold.errors import Unavailable
 from memhold.version import VERSION
 

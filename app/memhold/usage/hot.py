@@ -9,9 +9,7 @@ from datetime import datetime
 from typing import Literal
 from uuid import UUID
 
-from memhold.core.operation import Effect, operation
-from memhold.core.rules import AnyReader
-from memhold.core.tx import Tx
+from memhold.core import AnyReader, Effect, Tx, operation
 from memhold.db.sql import Params, fetch_all
 from memhold.index.corpus import Corpus
 from memhold.schemas import Maybe, Result

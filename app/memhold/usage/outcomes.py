@@ -1,14 +1,13 @@
-"""Agents' reports on whether a search helped."""
+"""Receipts of searches, and agents' reports on whether they helped."""
 
+from collections.abc import Collection
 from datetime import timedelta
 from typing import Literal
-from uuid import UUID
+from uuid import UUID, uuid4
 
 from sqlalchemy import ColumnElement, delete, func, select, update
 
-from memhold.core.operation import Effect, operation
-from memhold.core.rules import AnyReader
-from memhold.core.tx import Tx
+from memhold.core import AnyReader, Effect, Tx, operation
 from memhold.db import orm
 from memhold.db.models import RecallReceipt
 from memhold.db.sql import Params
@@ -16,6 +15,7 @@ from memhold.errors import NotFound
 from memhold.index.corpus import Corpus
 from memhold.schemas import Status, TenantArguments
 from memhold.storage import queries
+from memhold.usage import counts
 
 Outcome = Literal["success", "failure"]
 
@@ -43,6 +43,19 @@ async def report_recall_outcome(tx: Tx, args: ReportRecallOutcome) -> Recorded:
         await _count(tx, receipt.section_ids, helped=args.outcome == "success")
     outcome = receipt.outcome or args.outcome
     return Recorded(status="recorded", recall_id=args.recall_id, outcome=outcome)
+
+
+async def record_search(tx: Tx, served: list[UUID], used: Collection[counts.Key]) -> UUID | None:
+    """Writes a receipt of the served sections, and counts the uses, in one statement."""
+    if not tx.live.recall_receipts:
+        await counts.record(tx, used)
+        return None
+    bind, recall_id = Params(), uuid4()
+    receipt = {"subject_id": tx.subject.id, "id": recall_id, "section_ids": served}
+    counting = counts.recording(tx, bind, used)
+    text = f"WITH counted AS ({counting}) INSERT INTO recall_receipts {bind.row(receipt)}"
+    await tx.conn.execute(text, *bind)
+    return recall_id
 
 
 async def prune(tx: Tx) -> None:

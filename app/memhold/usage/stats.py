@@ -6,9 +6,7 @@ from functools import partial
 
 from pydantic import Field
 
-from memhold.core.operation import Effect, operation
-from memhold.core.rules import AnyReader
-from memhold.core.tx import Tx
+from memhold.core import AnyReader, Effect, Tx, operation
 from memhold.db.sql import Params, fetch_all, fetch_one
 from memhold.index.corpus import Corpus
 from memhold.schemas import IfSet, Maybe, Result

@@ -1,8 +1,8 @@
 import pytest
 
 from memhold.accounts.oauth import clients
-from memhold.accounts.oauth.upkeep import PRUNE_SIGN_INS
-from memhold.core.jobs.job import NoPayload
+from memhold.accounts.oauth.upkeep import prune_sign_ins
+from memhold.core import NoPayload
 from tests.support.signin import CALLBACK, App, accepted
 
 
@@ -79,7 +79,7 @@ async def test_an_unused_registration_expires_and_a_used_one_stays(instance, app
         "UPDATE oauth_clients SET updated_at = now() - interval '8 days' WHERE id = ANY ($1)",
         [app.client_id, unused.client_id],
     )
-    await PRUNE_SIGN_INS.handler(instance.services, NoPayload())
+    await prune_sign_ins.handler(instance.services, NoPayload())
     assert "has expired" in (await unused.authorize()).text
     assert (await recent.authorize()).status_code == 200
     assert await accepted(instance, tokens["access_token"])

@@ -3,7 +3,7 @@ from uuid import uuid4
 import pytest
 
 from memhold.accounts.onboarding.signup import Person, admit
-from memhold.core.tx import system_transaction
+from memhold.core import system_transaction
 from memhold.errors import Forbidden
 
 

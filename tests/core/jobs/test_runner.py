@@ -5,8 +5,8 @@ from uuid import uuid4
 
 import pytest
 
+from memhold.core import Job, NoPayload
 from memhold.core.jobs import runner
-from memhold.core.jobs.job import Job, NoPayload
 from memhold.core.jobs.runner import running_jobs
 from memhold.errors import Unavailable
 from tests.support.instance import eventually

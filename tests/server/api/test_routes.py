@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from memhold.catalog import OPERATIONS, TOOLS
-from memhold.core.operation import Effect
+from memhold.core import Effect
 from memhold.server.api.routes import ENDPOINTS
 from tests.support.rest import send
 

@@ -8,7 +8,7 @@ from uuid import UUID
 import asyncpg
 import httpx
 
-from memhold.core.operation import Operation
+from memhold.core import Operation
 from memhold.server.console.request import PAGE_SIZE
 from tests.support.console import furnish
 from tests.support.signin import console_session

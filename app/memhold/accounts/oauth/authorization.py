@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from memhold.accounts.oauth import clients, redirects
 from memhold.accounts.oauth.errors import OAuthError
 from memhold.authz.identity import tokens
-from memhold.core.services import Services
+from memhold.core import Services
 from memhold.db.models import OAuthClient
 from memhold.errors import InvalidInput
 

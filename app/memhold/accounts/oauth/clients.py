@@ -16,7 +16,7 @@ from memhold.accounts.oauth import redirects
 from memhold.accounts.oauth.errors import OAuthError, refusing_as
 from memhold.accounts.oauth.fetching import Fetcher
 from memhold.authz.identity.credentials import hash_secret
-from memhold.core.services import Services
+from memhold.core import Services
 from memhold.db import orm, sql
 from memhold.db.models import OAuthClient
 from memhold.db.sql import Connection

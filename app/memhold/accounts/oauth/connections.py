@@ -7,9 +7,7 @@ from uuid import UUID
 from memhold.accounts.oauth import grants
 from memhold.accounts.paging import Page
 from memhold.authz.identity import credentials, tokens
-from memhold.core.operation import Effect, operation
-from memhold.core.rules import AnyReader
-from memhold.core.tx import Tx
+from memhold.core import AnyReader, Effect, Tx, operation
 from memhold.db import sql
 from memhold.errors import Forbidden, NotFound
 from memhold.schemas import Arguments, Limit, Maybe, Result, Status

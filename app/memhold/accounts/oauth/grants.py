@@ -19,8 +19,7 @@ from memhold.accounts.oauth.errors import OAuthError
 from memhold.authz.identity import credentials, signing, tokens
 from memhold.authz.identity.credentials import hash_secret, same_secret
 from memhold.authz.subject import Subject
-from memhold.core.services import Services
-from memhold.core.tx import Tx, begin, system_transaction
+from memhold.core import Services, Tx, begin, system_transaction
 from memhold.db import orm, sql
 from memhold.db.models import OAuthClient, OAuthGrant, RefreshToken
 from memhold.db.sql import Connection

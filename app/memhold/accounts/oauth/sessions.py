@@ -8,8 +8,7 @@ from sqlalchemy import func
 
 from memhold.authz.identity import credentials
 from memhold.authz.subject import Subject
-from memhold.core.services import Services
-from memhold.core.tx import Tx, begin
+from memhold.core import Services, Tx, begin
 from memhold.db import sql
 from memhold.db.models import User
 from memhold.errors import Forbidden

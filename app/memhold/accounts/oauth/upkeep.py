@@ -4,11 +4,7 @@ from datetime import timedelta
 
 from memhold.accounts.oauth import clients, grants, upstream
 from memhold.authz.identity import credentials, signing
-from memhold.core.jobs.job import Job, NoPayload
-from memhold.core.operation import Effect, operation
-from memhold.core.rules import SystemAdmin
-from memhold.core.services import Services
-from memhold.core.tx import INSTANCE, Tx
+from memhold.core import INSTANCE, Effect, NoPayload, Services, SystemAdmin, Tx, job, operation
 from memhold.schemas import Arguments, Status
 
 
@@ -24,12 +20,8 @@ async def rotate_signing_key(tx: Tx, args: RotateSigningKey) -> Status:
     return Status(status="rotated")
 
 
-async def _prune(services: Services, _: NoPayload) -> None:
+@job(every=lambda _: timedelta(hours=1))
+async def prune_sign_ins(services: Services, _: NoPayload) -> None:
     async with services.db.connection() as conn:
         for module in (signing, upstream, grants, credentials, clients):
             await module.prune(conn)
-
-
-PRUNE_SIGN_INS = Job(
-    name="prune_sign_ins", payload=NoPayload, handler=_prune, every=lambda _: timedelta(hours=1)
-)

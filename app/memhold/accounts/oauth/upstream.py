@@ -17,7 +17,7 @@ from sqlalchemy import delete, func, insert
 
 from memhold.authz.identity.credentials import derive_secret, hash_secret, same_secret
 from memhold.authz.identity.settings import GOOGLE, Provider
-from memhold.core.services import Services
+from memhold.core import Services
 from memhold.db import orm
 from memhold.db.models import SignInAttempt
 from memhold.db.sql import Connection

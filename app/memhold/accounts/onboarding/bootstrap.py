@@ -12,10 +12,7 @@ from memhold.authz import tuples
 from memhold.authz.identity import credentials, signing
 from memhold.authz.identity.credentials import hash_secret
 from memhold.authz.subject import OPERATOR, Subject
-from memhold.core.operation import Effect, operation
-from memhold.core.rules import SystemAdmin
-from memhold.core.services import Services
-from memhold.core.tx import INSTANCE, Tx, system_transaction
+from memhold.core import INSTANCE, Effect, Services, SystemAdmin, Tx, operation, system_transaction
 from memhold.db import orm
 from memhold.db.models import BootstrapToken, User
 from memhold.db.sql import Connection

@@ -7,8 +7,7 @@ from sqlalchemy import select
 from memhold.accounts import tenants
 from memhold.authz.identity import credentials
 from memhold.authz.subject import Subject
-from memhold.core.services import Services
-from memhold.core.tx import system_transaction
+from memhold.core import Services, system_transaction
 from memhold.db import orm
 from memhold.db.models import Credential
 from memhold.errors import Forbidden

@@ -8,7 +8,7 @@ from sqlalchemy import select
 from sqlalchemy.dialects.postgresql import insert
 
 from memhold.accounts import admins, groups, tenants, users
-from memhold.core.tx import Tx
+from memhold.core import Tx
 from memhold.db import orm, sql
 from memhold.db.models import Identity, User
 from memhold.errors import Forbidden, InvalidInput

@@ -13,7 +13,8 @@ from pgqueuer.domain.errors import RetryRequested
 from pgqueuer.domain.models import Job as QueuedJob
 
 from memhold import metrics
-from memhold.core.jobs.job import Job, NoPayload
+from memhold.core.jobs import definition
+from memhold.core.jobs.definition import Job, NoPayload
 from memhold.core.services import Services
 from memhold.errors import MemholdError, Unavailable
 
@@ -124,7 +125,7 @@ async def enqueue_if_due(services: Services, job: Job[Any], interval: timedelta)
             job.name,
             interval,
         ):
-            await job.enqueue(conn, job.payload(), unless_queued="scheduled")
+            await job.enqueue(conn, job.payload(), key="scheduled")
 
 
 async def _pause(seconds: float, stopping: asyncio.Event) -> None:
@@ -132,12 +133,8 @@ async def _pause(seconds: float, stopping: asyncio.Event) -> None:
         await asyncio.wait_for(stopping.wait(), seconds)
 
 
-async def _prune(services: Services, _: NoPayload) -> None:
+@definition.job(every=lambda _: timedelta(hours=1))
+async def prune_job_log(services: Services, _: NoPayload) -> None:
     async with services.db.connection() as conn:
         for table in ("pgqueuer_log", "pgqueuer_statistics"):
             await conn.execute(f"DELETE FROM {table} WHERE created < now() - interval '1 day'")
-
-
-PRUNE_JOB_LOG = Job(
-    name="prune_job_log", payload=NoPayload, handler=_prune, every=lambda _: timedelta(hours=1)
-)

@@ -7,8 +7,7 @@ from uuid import UUID
 
 from pydantic import Field
 
-from memhold.core.operation import Call
-from memhold.core.tx import Tx
+from memhold.core import Call, Tx
 from memhold.db.sql import Params
 from memhold.derived.assistant import Guidance
 from memhold.index.corpus import Corpus

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from memhold.attributes import ATTRIBUTES, carried
 from memhold.authz import tuples
-from memhold.core.tx import Tx
+from memhold.core import Tx
 from memhold.curation import queue
 from memhold.curation.merging import within_limits
 from memhold.curation.refine.actions import Action, Run, record, unchanged

@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 from memhold.authz import tuples
-from memhold.core.tx import Tx
+from memhold.core import Tx
 from memhold.curation.refine.actions import Run, record
 from memhold.db.sql import Params, fetch_all
 from memhold.errors import Forbidden

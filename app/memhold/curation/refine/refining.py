@@ -2,8 +2,7 @@
 
 from uuid import UUID
 
-from memhold.core.operation import Call, Effect, staged_operation
-from memhold.core.rules import OnTenant
+from memhold.core import Call, Effect, OnTenant, staged_operation
 from memhold.curation.refine.actions import Action, RefineMemories, Run
 from memhold.curation.refine.consolidation import consolidate
 from memhold.curation.refine.decay import cleanup, decay

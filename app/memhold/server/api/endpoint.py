@@ -14,8 +14,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from memhold.authz.subject import Subject
-from memhold.core.operation import Operation
-from memhold.core.services import Services
+from memhold.core import Operation, Services
 from memhold.errors import InvalidArguments, InvalidInput
 from memhold.server.http.bearer import authenticate
 from memhold.server.http.context import services_of

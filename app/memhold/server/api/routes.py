@@ -9,7 +9,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from memhold.catalog import TOOLS
-from memhold.core.operation import Operation
+from memhold.core import Operation
 from memhold.errors import NotFound
 from memhold.server.api import access, documents, openapi, transfer
 from memhold.server.api.endpoint import ApiCall, post

@@ -11,7 +11,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from memhold.accounts.tenants import whoami
-from memhold.core.operation import Operation
+from memhold.core import Operation
 from memhold.errors import Conflict, MemholdError, NotFound
 from memhold.server.console.request import ConsoleRequest
 from memhold.server.http.context import services_of

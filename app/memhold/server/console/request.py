@@ -15,7 +15,7 @@ from starlette.responses import RedirectResponse, Response
 
 from memhold.accounts.tenants import STRONGEST_FIRST, HeldTenant, Whoami, get_tenant_settings
 from memhold.authz.subject import Subject
-from memhold.core.operation import Operation
+from memhold.core import Operation
 from memhold.errors import InvalidInput, NotFound
 from memhold.server.http.context import services_of
 from memhold.server.http.pages import render

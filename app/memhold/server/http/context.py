@@ -4,7 +4,7 @@ import ipaddress
 
 from starlette.requests import Request
 
-from memhold.core.services import Services
+from memhold.core import Services
 
 
 def services_of(request: Request) -> Services:

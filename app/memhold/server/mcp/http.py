@@ -8,7 +8,7 @@ from starlette.requests import Request
 from starlette.routing import Route
 from starlette.types import Message, Receive, Scope, Send
 
-from memhold.core.services import Services
+from memhold.core import Services
 from memhold.server.http.bearer import authenticate
 from memhold.server.mcp import shortcut
 from memhold.server.mcp.server import Caller, Context, build_server, parse_toolsets

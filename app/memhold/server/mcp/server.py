@@ -16,9 +16,8 @@ from memhold.accounts.guidance import INSTRUCTIONS, USAGE_PROMPT, get_guidance
 from memhold.accounts.onboarding.local import local_subject
 from memhold.authz.subject import Subject
 from memhold.catalog import JOBS
+from memhold.core import Services, Toolset
 from memhold.core.jobs.runner import running_jobs
-from memhold.core.operation import Toolset
-from memhold.core.services import Services
 from memhold.documents.listing import IndexText, generate_index
 from memhold.errors import InvalidInput, MemholdError, NotFound
 from memhold.server.mcp import tools

@@ -12,8 +12,7 @@ from pydantic import BaseModel
 from memhold.authz.readable import readable_set
 from memhold.authz.subject import Subject
 from memhold.catalog import TOOLS
-from memhold.core.operation import Effect, Operation
-from memhold.core.services import Services
+from memhold.core import Effect, Operation, Services
 from memhold.errors import MemholdError, NotFound
 from memhold.server.mcp.shortening import shorten
 

@@ -19,7 +19,7 @@ from starlette.types import ASGIApp
 
 from memhold import logs
 from memhold.accounts.onboarding.bootstrap import prepare
-from memhold.core.services import Services, open_services
+from memhold.core import Services, open_services
 from memhold.errors import SetupError
 from memhold.server.app import create_app
 from memhold.server.process import workers

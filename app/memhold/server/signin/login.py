@@ -10,7 +10,7 @@ from fastapi.responses import RedirectResponse
 from memhold.accounts.oauth import sessions, upstream
 from memhold.accounts.onboarding import signup
 from memhold.authz.identity.settings import Provider
-from memhold.core.tx import system_transaction
+from memhold.core import system_transaction
 from memhold.errors import Forbidden, NotFound
 from memhold.server.http.context import services_of
 from memhold.server.http.pages import render

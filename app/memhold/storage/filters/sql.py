@@ -12,7 +12,7 @@ from uuid import UUID
 from pydantic import TypeAdapter, ValidationError
 
 from memhold.attributes import ATTRIBUTES, IMPORTANCE_LEVELS, STORED_TYPES
-from memhold.core.tx import Tx
+from memhold.core import Tx
 from memhold.db.sql import Params
 from memhold.schemas import Time
 from memhold.storage import previews, priority

@@ -11,11 +11,7 @@ from pydantic import BaseModel
 from memhold.authz import tuples
 from memhold.authz.identity import credentials
 from memhold.authz.subject import OPERATOR, Subject
-from memhold.core.jobs.job import Job
-from memhold.core.operation import Effect, operation
-from memhold.core.rules import OnTenant
-from memhold.core.services import Services
-from memhold.core.tx import Tx, system_transaction
+from memhold.core import Effect, OnTenant, Services, Tx, job, operation, system_transaction
 from memhold.errors import Conflict, Forbidden, InvalidInput, MemholdError, NotFound
 from memhold.schemas import TenantArguments
 from memhold.transfer import bulk
@@ -157,18 +153,11 @@ async def _end(services: Services, job: OfImport, error: str | None = None) -> b
     return False
 
 
-async def _run(services: Services, job: OfImport) -> None:
+@job(concurrency=lambda services: services.settings.import_worker_concurrency)
+async def run_import(services: Services, job: OfImport) -> None:
     deadline = time.monotonic() + TURN_SECONDS
     while await step(services, job):
         if time.monotonic() > deadline:
             async with services.db.connection() as conn:
-                await RUN_IMPORT.enqueue(conn, job)
+                await run_import.enqueue(conn, job)
             return
-
-
-RUN_IMPORT = Job(
-    name="run_import",
-    payload=OfImport,
-    handler=_run,
-    concurrency=lambda services: services.settings.import_worker_concurrency,
-)

@@ -8,15 +8,13 @@ from uuid import UUID
 from pydantic import Field, StringConstraints
 
 from memhold.authz.readable import Readable
-from memhold.core.operation import Call, Effect, operation, staged_operation
-from memhold.core.rules import OnTenant
-from memhold.core.tx import Target, Tx
+from memhold.core import Call, Effect, OnTenant, Target, Tx, operation, staged_operation
 from memhold.db.sql import fetch_all, fetch_one
 from memhold.errors import Forbidden, InvalidInput, NotFound
 from memhold.schemas import Limit, Offset, Result, TenantArguments
 from memhold.transfer.bulk import PENDING_EMBEDDINGS
 from memhold.transfer.importing import queue
-from memhold.transfer.importing.job import RUN_IMPORT, OfImport, advance_import, read_upload
+from memhold.transfer.importing.job import OfImport, advance_import, read_upload, run_import
 from memhold.transfer.importing.queue import ImportJob, ImportOptions
 from memhold.transfer.reading import items, sources
 from memhold.transfer.reading.screening import printable
@@ -113,7 +111,7 @@ async def _create(
     tx: Tx, options: ImportOptions, *, name: str, relation: str, upload: bytes | None = None
 ) -> ImportJob:
     job = await queue.create(tx, options, name, relation, upload)
-    await RUN_IMPORT.enqueue(tx.conn, OfImport(tenant_id=tx.tenant_id, import_id=job.id))
+    await run_import.enqueue(tx.conn, OfImport(tenant_id=tx.tenant_id, import_id=job.id))
     if not options.dry_run:
         await tx.audit("import", f"import:{job.id}", tenant_id=tx.tenant_id)
     return job

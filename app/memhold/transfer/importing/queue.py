@@ -12,7 +12,7 @@ from uuid import UUID
 
 from pydantic import Field, TypeAdapter
 
-from memhold.core.tx import Tx
+from memhold.core import Tx
 from memhold.db.models import Import
 from memhold.db.sql import fetch_first, fetch_one
 from memhold.errors import InvalidInput

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 from uuid import UUID, uuid4
 
 from memhold.authz import tuples
-from memhold.core.tx import Tx
+from memhold.core import Tx
 from memhold.derived import annotations
 from memhold.errors import Unavailable
 from memhold.storage import indexing, links, queries, writer

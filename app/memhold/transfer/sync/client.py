@@ -13,8 +13,7 @@ from uuid import UUID
 from pydantic import TypeAdapter, ValidationError
 
 from memhold.authz.subject import OPERATOR
-from memhold.core.services import Services
-from memhold.core.tx import Target, Tx, begin
+from memhold.core import Services, Target, Tx, begin
 from memhold.db.models import SyncEntry, SyncPeer
 from memhold.db.sql import fetch_first
 from memhold.errors import Conflict, InvalidInput

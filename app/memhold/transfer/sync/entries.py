@@ -6,7 +6,7 @@ differs, under a lock. So a transaction that commits late gets a late position, 
 
 from uuid import UUID
 
-from memhold.core.tx import Tx
+from memhold.core import Tx
 from memhold.db.models import Feed, FeedEntry
 from memhold.db.sql import fetch_all, fetch_one
 from memhold.transfer.sync.changes import Kind

@@ -6,9 +6,7 @@ from typing import Annotated, Any
 from pydantic import Field, StringConstraints
 
 from memhold.authz import tuples
-from memhold.core.operation import Effect, operation
-from memhold.core.rules import OnTenant
-from memhold.core.tx import Target, Tx
+from memhold.core import Effect, OnTenant, Target, Tx, operation
 from memhold.errors import Conflict, Forbidden, InvalidInput
 from memhold.schemas import TenantArguments
 from memhold.storage.staleness import ForceRead

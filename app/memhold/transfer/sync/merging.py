@@ -4,7 +4,7 @@ import secrets
 from collections import Counter
 from uuid import UUID
 
-from memhold.core.tx import Tx
+from memhold.core import Tx
 from memhold.storage import edges, links, writer
 from memhold.storage.paths import Path
 from memhold.transfer.records import Note

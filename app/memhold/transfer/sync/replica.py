@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 from uuid import UUID
 
-from memhold.core.tx import Tx
+from memhold.core import Tx
 from memhold.db.sql import fetch_first
 from memhold.storage import edges, queries, writer
 from memhold.storage.paths import Path

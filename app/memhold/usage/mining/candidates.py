@@ -7,7 +7,7 @@ from uuid import UUID
 
 from sqlalchemy import ColumnElement, delete, func, select, update
 
-from memhold.core.tx import Tx
+from memhold.core import Tx
 from memhold.db import orm
 from memhold.db.models import MinedPattern
 from memhold.errors import NotFound

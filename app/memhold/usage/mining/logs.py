@@ -9,8 +9,7 @@ from pydantic import StringConstraints
 from sqlalchemy import delete, func
 
 from memhold.authz.readable import Readable
-from memhold.core.operation import Call, Effect, staged_operation
-from memhold.core.tx import Target, Tx
+from memhold.core import Call, Effect, Target, Tx, staged_operation
 from memhold.db import orm
 from memhold.db.models import OutputLog
 from memhold.db.sql import fetch_all

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, Generic, TypeVar, cast, get_type_hints
 
 from pgqueuer import Queries
 from pydantic import BaseModel
@@ -38,13 +38,19 @@ class Job(Generic[P]):
         switched_off = self.every is not None and interval is None
         return timedelta(0) if booting and self.at_boot and not switched_off else interval
 
-    async def enqueue(
-        self, conn: Connection, payload: P, *, unless_queued: str | None = None
-    ) -> None:
-        """`unless_queued` is a key: the job is dropped if one with that key waits or is running."""
-        await enqueue(
-            conn, self.name, payload, key=unless_queued and f"{self.name}:{unless_queued}"
-        )
+    async def enqueue(self, conn: Connection, payload: P, *, key: str | None = None) -> None:
+        """The job is dropped if one with the same `key` waits or is running."""
+        await enqueue(conn, self.name, payload, key=key and f"{self.name}:{key}")
+
+
+def job(**options: Any) -> Callable[[Callable[[Services, P], Awaitable[None]]], Job[P]]:
+    """Takes the options of `Job`. The queue stores the function's name, so it must not change."""
+
+    def define(handler: Callable[[Services, P], Awaitable[None]]) -> Job[P]:
+        _, payload, _ = get_type_hints(handler).values()
+        return Job(name=handler.__name__, payload=payload, handler=handler, **options)
+
+    return define
 
 
 async def enqueue(
