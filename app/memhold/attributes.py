@@ -4,6 +4,9 @@ Columns, arguments, results, history, restore, merge, consolidation, filters, ex
 sync are all made from `Attributes`. To add one, add a field there and a column in a migration.
 """
 
+# pydantic copies a mutable default.
+# ruff: noqa: RUF012
+
 import json
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
@@ -74,7 +77,7 @@ class Attribute:
     description: str | None = None
     _: KW_ONLY
     # It decides how long the note lives, or who is shown it unasked. So a guest may not change
-    # it, and a restore leaves it as it is.
+    # it, and a restore never lifts it.
     protects: bool = False
     # Its value when two notes are merged, if not the one that `merged` gives by its type.
     merge: Callable[["Attributes", "Attributes"], Any] | None = None
@@ -87,7 +90,7 @@ def _joined(first: list[str], second: list[str]) -> list[str]:
     return _distinct(first + second)
 
 
-def _higher_importance(*notes: "Attributes") -> float | None:
+def _highest(*notes: "Attributes") -> float | None:
     return max((note.importance for note in notes if note.importance is not None), default=None)
 
 
@@ -109,15 +112,9 @@ def _consent_of_all(*notes: "Attributes") -> bool:
 class Attributes(Result):
     occurred_at: Annotated[datetime, Attribute(Time, "When it happened; default now", carry=max)]
     memory_type: Annotated[Maybe[str], Attribute(MemoryType)] = None
-    tags: Annotated[IfSet[list[str]], Attribute(Labels, carry=_joined)] = Field(
-        default_factory=list
-    )
-    keywords: Annotated[IfSet[list[str]], Attribute(Labels, carry=_joined)] = Field(
-        default_factory=list
-    )
-    importance: Annotated[Maybe[float], Attribute(Importance, "0-1", merge=_higher_importance)] = (
-        None
-    )
+    tags: Annotated[IfSet[list[str]], Attribute(Labels, carry=_joined)] = []
+    keywords: Annotated[IfSet[list[str]], Attribute(Labels, carry=_joined)] = []
+    importance: Annotated[Maybe[float], Attribute(Importance, "0-1", merge=_highest)] = None
     owner: Annotated[Maybe[str], Attribute(Name)] = None
     project: Annotated[Maybe[str], Attribute(Name)] = None
     role: Annotated[Maybe[str], Attribute(Role, "Who said it, for conversation turns")] = None
@@ -126,11 +123,9 @@ class Attributes(Result):
         Maybe[datetime], Attribute(None, protects=True, merge=_winners_expiry, carry=_later_expiry)
     ] = None
     pinned: Annotated[IfSet[bool], Attribute(bool, protects=True)] = False
-    sensitivity: Annotated[IfSet[list[str]], Attribute(Sensitivity, protects=True)] = Field(
-        default_factory=list
-    )
+    sensitivity: Annotated[IfSet[list[str]], Attribute(Sensitivity, protects=True)] = []
     consent: Annotated[IfSet[bool], Attribute(bool, protects=True, merge=_consent_of_all)] = False
-    metadata: Annotated[IfSet[dict[str, Any]], Attribute(Metadata)] = Field(default_factory=dict)
+    metadata: Annotated[IfSet[dict[str, Any]], Attribute(Metadata)] = {}
 
     def attributes(self) -> dict[str, Any]:
         """Every attribute by name, set or not."""
@@ -150,11 +145,7 @@ ATTRIBUTES = {
 STORED_TYPES = {name: _stored_type(field) for name, field in _FIELDS.items()}
 PROTECTING = frozenset(name for name, attribute in ATTRIBUTES.items() if attribute.protects)
 # What an attribute holds while it is not set. One that is always set is not here.
-UNSET: dict[str, Any] = {
-    name: field.get_default(call_default_factory=True)
-    for name, field in _FIELDS.items()
-    if not field.is_required()
-}
+UNSET = {name: field.default for name, field in _FIELDS.items() if not field.is_required()}
 
 
 def merged(winner: Attributes, loser: Attributes) -> dict[str, Any]:
@@ -172,6 +163,15 @@ def merged(winner: Attributes, loser: Attributes) -> dict[str, Any]:
         name: attribute.merge(winner, loser) if attribute.merge else by_type(name)
         for name, attribute in ATTRIBUTES.items()
     }
+
+
+def restored(now: Attributes, then: Attributes) -> dict[str, Any]:
+    """Protecting attributes stay, except that text which was sensitive comes back marked so."""
+    values = {name: getattr(now if name in PROTECTING else then, name) for name in ATTRIBUTES}
+    if set(then.sensitivity) - set(now.sensitivity):
+        values["sensitivity"] = _joined(now.sensitivity, then.sensitivity)
+        values["consent"] = _consent_of_all(now, then)
+    return values
 
 
 def carried(keeper: Attributes, copy: Attributes) -> dict[str, Any]:

@@ -134,6 +134,10 @@ class _Unstorable(ValueError):
         return "".join(self.args)
 
 
+class DocumentArguments(TenantArguments):
+    document_id: UUID
+
+
 def require_storable(value: Any, name: str, depth: int = 0) -> None:
     """PostgreSQL cannot hold NUL or half a surrogate pair, and we never alter text to fit."""
     if depth > MAX_NESTING:

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.support.curation import age, guest, section_ids, text_of
+from tests.support.curation import age, guest, merge, section_ids, text_of
 from tests.support.instance import ToolError
 
 GOOD = "# Runbook\r\n\r\n## Restart\r\n\r\nDrain the node first.\r\n\r\n## Alerts\r\n\r\nPage Ada."
@@ -134,3 +134,22 @@ async def test_without_history_a_deleted_note_can_still_be_restored(new_instance
 
     assert await text_of(team, stored) == GOOD
     assert await history(team, stored) == []
+
+
+async def test_text_that_was_sensitive_comes_back_marked_so(team):
+    stored = await team.store("Has zorbitis.", "a/b", sensitivity=["health"])
+    await team.store("Is well.", "a/b")
+    await team.call("update_memory", document_id=stored["id"], clear=["sensitivity"], consent=True)
+
+    back = await restore(team, stored, version=1)
+
+    assert (back["sensitivity"], back.get("consent")) == (["health"], None)
+    summary = await team.call("summarize_memory", tenant_id=team.tenant_id)
+    assert summary["quotes"] == []
+
+
+async def test_history_tells_what_undoing_a_merge_does_to_protection(team):
+    winner, loser = await team.store("One."), await team.store("Two.", sensitivity=["health"])
+    await merge(team, winner, loser, await section_ids(team, loser))
+    (first,) = await team.call("get_document_history", document_id=winner["id"], version=1)
+    assert first["restore_changes"] == [{"name": "sensitivity", "old": ["health"], "new": []}]

@@ -1,7 +1,7 @@
 import pytest
 
 from memhold.db.database import Database
-from memhold.documents.forgetting import forget
+from memhold.documents.deleting import forget
 from memhold.ranking import ranking
 from memhold.search import chatgpt
 from memhold.search.related import get_related

@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Any
-from uuid import UUID
 
 import structlog
 
@@ -16,7 +15,7 @@ from memhold.db.models import BacklogTask
 from memhold.db.sql import fetch_first
 from memhold.derived.assistant import Guidance
 from memhold.errors import Forbidden, MemholdError, NotFound, Unavailable
-from memhold.schemas import TenantArguments
+from memhold.schemas import DocumentArguments
 from memhold.storage import backlog
 from memhold.storage.backlog import Task
 
@@ -27,8 +26,7 @@ SETTLE_SECONDS = 1
 log = structlog.get_logger(__name__)
 
 
-class OfNote(TenantArguments):
-    document_id: UUID
+class OfNote(DocumentArguments):
     guidance: Guidance | None = None
 
 

@@ -1,18 +1,22 @@
-"""Deleting a document, for now or for good."""
+"""Deleting one note, for now or for good, or several that the caller has seen listed."""
 
-from typing import Self
+from typing import Annotated, Literal, Self
 from uuid import UUID
 
 from pydantic import Field, model_validator
 
 from memhold.authz import tuples
-from memhold.core import Effect, Tx, operation
+from memhold.core import Call, Effect, OnTenant, Tx, operation, staged_operation
+from memhold.db.sql import Params
 from memhold.errors import Forbidden
-from memhold.schemas import Status, TenantArguments, Version
+from memhold.ranking import ranking
+from memhold.ranking.query import Query, prepare_query
+from memhold.schemas import MAX_LIMIT, Limit, Maybe, Result, Status, TenantArguments, Version
 from memhold.storage import queries, writer
 from memhold.storage.document import Document, State
 from memhold.storage.paths import Category, Path, Segment
 from memhold.storage.rules import OnDocument
+from memhold.storage.selectors import QueryText, Selectors
 
 
 class DeleteDocument(TenantArguments):
@@ -52,8 +56,7 @@ async def delete_document(tx: Tx, args: DeleteDocument) -> Status:
     """Delete a note, by path or by document_id. It can be restored unless purged."""
     if args.purge and not await tx.can("manager", tuples.tenant(tx.tenant_id)):
         raise Forbidden("purge needs the manager relation on the tenant. Delete without it.")
-    document = await queries.locked(tx, states=args.states)
-    writer.require_version(document, args.expected_version)
+    document = await writer.locked(tx, args.expected_version, states=args.states)
     if args.purge:
         await writer.purge(tx, document, requested=True)
     else:
@@ -61,3 +64,105 @@ async def delete_document(tx: Tx, args: DeleteDocument) -> Status:
     action = "purge_document" if args.purge else "delete_document"
     await tx.audit(action, f"document:{document.id}", tenant_id=tx.tenant_id)
     return Status(status="deleted")
+
+
+class Forget(Selectors):
+    ids: Annotated[list[UUID], Field(max_length=MAX_LIMIT)] | None = None
+    query: QueryText | None = None
+    dry_run: bool = Field(True, description="false deletes, and needs ids")
+    limit: Limit = 20
+
+    @model_validator(mode="after")
+    def _names_notes(self) -> Self:
+        if not (self.ids or self.dry_run):
+            raise ValueError("deleting needs ids. Preview with dry_run=true, and pass those ids")
+        if not (self.ids or self.query or set(self.selecting) - {"tenant_id"}):
+            raise ValueError("give ids, a query or a selector such as category")
+        return self
+
+
+class Entry(Result):
+    id: UUID
+    status: Literal["would_delete", "deleted", "skipped", "not_found"]
+    reason: str
+    path: Maybe[str] = None
+    title: Maybe[str] = None
+
+
+class Forgotten(Result):
+    dry_run: bool
+    deleted: int
+    notes: list[Entry]
+
+
+@staged_operation(
+    access=OnTenant("member"), effect=Effect.DESTROY, toolset="curation", begins_in_transaction=True
+)
+async def forget(call: Call, args: Forget) -> Forgotten:
+    """Delete notes in two steps: preview by query or selectors, then call again with their ids
+    and dry_run=false. Pinned and system notes are skipped. restore_document undoes it."""
+    if args.query and not args.ids:
+        async with prepare_query(call, [args.query], args.in_target) as (tx, (query,)):
+            return await _forget(tx, args, await _matching(tx, args, query))
+    async with call.transaction() as tx:
+        reasons = dict.fromkeys(args.ids, "named in ids") if args.ids else await _selected(tx, args)
+        return await _forget(tx, args, reasons)
+
+
+async def _forget(tx: Tx, args: Forget, reasons: dict[UUID, str]) -> Forgotten:
+    found = await _load(tx, args, list(reasons))
+    entries = [_entry(key, found.get(key), why, args.dry_run) for key, why in reasons.items()]
+    doomed = [found[entry.id] for entry in entries if entry.status == "deleted"]
+    # Derived notes go first, since deleting their source would erase them from under us.
+    for document in sorted(doomed, key=_derived_first):
+        await writer.retire(tx, document, "deleted")
+        await tx.audit("forget", f"document:{document.id}", tenant_id=tx.tenant_id)
+    return Forgotten(dry_run=args.dry_run, deleted=len(doomed), notes=entries)
+
+
+async def _matching(tx: Tx, args: Forget, query: Query) -> dict[UUID, str]:
+    reasons: dict[UUID, str] = {}
+    for hit in await ranking.rank(tx, query, limit=MAX_LIMIT):
+        if hit.relevance != "low" and len(reasons) < args.limit:
+            how = "words" if hit.keyword_rank else "meaning"
+            why = f"matches the query's {how}, with {hit.relevance} relevance"
+            reasons.setdefault(hit.document_id, why)
+    return reasons
+
+
+async def _selected(tx: Tx, args: Forget) -> dict[UUID, str]:
+    bind = Params()
+    rows = await tx.conn.fetch(
+        f"""SELECT d.id FROM documents d
+            WHERE {args.in_target(tx).documents(bind)}
+            ORDER BY d.occurred_at, d.id LIMIT {bind(args.limit)}""",
+        *bind,
+    )
+    return {key: f"selected by {', '.join(args.selecting)}" for (key,) in rows}
+
+
+async def _load(tx: Tx, args: Forget, ids: list[UUID]) -> dict[UUID, Document]:
+    bind = Params()
+    found = await queries.where(
+        tx,
+        f"""{args.in_target(tx).documents(bind)}
+              AND d.id = ANY ({bind(ids, "uuid[]")})
+            ORDER BY d.id {"" if args.dry_run else "FOR NO KEY UPDATE OF d"}""",
+        *bind,
+    )
+    return {document.id: document for document in found}
+
+
+def _entry(document_id: UUID, document: Document | None, why: str, dry_run: bool) -> Entry:
+    if document is None:
+        return Entry(id=document_id, status="not_found", reason="not among this tenant's notes")
+    if document.pinned:
+        return Entry.of(document, status="skipped", reason="pinned; unpin it with update_memory")
+    if document.role == "system":
+        return Entry.of(document, status="skipped", reason="a system note; use delete_document")
+    return Entry.of(document, status="would_delete" if dry_run else "deleted", reason=why)
+
+
+def _derived_first(document: Document) -> tuple[bool, float]:
+    """The newest first among those, since one may be derived from an older one."""
+    return document.derived_by is None, -document.created_at.timestamp()

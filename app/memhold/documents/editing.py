@@ -11,7 +11,7 @@ from memhold.attributes import MAX_TITLE, Title
 from memhold.core import Call, Effect, Tx, operation, staged_operation
 from memhold.db.models import Section
 from memhold.errors import Conflict, NotFound
-from memhold.schemas import TenantArguments, Version
+from memhold.schemas import DocumentArguments, TenantArguments, Version
 from memhold.storage import drafts, indexing, queries, writer
 from memhold.storage.document import DocumentInfo, real_title
 from memhold.storage.drafts import Content, Draft
@@ -40,14 +40,12 @@ class UpdateSection(TenantArguments):
         return self
 
 
-class UpdateTitle(TenantArguments):
-    document_id: UUID
+class UpdateTitle(DocumentArguments):
     title: Title
     expected_version: Version | None = None
 
 
-class RewriteDocument(TenantArguments):
-    document_id: UUID
+class RewriteDocument(DocumentArguments):
     content: Content
     expected_version: Version | None = None
 
@@ -60,23 +58,21 @@ async def update_section(call: Call, args: UpdateSection) -> SectionView:
     model = await call.services.models.active()
     for _ in range(_ATTEMPTS):
         async with call.transaction() as tx:
-            seen = await queries.locked(tx)
-            writer.require_version(seen, args.expected_version)
+            seen = await writer.locked(tx, args.expected_version)
             markdown = await queries.content_of(tx, seen)
             sections = await queries.sections_of(tx, seen)
         draft, old = await _edit(markdown, sections, args)
         known = {section.digest for section in sections}
-        draft = await drafts.embed(
-            draft, model, title=real_title(seen.title, seen.slug), known=known
-        )
+        title = real_title(seen.title, seen.slug)
+        draft = await drafts.embed(draft, model, title=title, known=known)
 
         async with call.transaction() as tx:
             document = await queries.locked(tx)
             if document.version != seen.version:
                 continue
             ordinal, edited = _locate(draft, sections, old)
-            title = {"title": document.title}
-            await writer.revise(tx, document, draft, title, change="update_section", edited=edited)
+            kept = {"title": document.title}
+            await writer.revise(tx, document, draft, kept, change="update_section", edited=edited)
             return show_section(tx, (await queries.sections_of(tx, document))[ordinal], document)
     raise Conflict("others keep changing this document. Read it again, then repeat your change.")
 
@@ -84,11 +80,9 @@ async def update_section(call: Call, args: UpdateSection) -> SectionView:
 @operation(access=OnDocument("editor"), effect=Effect.WRITE, toolset=None)
 async def update_title(tx: Tx, args: UpdateTitle) -> DocumentView:
     """Change the title that lists and searches show. The text stays as it is."""
-    document = await queries.locked(tx)
-    writer.require_version(document, args.expected_version)
-    draft = await drafts.prepare(await queries.content_of(tx, document))
-    saved = await writer.revise(tx, document, draft, {"title": args.title}, change="update_title")
-    return await show(tx, saved.document)
+    document = await writer.locked(tx, args.expected_version)
+    renamed = await writer.amend(tx, document, {"title": args.title}, change="update_title")
+    return await show(tx, renamed)
 
 
 @staged_operation(access=OnDocument("editor"), effect=Effect.WRITE, toolset=None)
@@ -96,15 +90,13 @@ async def rewrite_document(call: Call, args: RewriteDocument) -> DocumentInfo:
     """Replace a note's text, unless it has changed since the version that was read."""
     draft = await drafts.prepare(args.content)
     async with call.transaction() as tx:
-        seen = await queries.locked(tx)
-        writer.require_version(seen, args.expected_version)
+        seen = await writer.locked(tx, args.expected_version)
         title = await writer.title_after(tx, seen, draft)
         known = await indexing.embedded_digests(tx, seen)
     model = await call.services.models.active()
     draft = await drafts.embed(draft, model, title=real_title(title, seen.slug), known=known)
     async with call.transaction() as tx:
-        document = await queries.locked(tx)
-        writer.require_version(document, args.expected_version)
+        document = await writer.locked(tx, args.expected_version)
         return (await writer.revise(tx, document, draft, {}, change="overwrite")).document
 
 

@@ -3,27 +3,32 @@
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any
-from uuid import UUID
 
 from pydantic import Field
-from pydantic_core import to_jsonable_python
 from sqlalchemy import select
 
-from memhold.attributes import ATTRIBUTES, PROTECTING, Attributes
+from memhold.attributes import ATTRIBUTES, Attributes, restored
 from memhold.core import Effect, Tx, operation
+from memhold.curation.merging import last_merge
 from memhold.db import orm
-from memhold.db.models import DocumentVersion
+from memhold.db.models import DocumentVersion, Merge
 from memhold.db.sql import fetch_all
 from memhold.errors import NotFound
-from memhold.schemas import IfSet, Limit, Offset, Result, TenantArguments, Version
+from memhold.schemas import (
+    DocumentArguments,
+    IfSet,
+    Limit,
+    Offset,
+    Result,
+    Version,
+)
 from memhold.storage import queries, staleness
 from memhold.storage.document import Document
 from memhold.storage.results import SectionText
 from memhold.storage.rules import OnDocument
 
 
-class GetDocumentHistory(staleness.ForceRead, TenantArguments):
-    document_id: UUID
+class GetDocumentHistory(staleness.ForceRead, DocumentArguments):
     version: Version | None = Field(None, description="Only this one, with its content")
     limit: Limit = 50
     offset: Offset = 0
@@ -65,7 +70,8 @@ async def get_document_history(tx: Tx, args: GetDocumentHistory) -> Sequence[Ver
     version = await stored_version(tx, args.version)
     (listed,) = await _versions(tx, limit=1, newest=args.version)
     document = await _in_any_state(tx, args)
-    changes = _changes(_details(document), to_jsonable_python(restored(document, version)))
+    columns, _ = await restoring(tx, document, version)
+    changes = _changes({"title": document.title, **document.attributes()}, columns)
     text = await _text(tx, args, document, version)
     return [VersionView.of(listed, restore_changes=changes, **text)]
 
@@ -81,15 +87,20 @@ async def stored_version(tx: Tx, version: int) -> DocumentVersion:
     )
 
 
-def attributes_at(document: Document, version: DocumentVersion) -> dict[str, Any]:
-    """An attribute that the version did not record counts as unchanged."""
-    return Attributes(**document.attributes() | version.attributes).attributes()
+def attributes_at(document: Document, recorded: Mapping[str, Any]) -> Attributes:
+    """An attribute that was not recorded counts as unchanged."""
+    return Attributes(**{**document.attributes(), **recorded})
 
 
-def restored(document: Document, version: DocumentVersion) -> dict[str, Any]:
-    """The columns that restoring the version sets, besides the text."""
-    then = attributes_at(document, version)
-    return {"title": version.title} | {n: then[n] for n in ATTRIBUTES if n not in PROTECTING}
+async def restoring(
+    tx: Tx, document: Document, version: DocumentVersion
+) -> tuple[dict[str, Any], Merge | None]:
+    """The columns that restoring the version sets, and the merge that it undoes or redoes."""
+    merge = await last_merge(tx, document) if version.version == document.version - 1 else None
+    values = restored(document, attributes_at(document, version.attributes))
+    if merge:
+        values = attributes_at(document, values | merge.attributes).attributes()
+    return {"title": version.title, **values}, merge
 
 
 async def _versions(
@@ -108,11 +119,6 @@ async def _versions(
         VersionView.of(version, changes=_changes(old, new))
         for version, new, old in zip(versions[:limit], details, [*details[1:], {}], strict=False)
     ]
-
-
-def _details(document: Document) -> Mapping[str, Any]:
-    details: dict[str, Any] = to_jsonable_python(document.attributes())
-    return {"title": document.title, **details}
 
 
 def _changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[Change]:

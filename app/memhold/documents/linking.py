@@ -11,7 +11,15 @@ from memhold.db.models import Link
 from memhold.db.sql import Params, fetch_first
 from memhold.errors import Forbidden, InvalidInput, NotFound
 from memhold.index.corpus import Corpus
-from memhold.schemas import IfSet, Limit, Offset, Status, TenantArguments, Version
+from memhold.schemas import (
+    DocumentArguments,
+    IfSet,
+    Limit,
+    Offset,
+    Status,
+    TenantArguments,
+    Version,
+)
 from memhold.storage import links, queries
 from memhold.storage.document import Document
 from memhold.storage.edges import LinkType
@@ -28,8 +36,7 @@ class LinkDocuments(TenantArguments):
     expected_target_version: Version | None = None
 
 
-class ListEdges(TenantArguments):
-    document_id: UUID
+class ListEdges(DocumentArguments):
     limit: Limit = 100
     offset: Offset = 0
 

@@ -27,13 +27,25 @@ class HowToRead(Viewing):
     offset: Offset = Field(0, description="To go on after a cut reply")
 
 
-class GetDocument(HowToRead):
+class AtPath(TenantArguments):
     category: Category
     subcategory: Segment | None = None
     slug: Segment
 
+    @property
+    def path(self) -> Path:
+        return Path(self.category, self.subcategory, self.slug)
+
+
+class GetDocument(AtPath, HowToRead):
+    pass
+
 
 class GetDocumentById(HowToRead):
+    document_id: UUID
+
+
+class InspectDocument(Viewing):
     document_id: UUID
 
 
@@ -41,17 +53,40 @@ class AnnotatedDocument(DocumentView):
     annotation: Maybe[Annotation] = None
 
 
+class Inspected(AnnotatedDocument):
+    state: State
+    editable: bool
+
+
 @operation(access=AnyReader(), effect=Effect.READ, toolset="everyday")
 async def get_document(tx: Tx, args: GetDocument) -> AnnotatedDocument:
     """Read a whole note by its path, with the section ids that update_section needs."""
-    path = Path(args.category, args.subcategory, args.slug)
-    return await _read(tx, await queries.by_path(tx, path), args)
+    return await _read(tx, await queries.by_path(tx, args.path), args)
 
 
 @operation(access=AnyReader(), effect=Effect.READ, toolset="everyday")
 async def get_document_by_id(tx: Tx, args: GetDocumentById) -> AnnotatedDocument:
     """Read a whole note by the document_id of a search hit."""
     return await _read(tx, await queries.by_id(tx, args.document_id), args)
+
+
+@operation(access=AnyReader(), effect=Effect.READ, toolset=None)
+async def inspect_document(tx: Tx, args: InspectDocument) -> Inspected:
+    """A note, and whether the caller may edit it. Members see archived and deleted ones too."""
+    document = await queries.by_id(tx, args.document_id, states=queries.ANY_STATE)
+    view = await _annotated(tx, document, args)
+    editable = (
+        document.state == "live"
+        and not tx.subject.read_only
+        and await tx.can("editor", tuples.document(document.id))
+    )
+    return Inspected.of(view, state=document.state, editable=editable)
+
+
+@operation(access=AnyReader(), effect=Effect.READ, toolset=None)
+async def find_document(tx: Tx, args: AtPath) -> DocumentInfo:
+    """The note at a path, without its text."""
+    return await queries.by_path(tx, args.path)
 
 
 async def _read(tx: Tx, document: Document, args: HowToRead) -> AnnotatedDocument:
@@ -81,38 +116,3 @@ def _skip(sections: list[SectionView], characters: int) -> list[SectionView]:
 def length(section: SectionView) -> int:
     """What it adds to `offset`."""
     return len(section.content or "") or 1
-
-
-class InspectDocument(Viewing):
-    document_id: UUID
-
-
-class FindDocument(TenantArguments):
-    category: Category
-    subcategory: Segment | None = None
-    slug: Segment
-
-
-class Inspected(AnnotatedDocument):
-    state: State
-    editable: bool
-
-
-@operation(access=AnyReader(), effect=Effect.READ, toolset=None)
-async def inspect_document(tx: Tx, args: InspectDocument) -> Inspected:
-    """A note, and whether the caller may edit it. Members see archived and deleted ones too."""
-    document = await queries.by_id(tx, args.document_id, states=queries.ANY_STATE)
-    view = await _annotated(tx, document, args)
-    editable = (
-        document.state == "live"
-        and not tx.subject.read_only
-        and await tx.can("editor", tuples.document(document.id))
-    )
-    return Inspected.of(view, state=document.state, editable=editable)
-
-
-@operation(access=AnyReader(), effect=Effect.READ, toolset=None)
-async def find_document(tx: Tx, args: FindDocument) -> DocumentInfo:
-    """The note at a path, without its text."""
-    path = Path(args.category, args.subcategory, args.slug)
-    return await queries.by_path(tx, path)

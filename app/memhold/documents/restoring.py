@@ -1,20 +1,20 @@
 """Undoing a change, a merge, a deletion or an archiving."""
 
+from collections.abc import Container
 from typing import Literal
 from uuid import UUID
 
 from pydantic import Field
 from sqlalchemy import select
 
-from memhold.attributes import Attributes
 from memhold.core import Call, Effect, Tx, staged_operation
 from memhold.curation import merging
 from memhold.db import orm
 from memhold.db.models import DocumentVersion, Merge
-from memhold.documents.history import TENANT_MEMBER, attributes_at, restored, stored_version
+from memhold.documents.history import TENANT_MEMBER, attributes_at, restoring, stored_version
 from memhold.errors import Conflict, Forbidden, InvalidInput
 from memhold.index.models import Model
-from memhold.schemas import IfSet, Maybe, TenantArguments, Version
+from memhold.schemas import DocumentArguments, IfSet, Maybe, Version
 from memhold.storage import drafts, indexing, queries, writer
 from memhold.storage.document import Document, State, real_title
 from memhold.storage.drafts import Draft
@@ -22,8 +22,7 @@ from memhold.storage.paths import Path
 from memhold.storage.results import DocumentView, show
 
 
-class RestoreDocument(TenantArguments):
-    document_id: UUID
+class RestoreDocument(DocumentArguments):
     version: Version | None = Field(None, description="Default: the one before the last change")
     expected_version: Version | None = None
 
@@ -48,36 +47,21 @@ async def restore_document(call: Call, args: RestoreDocument) -> Restored:
         wanted = await _wanted(tx, seen, args.version)
         content = wanted.content if wanted else await queries.content_of(tx, seen)
         known = await indexing.embedded_digests(tx, seen)
-        one_back = wanted and wanted.version == seen.version - 1
-        merge = await merging.last_merge(tx, seen) if one_back else None
-        loser = await _lock_with_loser(tx, merge) if merge else None
-        returns = merge and loser and loser.version == merge.loser_version
-        loser_content = await queries.content_of(tx, loser) if loser and returns else None
-    columns = {**(restored(seen, wanted) if wanted else {}), "state": "live"}
-    if merge:
-        columns |= Attributes(**seen.attributes() | columns | merge.attributes).attributes()
-    draft = (await drafts.prepare(content)).dated(wanted.section_times if wanted else ())
-    title = real_title((wanted or seen).title, seen.slug)
-    draft = await drafts.embed(draft, model, title=title, known=known)
-    loser_draft = await _embedded(model, loser, loser_content) if loser and loser_content else None
+        columns, merge = await restoring(tx, seen, wanted) if wanted else ({}, None)
+        loser_text = await _deleted_losers_text(tx, merge) if merge else None
+    columns["state"] = "live"
+    draft = await _embedded(model, content, (wanted or seen).title, seen.slug, known)
+    draft = draft.dated(wanted.section_times if wanted else ())
+    loser_draft = await _embedded(model, *loser_text) if loser_text else None
 
     async with call.transaction() as tx:
-        loser = await _lock_with_loser(tx, merge) if merge else None
-        document = await queries.locked(tx, states=queries.ANY_STATE)
-        writer.require_version(document, seen.version)
+        if merge:
+            return await _across_merge(tx, seen, draft, columns, merge, loser_draft)
+        document = await writer.locked(tx, seen.version, states=queries.ANY_STATE)
         after = await _restore(tx, document, draft, columns)
-        then = attributes_at(seen, wanted) if wanted and not merge else {}
+        then = attributes_at(seen, wanted.attributes).attributes() if wanted else {}
         kept = [name for name, value in then.items() if value != getattr(after, name)]
-        result = Restored.of(await show(tx, after), not_restored=kept)
-        if merge and merge.undone:
-            await _redo(tx, document, loser, merge)
-            result.loser_id, result.loser_state = merge.loser_id, "deleted"
-        elif merge:
-            if loser and loser_draft and loser.version == merge.loser_version:
-                loser = await _restore(tx, loser, loser_draft, {"state": "live"})
-            await merging.separate(tx, document, merge)
-            result.loser_id, result.loser_state = merge.loser_id, loser.state if loser else "purged"
-        return result
+        return Restored.of(await show(tx, after), not_restored=kept)
 
 
 async def _wanted(tx: Tx, document: Document, version: int | None) -> DocumentVersion | None:
@@ -91,9 +75,11 @@ async def _wanted(tx: Tx, document: Document, version: int | None) -> DocumentVe
     return await stored_version(tx, document.version - 1)
 
 
-async def _embedded(model: Model, document: Document, content: str) -> Draft:
-    title = real_title(document.title, document.slug)
-    return await drafts.embed(await drafts.prepare(content), model, title=title)
+async def _embedded(
+    model: Model, content: str, title: str, slug: str, known: Container[bytes] = ()
+) -> Draft:
+    draft = await drafts.prepare(content)
+    return await drafts.embed(draft, model, title=real_title(title, slug), known=known)
 
 
 async def _restore(tx: Tx, document: Document, draft: Draft, columns: writer.Columns) -> Document:
@@ -106,6 +92,36 @@ async def _restore(tx: Tx, document: Document, draft: Draft, columns: writer.Col
     saved = await writer.revise(tx, document, draft, columns, change="restore")
     await tx.audit("restore_document", f"document:{document.id}", tenant_id=tx.tenant_id)
     return saved.document
+
+
+async def _deleted_losers_text(tx: Tx, merge: Merge) -> tuple[str, str, str] | None:
+    """Its content, title and slug, if the loser is still as the merge left it."""
+    loser = await _lock_with_loser(tx, merge)
+    if loser and loser.version == merge.loser_version:
+        return await queries.content_of(tx, loser), loser.title, loser.slug
+    return None
+
+
+async def _across_merge(
+    tx: Tx,
+    seen: Document,
+    draft: Draft,
+    columns: writer.Columns,
+    merge: Merge,
+    loser_draft: Draft | None,
+) -> Restored:
+    """Undoes a merge, protecting attributes included, or redoes one that was just undone."""
+    loser = await _lock_with_loser(tx, merge)
+    winner = await writer.locked(tx, seen.version, states=queries.ANY_STATE)
+    view = await show(tx, await _restore(tx, winner, draft, columns))
+    if merge.undone:
+        await _redo(tx, winner, loser, merge)
+        return Restored.of(view, loser_id=merge.loser_id, loser_state="deleted")
+    if loser and loser_draft and loser.version == merge.loser_version:
+        loser = await _restore(tx, loser, loser_draft, {"state": "live"})
+    await merging.separate(tx, winner, merge)
+    state = loser.state if loser else "purged"
+    return Restored.of(view, loser_id=merge.loser_id, loser_state=state)
 
 
 async def _lock_with_loser(tx: Tx, merge: Merge) -> Document | None:
@@ -133,7 +149,7 @@ async def _redo(tx: Tx, winner: Document, loser: Document | None, merge: Merge) 
         loser
         and then
         and (loser.state, loser.title) == ("live", then.title)
-        and loser.attributes() == attributes_at(loser, then)
+        and loser.attributes() == attributes_at(loser, then.attributes).attributes()
         and await queries.content_of(tx, loser) == then.content
     ):
         raise Conflict(

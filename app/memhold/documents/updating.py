@@ -2,15 +2,14 @@
 
 from dataclasses import dataclass
 from typing import Annotated, Any, Self
-from uuid import UUID
 
 from pydantic import AfterValidator, Field, model_validator
 
 from memhold.attributes import PROTECTING, UNSET, GivenAttributes
 from memhold.authz.readable import Readable
 from memhold.core import Effect, Target, Tx, operation
-from memhold.schemas import Maybe, TenantArguments, Version
-from memhold.storage import drafts, queries, writer
+from memhold.schemas import DocumentArguments, Maybe, Version
+from memhold.storage import queries, writer
 from memhold.storage.document import DocumentInfo
 from memhold.storage.rules import OnDocument
 from memhold.usage import hot
@@ -25,11 +24,7 @@ def _clearable(names: list[str]) -> list[str]:
     return names
 
 
-class Which(TenantArguments):
-    document_id: UUID
-
-
-class UpdateMemory(GivenAttributes, Which):
+class UpdateMemory(GivenAttributes, DocumentArguments):
     clear: Annotated[list[str], AfterValidator(_clearable)] = Field(
         default_factory=list, description="Attributes to unset"
     )
@@ -76,9 +71,7 @@ async def update_memory(tx: Tx, args: UpdateMemory) -> Updated:
     document = await (queries.locked(tx) if columns else queries.by_id(tx, args.document_id))
     writer.require_version(document, args.expected_version)
     if columns:
-        draft = await drafts.prepare(await queries.content_of(tx, document))
-        saved = await writer.revise(tx, document, draft, columns, change="update_attributes")
-        document = saved.document
+        document = await writer.amend(tx, document, columns, change="update_attributes")
     if args.hot is not None:
         await hot.mark(tx, document, hot=args.hot)
     return Updated.of(document, hot=args.hot)

@@ -1,4 +1,4 @@
-"""The slow half of a write, done before its transaction: splitting, analysing and embedding."""
+"""The slow half of a write: splitting, analysing and embedding a text, before any row changes."""
 
 import asyncio
 import hashlib

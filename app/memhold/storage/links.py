@@ -9,7 +9,7 @@ from memhold.db.sql import Params, fetch_all
 from memhold.errors import Conflict, InvalidInput
 from memhold.index.corpus import Corpus
 from memhold.schemas import IfSet, Maybe, Result
-from memhold.storage import drafts, edges, queries, writer
+from memhold.storage import edges, queries, writer
 from memhold.storage.document import Document, State
 from memhold.storage.edges import LinkType
 from memhold.storage.paths import Path
@@ -87,8 +87,7 @@ async def unlink(tx: Tx, edge: Link) -> bool:
     path = Path.parse(target.path)
     if await _is_superseded(tx, target_id) or await writer.at_path(tx, path):
         return False
-    draft = await drafts.prepare(await queries.content_of(tx, target))
-    await writer.revise(tx, target, draft, {"state": "live"}, change="restore")
+    await writer.amend(tx, target, {"state": "live"}, change="restore")
     return True
 
 

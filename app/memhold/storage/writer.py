@@ -18,9 +18,9 @@ from memhold.core import Tx
 from memhold.db.models import Section
 from memhold.db.sql import Params, fetch_first
 from memhold.errors import Conflict, Forbidden, InvalidInput, NotFound
-from memhold.storage import backlog, edges, indexing, queries
+from memhold.storage import backlog, drafts, edges, indexing, queries
 from memhold.storage.backlog import Task
-from memhold.storage.document import Document
+from memhold.storage.document import Document, State
 from memhold.storage.drafts import Draft
 from memhold.storage.paths import Path
 from memhold.text.sections import split
@@ -60,6 +60,13 @@ async def save(
             return await revise(tx, current, draft, columns, change="overwrite")
         if saved := await create(tx, path, draft, columns, linked=linked):
             return saved
+
+
+async def locked(tx: Tx, version: int | None, *, states: tuple[State, ...] = ("live",)) -> Document:
+    """The document that the operation was admitted to, locked, if it is still at `version`."""
+    document = await queries.lock(tx, tx.document_id, states=states)
+    require_version(document, version)
+    return document
 
 
 async def at_path(tx: Tx, path: Path) -> Document | None:
@@ -139,6 +146,12 @@ async def revise(
     if rewritten or revised.sensitivity or revised.expires_at != document.expires_at:
         await _erase_derived(tx, document)
     return Saved(revised, "changed", pending)
+
+
+async def amend(tx: Tx, document: Document, columns: Columns, *, change: Change) -> Document:
+    """Changes columns, and leaves the text as it is."""
+    draft = await drafts.prepare(await queries.content_of(tx, document))
+    return (await revise(tx, document, draft, columns, change=change)).document
 
 
 async def title_after(tx: Tx, document: Document, draft: Draft) -> str:

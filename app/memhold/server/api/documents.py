@@ -11,7 +11,6 @@ from memhold.derived import summaries
 from memhold.documents import (
     deleting,
     editing,
-    forgetting,
     history,
     listing,
     mining,
@@ -72,7 +71,7 @@ ENDPOINTS = [
     get("/cleanup", queue.get_cleanup_queue),
     post("/cleanup/{queue_id}/resolve", queue.mark_cleanup_done),
     post("/merge", merging.merge_documents),
-    post("/forget", forgetting.forget),
+    post("/forget", deleting.forget),
     post("/refine", refining.refine_memories),
     get("/summary", summaries.summarize_memory),
     get("/stats", stats.memory_stats),
