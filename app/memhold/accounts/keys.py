@@ -2,7 +2,6 @@
 
 import secrets
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any
 from uuid import UUID
@@ -60,16 +59,9 @@ class KeyRequest(Arguments):
         None, description="Hide all other categories"
     )
 
-    async def issue(self, tx: Tx, *, subject_id: str) -> NewKey:
-        return await issue(
-            tx,
-            tenant_id=tx.tenant_id,
-            subject_id=subject_id,
-            label=self.label,
-            lifetime=timedelta(days=self.expires_in_days) if self.expires_in_days else None,
-            read_only=self.read_only,
-            categories=self.categories,
-        )
+    @property
+    def lifetime(self) -> timedelta | None:
+        return timedelta(days=self.expires_in_days) if self.expires_in_days else None
 
 
 class CreateApiKey(KeyRequest):
@@ -85,7 +77,6 @@ class RotateApiKey(OneKey):
     grace_hours: float = Field(0, ge=0, le=24 * 365, description="How long the old key works on")
 
 
-@dataclass(frozen=True)
 class _OwnKeys:
     async def admit(self, tx: Tx, args: Any) -> Target:
         if not tx.subject.may_administer:
@@ -106,7 +97,7 @@ class _OwnKeys:
 async def create_api_key(tx: Tx, args: CreateApiKey) -> NewKey:
     """Issue a key whose home is the tenant. The secret is shown only in this reply."""
     subject_id = args.subject_id or await tenants.new_service(tx, args.tenant_id)
-    return await args.issue(tx, subject_id=subject_id)
+    return await issue(tx, args, tenant_id=tx.tenant_id, subject_id=subject_id)
 
 
 @operation(access=SystemAdmin(), effect=Effect.READ, toolset="admin")
@@ -141,7 +132,7 @@ async def purge_api_key(tx: Tx, args: OneKey) -> Status:
 @operation(access=_OwnKeys(), effect=Effect.WRITE, toolset=None, governs=True)
 async def create_my_key(tx: Tx, args: KeyRequest) -> NewKey:
     """Issue a key that acts as you. The secret is shown only in this reply."""
-    return await args.issue(tx, subject_id=tx.subject.id)
+    return await issue(tx, args, tenant_id=tx.tenant_id, subject_id=tx.subject.id)
 
 
 @operation(access=_OwnKeys(), effect=Effect.READ, toolset=None, governs=True)
@@ -163,16 +154,11 @@ async def revoke_my_key(tx: Tx, args: OneKey) -> Status:
 
 
 async def issue(
-    tx: Tx,
-    *,
-    tenant_id: UUID,
-    subject_id: str,
-    label: str,
-    lifetime: timedelta | None = None,
-    read_only: bool = False,
-    categories: Sequence[str] | None = None,
+    tx: Tx, terms: KeyRequest | Credential, *, tenant_id: UUID, subject_id: str
 ) -> NewKey:
-    holder = Subject(id=subject_id, home=tenant_id, may_administer=not (read_only or categories))
+    """The label, lifetime and limits are those of `terms`: a request, or the key to replace."""
+    limited = terms.read_only or terms.categories
+    holder = Subject(id=subject_id, home=tenant_id, may_administer=not limited)
     await credentials.hold_user(tx.conn, subject_id)
     if not await check(tx.conn, holder, "member", tuples.tenant(tenant_id)):
         raise InvalidInput(
@@ -180,7 +166,7 @@ async def issue(
         )
     digits, now = secrets.token_hex(32), datetime.now(UTC)
     # A new key must not outlive the caller's own.
-    ends = [now + lifetime if lifetime else None, tx.subject.expires_at]
+    ends = [now + terms.lifetime if terms.lifetime else None, tx.subject.expires_at]
     expires_at = min(filter(None, ends), default=None)
     key = await credentials.create(
         tx.conn,
@@ -188,10 +174,10 @@ async def issue(
         kind="key",
         tenant_id=tenant_id,
         subject_id=subject_id,
-        label=label,
+        label=terms.label,
         prefix=digits[:8],
-        read_only=read_only,
-        categories=categories,
+        read_only=terms.read_only,
+        categories=terms.categories,
         lifetime=expires_at and expires_at - now,
         expires_at=expires_at,
     )
@@ -232,15 +218,7 @@ async def _rotate(tx: Tx, key: Credential, grace_hours: float) -> NewKey:
     else:
         await _revoke(tx, key)
     await tx.audit("rotate_api_key", f"key:{key.id}", tenant_id=key.tenant_id)
-    return await issue(
-        tx,
-        tenant_id=key.tenant_id,
-        subject_id=key.subject_id,
-        label=key.label,
-        lifetime=key.lifetime,
-        read_only=key.read_only,
-        categories=key.categories,
-    )
+    return await issue(tx, key, tenant_id=key.tenant_id, subject_id=key.subject_id)
 
 
 async def _purge(tx: Tx, *conditions: ColumnElement[bool]) -> list[Credential]:

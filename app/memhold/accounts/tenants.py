@@ -1,7 +1,6 @@
 """Tenants, each a separate memory: a system admin's operations on them, and their members'."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from datetime import datetime
 from itertools import count
 from typing import Annotated, Any, Literal
@@ -120,7 +119,6 @@ class FindTenants(Page):
     q: Name | None = None
 
 
-@dataclass(frozen=True)
 class _MayChangeSettings:
     """Members may look; the tenant's self-service policy says who may change."""
 

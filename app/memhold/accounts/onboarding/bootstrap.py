@@ -2,6 +2,7 @@
 
 import secrets
 from dataclasses import replace
+from functools import partial
 from uuid import UUID
 
 import structlog
@@ -89,12 +90,12 @@ async def bootstrap(tx: Tx, args: Bootstrap) -> Bootstrapped:
         known = await orm.fetch_first(tx.conn, select(User).filter_by(email=email))
         user = known or await users.create(tx, email=email, tenant_id=tenant.id, role="owner")
         await admins.add(tx, user.id, home=user.tenant_id)
-    key = await keys.issue(tx, tenant_id=tenant.id, subject_id=subject_id, label=args.key_label)
+    issue = partial(keys.issue, tx, tenant_id=tenant.id)
+    key = await issue(keys.KeyRequest(label=args.key_label), subject_id=subject_id)
     made = Bootstrapped(api_key=key.key, tenant_id=tenant.id, key_id=key.id)
     if args.agent_key:
         agent_id = await tenants.new_service(tx, tenant.id)
-        agent = await keys.issue(tx, tenant_id=tenant.id, subject_id=agent_id, label="agent")
-        made.agent_key = agent.key
+        made.agent_key = (await issue(keys.KeyRequest(label="agent"), subject_id=agent_id)).key
     return made
 
 
