@@ -1,12 +1,11 @@
 """Finds or downloads a model's files, and loads them. All of it blocks, so call it in a thread."""
 
-import hashlib
 import json
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +14,8 @@ from huggingface_hub import hf_hub_download, model_info, try_to_load_from_cache
 
 from memhold import heap
 from memhold.embeddings.cache import cached_path
-from memhold.embeddings.calibration import Calibration
 from memhold.embeddings.network import Network
-from memhold.embeddings.profiles import PROFILES, Usage, usage_by_name
+from memhold.embeddings.profiles import Usage
 from memhold.errors import SetupError
 
 TOKENIZER = "tokenizer.json"
@@ -27,16 +25,6 @@ WINDOW = "sentence_bert_config.json"
 PROMPTS = "config_sentence_transformers.json"
 MODULES = "modules.json"
 WEIGHTS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model.onnx", "model.safetensors")
-
-
-@dataclass(frozen=True)
-class Loaded:
-    """`calibration` is known only for a model that has a profile."""
-
-    network: Network
-    usage: Usage
-    sha256: str
-    calibration: Calibration | None
 
 
 def locate(model: str, *, weights: Sequence[str], revision: str | None) -> tuple[Path, Path]:
@@ -70,20 +58,6 @@ def explained(model: str, remedy: str) -> Iterator[None]:
         raise SetupError(f"The model {model} could not be loaded ({error}). {remedy}") from None
 
 
-def load_embedding_model(model: str) -> Loaded:
-    if profile := PROFILES.get(model):
-        folder, weights = locate(model, weights=[profile.weights], revision=profile.revision)
-        sha256 = profile.sha256
-    else:
-        folder, weights = locate(model, weights=WEIGHTS, revision=None)
-        with weights.open("rb") as file:
-            sha256 = hashlib.file_digest(file, "sha256").hexdigest()
-        profile = next((known for known in PROFILES.values() if known.sha256 == sha256), None)
-    usage = profile.usage if profile else _declared_usage(folder, usage_by_name(model))
-    network = load_network(folder, weights, key=sha256, window=usage.window)
-    return Loaded(network, usage, sha256, profile.calibration if profile else None)
-
-
 def load_network(folder: Path, weights: Path, *, key: str, window: int) -> Network:
     """`key` tells these weights from all others, and names the graph that is built from them."""
     graph = _built_graph(folder, key) if weights.suffix == ".safetensors" else weights
@@ -92,28 +66,7 @@ def load_network(folder: Path, weights: Path, *, key: str, window: int) -> Netwo
     return network
 
 
-def _built_graph(folder: Path, key: str) -> Path:
-    graph = cached_path(key, ".onnx")
-    if graph.exists():
-        return graph
-    with FileLock(graph.with_suffix(".lock")):
-        if not graph.exists():
-            # In a process of its own, which takes the full-size weights with it when it ends.
-            partial = graph.with_suffix(".partial")
-            done = subprocess.run(
-                [sys.executable, "-P", "-m", "memhold.embeddings.bert", folder, partial],
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                text=True,
-            )
-            if done.returncode:
-                cause = done.stderr.strip().rpartition("\n")[2]
-                raise RuntimeError(cause or "its conversion was killed, perhaps for lack of memory")
-            partial.replace(graph)
-    return graph
-
-
-def _declared_usage(folder: Path, usage: Usage) -> Usage:
+def declared_usage(folder: Path, usage: Usage) -> Usage:
     """`usage`, corrected by the model's sentence-transformers files."""
 
     def read(name: str) -> Any:
@@ -136,6 +89,27 @@ def _declared_usage(folder: Path, usage: Usage) -> Usage:
         passage_prefix=prompts.get("document") or prompts.get("passage") or usage.passage_prefix,
         window=min(usage.window, read(WINDOW).get("max_seq_length") or usage.window),
     )
+
+
+def _built_graph(folder: Path, key: str) -> Path:
+    graph = cached_path(key, ".onnx")
+    if graph.exists():
+        return graph
+    with FileLock(graph.with_suffix(".lock")):
+        if not graph.exists():
+            # In a process of its own, which takes the full-size weights with it when it ends.
+            partial = graph.with_suffix(".partial")
+            done = subprocess.run(
+                [sys.executable, "-P", "-m", "memhold.embeddings.bert", folder, partial],
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                text=True,
+            )
+            if done.returncode:
+                cause = done.stderr.strip().rpartition("\n")[2]
+                raise RuntimeError(cause or "its conversion was killed, perhaps for lack of memory")
+            partial.replace(graph)
+    return graph
 
 
 def _cached(model: str, weights: Sequence[str], revision: str | None) -> Path | None:

@@ -1,6 +1,7 @@
 """The `local` provider: a sentence-embedding model, run in this process."""
 
 import asyncio
+import hashlib
 import math
 from collections.abc import Sequence
 from functools import partial
@@ -9,9 +10,12 @@ import numpy as np
 
 from memhold.embeddings.base import Embedder, Identity, Vectors
 from memhold.embeddings.cache import kept_calibration, measure_calibration
-from memhold.embeddings.loading import Loaded, explained, load_embedding_model
+from memhold.embeddings.calibration import Calibration
+from memhold.embeddings.loading import WEIGHTS, declared_usage, explained, load_network, locate
 from memhold.embeddings.pieces import Cutter
 from memhold.embeddings.pools import InferencePools
+from memhold.embeddings.profiles import PROFILES, usage_by_name
+from memhold.errors import SetupError
 
 REMEDY = (
     "Set LOCAL_EMBEDDING_MODEL to a folder that holds the model's files, "
@@ -21,8 +25,19 @@ _MARKER_TOKENS = 2  # the start and end markers around every text
 
 
 class LocalEmbedder(Embedder):
-    def __init__(self, model: str, loaded: Loaded) -> None:
-        self._network, self._usage = loaded.network, loaded.usage
+    def __init__(self, model: str) -> None:
+        """Blocks while the model is downloaded and loaded."""
+        if profile := PROFILES.get(model):
+            folder, weights = locate(model, weights=[profile.weights], revision=profile.revision)
+            sha256 = profile.sha256
+        else:
+            folder, weights = locate(model, weights=WEIGHTS, revision=None)
+            with weights.open("rb") as file:
+                sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+            profile = next((known for known in PROFILES.values() if known.sha256 == sha256), None)
+        self._profile, self._sha256 = profile, sha256
+        self._usage = profile.usage if profile else declared_usage(folder, usage_by_name(model))
+        self._network = load_network(folder, weights, key=sha256, window=self._usage.window)
         overhead = _MARKER_TOKENS + self._network.count(self._usage.passage_prefix)
         self.cutter = Cutter(self._network.count, self._usage.window - overhead)
         self._pools = InferencePools()
@@ -38,6 +53,12 @@ class LocalEmbedder(Embedder):
 
     async def embed_passages(self, texts: Sequence[str], *, bulk: bool = False) -> Vectors:
         return await self.embed(texts, query=False, bulk=bulk)
+
+    async def find_calibration(self) -> Calibration:
+        if self._profile:
+            return self._profile.calibration
+        key = f"{self._sha256} {self._usage}"
+        return kept_calibration(key) or await measure_calibration(key, self.embed)
 
     async def embed(self, texts: Sequence[str], *, query: bool, bulk: bool = False) -> Vectors:
         vectors = np.empty((len(texts), self.identity.dimension), np.float32)
@@ -62,14 +83,13 @@ class LocalEmbedder(Embedder):
         return vector
 
 
-async def open_local(model: str) -> LocalEmbedder:
+async def open_local(model: str, dimension: int | None) -> LocalEmbedder:
     with explained(model, REMEDY):
-        loaded = await asyncio.to_thread(load_embedding_model, model)
-        embedder = await asyncio.to_thread(LocalEmbedder, model, loaded)
-        key = f"{loaded.sha256} {loaded.usage}"
-        embedder.calibration = (
-            loaded.calibration
-            or kept_calibration(key)
-            or await measure_calibration(key, embedder.embed)
+        embedder = await asyncio.to_thread(LocalEmbedder, model)
+        embedder.calibration = await embedder.find_calibration()
+    if dimension not in (None, embedder.identity.dimension):
+        raise SetupError(
+            f"The model {model} gives {embedder.identity.dimension} dimensions, not {dimension}. "
+            "Unset EMBEDDING_DIMENSIONS, or choose a model of that size."
         )
     return embedder

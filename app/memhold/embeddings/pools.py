@@ -55,7 +55,9 @@ class InferencePools:
 
         async def bulk_worker() -> None:
             for index in indexes:
-                await self._stand_aside()
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(BULK_WAIT_SECONDS):
+                        await self._quiet.wait()
                 await loop.run_in_executor(self._bulk, work, index)
 
         worker = bulk_worker if bulk else interactive_worker
@@ -64,11 +66,6 @@ class InferencePools:
             await worker()
         else:
             await asyncio.gather(*(worker() for _ in range(min(threads, count))))
-
-    async def _stand_aside(self) -> None:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(BULK_WAIT_SECONDS):
-                await self._quiet.wait()
 
     @contextmanager
     def _caller_waits(self) -> Iterator[None]:

@@ -1,6 +1,7 @@
 """Opens the embedder that the settings name. Each provider is imported only when it is used."""
 
 import asyncio
+from dataclasses import astuple
 from typing import TYPE_CHECKING
 
 from memhold.embeddings.base import Embedder, Identity
@@ -37,30 +38,13 @@ async def open_embedder(
 
     Raises `SetupError`, with the fix, if it cannot be had.
     """
-    provider, model, dimension = (
-        (identity.provider, identity.model, identity.dimension)
-        if identity
-        else configured(settings)
-    )
-    embedder = await _open(settings, provider=provider, model=model, dimension=dimension)
-    if dimension not in (None, embedder.identity.dimension):
-        await embedder.close()
-        raise SetupError(
-            f"The model {model} gives {embedder.identity.dimension} dimensions, not {dimension}. "
-            "Unset EMBEDDING_DIMENSIONS, or choose a model of that size."
-        )
-    return embedder
-
-
-async def _open(
-    settings: EmbeddingSettings, *, provider: str, model: str, dimension: int | None
-) -> Embedder:
+    provider, model, dimension = astuple(identity) if identity else configured(settings)
     if provider in ("none", "fake"):
         return FakeEmbedder(Identity(provider, model, dimension or 0))
     if provider == "local":
         from memhold.embeddings.local import open_local
 
-        return await open_local(model)
+        return await open_local(model, dimension)
     from memhold.embeddings.remote import open_remote
 
     # In a thread, since a running server may do this and the cloud libraries load slowly.

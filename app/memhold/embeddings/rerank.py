@@ -24,7 +24,7 @@ class Reranker:
 
     def __init__(self) -> None:
         self._pools = InferencePools()
-        self._loading: asyncio.Task[Network | SetupError] | None = None
+        self._loading: asyncio.Task[Network] | None = None
         self._retry_at = math.inf
 
     async def score(self, query: str, passages: Sequence[str]) -> list[float]:
@@ -48,19 +48,16 @@ class Reranker:
         if self._loading is None or time.monotonic() > self._retry_at:
             self._retry_at = math.inf
             self._loading = asyncio.create_task(asyncio.to_thread(_load))
-        loaded = await asyncio.shield(self._loading)  # others wait for the same load
-        if isinstance(loaded, SetupError):
+        try:
+            return await asyncio.shield(self._loading)  # others wait for the same load
+        except SetupError as error:
             self._retry_at = min(self._retry_at, time.monotonic() + RETRY_SECONDS)
-            raise Unavailable(loaded.message)
-        return loaded
+            raise Unavailable(error.message) from None
 
 
-def _load() -> "Network | SetupError":
+def _load() -> "Network":
     from memhold.embeddings.loading import explained, load_network, locate
 
-    try:
-        with explained(MODEL, REMEDY):
-            folder, weights = locate(MODEL, weights=["model.safetensors"], revision=REVISION)
-            return load_network(folder, weights, key=REVISION, window=WINDOW)
-    except SetupError as error:
-        return error
+    with explained(MODEL, REMEDY):
+        folder, weights = locate(MODEL, weights=["model.safetensors"], revision=REVISION)
+        return load_network(folder, weights, key=REVISION, window=WINDOW)
