@@ -6,7 +6,7 @@ The notes are stored through /mcp, and then ranked in this process, where a step
 import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from statistics import fmean
@@ -27,16 +27,15 @@ Switch = Callable[[], AbstractContextManager[Any]]
 
 
 def _weights_off(*names: str) -> Switch:
-    weights = replace(scoring.WEIGHTS, **dict.fromkeys(names, 0.0))
-    return partial(patch.object, scoring, "WEIGHTS", weights)
+    return partial(patch.multiple, scoring, **dict.fromkeys(names, 0.0))
 
 
 STEPS: dict[str, Switch] = {
     "all steps": nullcontext,
-    "without neighbours": _weights_off("words_before", "words_nearby", "meaning_before"),
-    "without the document": _weights_off("words_in_document", "meaning_in_document"),
-    "without headings": _weights_off("words_in_heading"),
-    "without dates": _weights_off("date"),
+    "without neighbours": _weights_off("WORDS_BEFORE", "WORDS_NEARBY", "MEANING_BEFORE"),
+    "without the document": _weights_off("WORDS_IN_DOCUMENT", "MEANING_IN_DOCUMENT"),
+    "without headings": _weights_off("WORDS_IN_HEADING"),
+    "without dates": _weights_off("DATE_WEIGHT"),
     "without doubting keywords": partial(patch.object, scoring, "LEAST_TRUST", 1.0),
     "without dropping common words": partial(patch.object, query, "COMMON_SHARE", 1.0),
     "without the question discount": partial(patch.object, ranking, "QUESTION_DISCOUNT", 1.0),

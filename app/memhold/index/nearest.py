@@ -40,17 +40,9 @@ async def by_meaning(
 
 
 async def closest(
-    conn: Connection,
-    corpus: Corpus,
-    space: Space,
-    vector: Vectors,
-    *,
-    limit: int,
-    exact: bool = False,
+    conn: Connection, corpus: Corpus, space: Space, vector: Vectors, *, limit: int
 ) -> Pieces:
-    """`by_meaning`, as arrays. `exact` saves asking for graphs."""
-    if exact:
-        return await _compare_all(conn, corpus, space, vector, limit=limit)
+    """`by_meaning`, as arrays."""
     walked = Pieces()
     unsearched = dict(corpus.readable.tenants)
     for tenant_id in await graphs.open_for(conn, space, corpus.readable, limit=limit):
@@ -60,8 +52,20 @@ async def closest(
             del unsearched[tenant_id]
 
     rest = replace(corpus, readable=replace(corpus.readable, tenants=unsearched))
-    found = await _compare_all(conn, rest, space, vector, limit=limit)
+    found = await compare_all(conn, rest, space, vector, limit=limit)
     return _distinct(found + walked, limit)
+
+
+async def compare_all(
+    conn: Connection, corpus: Corpus, space: Space, vector: Vectors, *, limit: int
+) -> Pieces:
+    """`closest`, without the graphs."""
+    pieces = await _scan(conn, corpus, space, vector, limit=2 * limit, distinct=False)
+    sections = _distinct(pieces, limit)
+    if len(pieces) == 2 * limit and len(sections) < min(limit, _ENOUGH):
+        pieces = await _scan(conn, corpus, space, vector, limit=limit, distinct=True)
+        return _distinct(pieces, limit)
+    return sections
 
 
 async def vectors_of(
@@ -91,17 +95,6 @@ async def _walk(conn: Connection, corpus: Corpus, space: Space, vector: Vectors)
         *bind,
     )
     return Pieces(walked)
-
-
-async def _compare_all(
-    conn: Connection, corpus: Corpus, space: Space, vector: Vectors, *, limit: int
-) -> Pieces:
-    pieces = await _scan(conn, corpus, space, vector, limit=2 * limit, distinct=False)
-    sections = _distinct(pieces, limit)
-    if len(pieces) == 2 * limit and len(sections) < min(limit, _ENOUGH):
-        pieces = await _scan(conn, corpus, space, vector, limit=limit, distinct=True)
-        return _distinct(pieces, limit)
-    return sections
 
 
 async def _scan(

@@ -131,8 +131,12 @@ class Postings:
 async def read(conn: Connection, corpus: Corpus, statistics: Statistics) -> Postings:
     """The rare terms in full, and a sample of each of the others. `complete` follows."""
     holders = statistics.holders.tolist()
-    limits = _limits(holders)
-    rows = await _scan(conn, corpus, statistics.terms, limits) if any(holders) else PostingRows()
+    limits, rows = _limits(holders), PostingRows()
+    if any(holders):
+        bind = Params()
+        most = f"({opaque_param(bind, limits, 'integer[]')})[place]"
+        first = f"{corpus.admits(bind, 'p')} ORDER BY section_id LIMIT {most}"
+        rows = await _fetch(conn, corpus, bind, statistics.terms, first)
     return Postings(statistics, rows, np.bincount(rows.place - 1, None, len(limits)) >= limits)
 
 
@@ -156,27 +160,12 @@ async def complete(conn: Connection, corpus: Corpus, found: Postings, *, also: I
     shortlist = np.concatenate([found.best(SHORTLIST)[0].section_id, also])
     terms = zip(found.statistics.terms, found.is_sampled, strict=True)
     sampled = [term if is_sampled else None for term, is_sampled in terms]
-    probed = await _probe(conn, corpus, sampled, shortlist)
+    # The shortlist has been through the corpus's filters already.
+    bind = Params()
+    chosen = f"section_id = ANY ({packed.uuid_array(bind, shortlist)}) OFFSET 0"
+    probed = await _fetch(conn, corpus, bind, sampled, chosen)
     kept = found.rows.take(np.flatnonzero(~found.is_sampled[found.terms]))
     return Postings(found.statistics, kept + probed, found.is_sampled)
-
-
-async def _scan(
-    conn: Connection, corpus: Corpus, terms: Sequence[str], limits: list[int]
-) -> PostingRows:
-    bind = Params()
-    most = f"({opaque_param(bind, limits, 'integer[]')})[place]"
-    first = f"{corpus.admits(bind, 'p')} ORDER BY section_id LIMIT {most}"
-    return await _fetch(conn, corpus, bind, terms, first)
-
-
-async def _probe(
-    conn: Connection, corpus: Corpus, terms: Sequence[str | None], sections: Ids
-) -> PostingRows:
-    """The sections have been through the corpus's filters already."""
-    bind = Params()
-    chosen = f"section_id = ANY ({packed.uuid_array(bind, sections)}) OFFSET 0"
-    return await _fetch(conn, corpus, bind, terms, chosen)
 
 
 async def _fetch(

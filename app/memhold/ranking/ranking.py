@@ -84,7 +84,7 @@ async def rank(
     candidates = await _candidates(conn, query, [by_words, by_meaning], shares, limit=limit)
     if not candidates:
         return []
-    scores = scoring.score(
+    scores, coverages = scoring.score(
         candidates,
         query,
         found,
@@ -93,13 +93,13 @@ async def rank(
         by_rank=tx.live.fusion == "rrf",
     )
 
-    top = np.argsort(-scores.total, kind="stable")[: limit + RUNNERS_UP]
-    top = top[scores.total[top] > 0]
+    top = np.argsort(-scores, kind="stable")[: limit + RUNNERS_UP]
+    top = top[scores[top] > 0]
     finalists = await _finalists(conn, query, candidates, top)
     top = top[[each.at for each in finalists]]  # in a write, some may have been deleted by now
-    totals = scores.total[top] * [QUESTION_DISCOUNT if each.asks else 1 for each in finalists]
+    totals = scores[top] * [QUESTION_DISCOUNT if each.asks else 1 for each in finalists]
     similarities = calibrated([each.cosine or 0 for each in finalists]).tolist()
-    keys, coverage = candidates.sections[top].tolist(), scores.coverage[top].tolist()
+    keys, coverage = candidates.sections[top].tolist(), coverages[top].tolist()
     keyword_ranks, semantic_ranks = _ranks(by_words), _ranks(by_meaning)
 
     def ranked(at: int, score: float) -> Ranked:
@@ -124,9 +124,9 @@ async def rank(
 async def _closest(conn: Connection, corpus: Corpus, query: Query, *, limit: int) -> Pieces:
     if query.vector is None:
         return Pieces()
-    exact = query.statistics.sections < graphs.WORTH_A_GRAPH
-    space = query.model.space
-    return await nearest.closest(conn, corpus, space, query.vector, limit=limit, exact=exact)
+    is_small = query.statistics.sections < graphs.WORTH_A_GRAPH  # saves asking for graphs
+    find = nearest.compare_all if is_small else nearest.closest
+    return await find(conn, corpus, query.model.space, query.vector, limit=limit)
 
 
 def _closeness(similarities: Floats) -> Floats:

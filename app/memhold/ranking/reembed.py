@@ -177,4 +177,4 @@ async def _giving_way(
                     await spaces.lock(conn)
                 return await step(conn)
         except (asyncpg.LockNotAvailableError, asyncpg.ForeignKeyViolationError):
-            await asyncio.sleep(0.5)  # The second means that a tenant was deleted meanwhile.
+            await asyncio.sleep(0.5)  # a foreign key fails if a tenant was deleted meanwhile

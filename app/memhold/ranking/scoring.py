@@ -29,23 +29,15 @@ UNKNOWN_WORD = 0.5
 RARE_IDENTIFIER = 10
 RRF_K = 60
 
-
-@dataclass(frozen=True, kw_only=True)
-class Weights:
-    """Each is relative to a section's own match in the same arm."""
-
-    # Terms that the section lacks, and the one before it has: a question, then its answer.
-    words_before: float = 0.35
-    words_nearby: float = 0.45
-    words_in_document: float = 0.5
-    words_in_heading: float = 0.7
-    meaning_before: float = 0.35
-    meaning_in_document: float = 0.5
-    # Relative to both arms together.
-    date: float = 0.5
-
-
-WEIGHTS = Weights()
+# The weights of context. Each is relative to a section's own match in the same arm.
+WORDS_BEFORE = 0.35  # for terms that only the previous section has: a question, then its answer
+WORDS_NEARBY = 0.45
+WORDS_IN_DOCUMENT = 0.5
+WORDS_IN_HEADING = 0.7
+MEANING_BEFORE = 0.35
+MEANING_IN_DOCUMENT = 0.5
+# Relative to both arms together.
+DATE_WEIGHT = 0.5
 
 
 class CandidateSet(Rows):
@@ -80,14 +72,6 @@ class CandidateSet(Rows):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Scores:
-    # From 0 to 1; 0 if neither the section nor its neighbours match.
-    total: Floats
-    # The share of the query's IDF that each section holds.
-    coverage: Floats
-
-
-@dataclass(frozen=True, kw_only=True)
 class _Arm:
     # From the section and its neighbours.
     near: Floats
@@ -104,8 +88,12 @@ def score(
     *,
     semantic_weight: float,
     by_rank: bool,
-) -> Scores:
-    """`closeness` is each section's match by meaning, from 0 to 1."""
+) -> tuple[Floats, Floats]:
+    """Each section's score, and the share of the query's IDF that it holds.
+
+    `closeness` is its match by meaning. All run from 0 to 1. A score is 0 if neither the section
+    nor its neighbours match.
+    """
     at, present = packed.locate(postings.rows.sections, candidates.sections)
     by_term = np.zeros((len(query.terms), len(candidates)))
     by_term[postings.terms[present], at[present]] = postings.scores[present]
@@ -123,10 +111,10 @@ def score(
     most = (1 - semantic_weight) * words.most + semantic_weight * meaning.most
     evidence = sum(weight * arm.near for weight, arm in arms)
     if query.periods:
-        dated = WEIGHTS.date * _nearness_in_time(candidates, query)
+        dated = DATE_WEIGHT * _nearness_in_time(candidates, query)
         total += dated
         evidence += dated
-        most += WEIGHTS.date
+        most += DATE_WEIGHT
     total /= max(most, total.max())
 
     holds = by_term > 0
@@ -135,22 +123,22 @@ def score(
         total = (total + bonus) / (1 + bonus.max())
     coverage = query.statistics.idf / query.statistics.idf.sum() @ holds
     # Rounded, so that equal sections tie whatever order their sums were taken in.
-    return Scores(total=total.round(9) * (evidence > 0), coverage=coverage)
+    return total.round(9) * (evidence > 0), coverage
 
 
 def _by_words(candidates: CandidateSet, postings: Postings, around: Floats) -> _Arm:
     by_term, nearby = around[REACH], around.max(axis=0)
     own = by_term.sum(axis=0)
     before = np.maximum(around[REACH - 1] - by_term, 0).sum(axis=0)
-    context = WEIGHTS.words_before * before + WEIGHTS.words_nearby * (nearby.sum(axis=0) - own)
+    context = WORDS_BEFORE * before + WORDS_NEARBY * (nearby.sum(axis=0) - own)
     rows = postings.rows
     in_heading = rows.heading_terms.nonzero()
     named = candidates.spread(rows.sections[in_heading], 1 / rows.heading_terms[in_heading])
     by_document = _document_bm25(candidates, postings)
     return _Arm(
-        near=(own + context) / _peak(own) + WEIGHTS.words_in_heading * named,
-        document=WEIGHTS.words_in_document * by_document / _peak(by_document),
-        most=1 + WEIGHTS.words_in_heading + WEIGHTS.words_in_document,
+        near=(own + context) / _peak(own) + WORDS_IN_HEADING * named,
+        document=WORDS_IN_DOCUMENT * by_document / _peak(by_document),
+        most=1 + WORDS_IN_HEADING + WORDS_IN_DOCUMENT,
     )
 
 
@@ -160,9 +148,9 @@ def _by_meaning(candidates: CandidateSet, closeness: Floats) -> _Arm:
     closest = np.zeros(len(closeness))
     np.maximum.at(closest, document, closeness)
     return _Arm(
-        near=closeness + WEIGHTS.meaning_before * before,
-        document=WEIGHTS.meaning_in_document * closest[document],
-        most=1 + WEIGHTS.meaning_in_document,
+        near=closeness + MEANING_BEFORE * before,
+        document=MEANING_IN_DOCUMENT * closest[document],
+        most=1 + MEANING_IN_DOCUMENT,
     )
 
 
