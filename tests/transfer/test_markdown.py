@@ -1,3 +1,4 @@
+import cProfile
 import unicodedata
 from datetime import UTC, datetime
 
@@ -85,6 +86,31 @@ def test_tags_and_links_come_from_prose_and_not_from_code():
         ("Three", "pairs with"),
         ("Four", None),
     ]
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+def test_tags_and_links_are_found_at_any_depth(ending):
+    text = (
+        "> # Title #one\n> quoted\n>#two `a\n> #no` [[A]]\n\n"
+        "1. first\n   - needs [[B]]\n     [[C]]\n\n     uses [[D]]\n\n         #no [[no]]\n\n"
+        "<div>\n#no\n</div>\n\n[top]: #no\n[end]: #no\n#three\n---\n"
+    )
+    found = note(text.replace("\n", ending))
+    assert found.title is None
+    assert found.attributes == {"tags": ["one", "two", "three"]}
+    labels = {link.target.shown: link.label for link in found.links}
+    assert labels == {"A": None, "B": "needs", "C": None, "D": None}
+
+
+@pytest.mark.parametrize("unit", ["> # h\ntext\n", "> ```\n#a\n", "- a [[b]]\n", "[a]: #b\n"])
+def test_the_work_of_reading_grows_in_step_with_the_text(unit):
+    def calls(repeats):
+        with cProfile.Profile() as profile:
+            note(unit * repeats)
+        return sum(entry.callcount for entry in profile.getstats())
+
+    note(unit)  # fills the caches
+    assert calls(400) < 5 * calls(100)
 
 
 def test_the_heading_names_a_note_unless_basic_memory_wrote_it():

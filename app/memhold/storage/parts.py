@@ -7,14 +7,10 @@ from typing import NamedTuple
 
 from memhold.attributes import MAX_TITLE
 from memhold.text import front_matter
-from memhold.text.headings import hashed, scan
+from memhold.text.headings import DEFINITION, hashed, scan
 
 _BULLET = re.compile(r"\A[-*+][ \t]+")
 _RULE = re.compile(r"[-*_+ \t]+")
-_DEFINITION = re.compile(
-    r"""\s*+\[(?:[^\\\[\]]|\\.)++\]:\s*+\S++(?:\s++(?:"[^"]*+"|'[^']*+'|\([^()]*+\)))?"""
-    r"[ \t]*+(?:[\r\n]\s*+|\Z)"
-)
 # A header row, and the row of dashes below it.
 _TABLE = re.compile(
     r"(?<![^\r\n\ufeff])[^\r\n\ufeff|]*+\|[^\r\n\ufeff]*+(?:\r\n?|\n)"
@@ -74,7 +70,7 @@ def _blocks(text: str) -> Iterator[_Block]:
 
 def _paragraph(text: str, start: int, after: _Block) -> Iterator[_Block]:
     """What the scanner takes for a paragraph may be link definitions, a table or a heading."""
-    while definition := _DEFINITION.match(text, start, after.start):
+    while definition := DEFINITION.match(text, start, after.start):
         yield _Block(start, "definition")
         start = definition.end()
     table = _TABLE.search(text, start, after.start)

@@ -15,6 +15,11 @@ from markdown_it.common.html_blocks import block_names
 MAX_DEPTH = 16
 # Anything longer above a row of dashes is a paragraph above a rule.
 MAX_UNDERLINED_LENGTH = 200
+# A link's definition, which `scan` takes for the start of a paragraph.
+DEFINITION = re.compile(
+    r"""\s*+\[(?:[^\\\[\]]|\\.)++\]:\s*+\S++(?:\s++(?:"[^"]*+"|'[^']*+'|\([^()]*+\)))?"""
+    r"[ \t]*+(?:[\r\n]\s*+|\Z)"
+)
 
 _QUOTE = 0
 # A line, and the blank lines after it.

@@ -5,11 +5,11 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-
-from markdown_it import MarkdownIt
+from itertools import chain, pairwise
 
 from memhold.errors import InvalidInput
 from memhold.storage.drafts import MAX_CONTENT_BYTES
+from memhold.text.headings import DEFINITION, scan
 from memhold.transfer.formats import front_matter
 from memhold.transfer.reading.decoding import Text
 from memhold.transfer.reading.fields import MAX_LABEL, Fields, title_for
@@ -28,8 +28,10 @@ _RELATION = re.compile(r'(?:"([^"\n]+)"|([^\s"\[]+))\s+\[\[[^\[\]\n]+\]\](?:\s*\
 _OBSERVATION = re.compile(r"\[[^\[\]]{2,}\] ")
 _TAG = re.compile(r"(?<!\S)#(?!\d+\b)(\w[\w/-]*)")
 _CODE_SPAN = re.compile(r"``[^\n]{0,2000}?``|`[^`]*`")
+# The marks of the quotes and list items around a block, and a heading's hashes.
+_LEAD = re.compile(r"((?:[ \t>]|(?:[-+*]|[0-9]{1,9}[.)])[ \t])*+)(?:(#{1,6})(?!\S)[ \t]*+)?")
+_LINE_BREAK = re.compile(r"(?:\r\n?|\n)[ \t>]*+")
 _PROJECT_CONTEXT = {"role": "system", "importance": 0.8}
-_blocks = MarkdownIt("commonmark").disable("inline")
 
 
 def has_suffix(name: str) -> bool:
@@ -66,7 +68,7 @@ def read(text: Text, *, category: str | None) -> Iterator[Item]:
     title = declared or (stem(name) if text.file.name else None)
     is_context = stem(name) in ("CLAUDE", "MEMORY")
     listed = fields.strings("tags") + fields.strings("tag")
-    tags = [tag.lstrip("#") for entry in listed for tag in re.split(r"\s+(?=#)", entry)]
+    tags = [tag.lstrip("#") for entry in listed for tag in re.split(r"(?<!\s)\s++(?=#)", entry)]
     tags += marks.tags + (["project-context"] if is_context else [])
     created_at = fields.time("created") or fields.time("date") or text.file.modified_at
     updated_at = fields.time("modified") or fields.time("updated") or text.file.modified_at
@@ -110,13 +112,11 @@ def _scan(body: str) -> _Marks:
     """Finds the title, tags and wikilinks outside code."""
     if "[[" not in body and not _TAG.search(body) and body.lstrip("\r\n").startswith("# "):
         return _Marks(titled=True)
-    marks, tokens = _Marks(), _blocks.parse(body)
-    for at, token in enumerate(tokens):
-        marks.titled |= token.type == "heading_open" and token.markup == "#"
-        if token.type != "inline":
-            continue
-        prose = _CODE_SPAN.sub("`", token.content)
-        is_item = at >= 2 and tokens[at - 2].type == "list_item_open"
+    marks = _Marks()
+    for containers, hashes, text in _prose(body):
+        marks.titled |= hashes == "#"
+        prose = _CODE_SPAN.sub("`", text)
+        is_item = containers.rstrip().endswith(tuple("-+*.)"))
         first_line, _, rest = prose.partition("\n")
         typed = _RELATION.fullmatch(first_line.strip()) if is_item else None
         label = (typed[1] or typed[2])[:MAX_LABEL] if typed else None
@@ -126,6 +126,18 @@ def _scan(body: str) -> _Marks:
         if not (is_item and _OBSERVATION.match(prose)):
             marks.tags += _TAG.findall(_WIKILINK.sub("", prose))
     return marks
+
+
+def _prose(body: str) -> Iterator[tuple[str, str | None, str]]:
+    """Each heading and paragraph, at any depth: the two parts of its `_LEAD`, and its text."""
+    starts = ((line.start(), kind) for line, _, kind in scan(body, 0) if kind)
+    for (start, kind), (end, _) in pairwise(chain(starts, [(len(body), "end")])):
+        if kind in ("heading", "paragraph") and (lead := _LEAD.match(body, start)):
+            text, at = _LINE_BREAK.sub("\n", body[lead.end() : end]), 0
+            # The address in a definition such as `[top]: #usage` is no tag.
+            while kind == "paragraph" and (definition := DEFINITION.match(text, at)):
+                at = definition.end()
+            yield lead[1], lead[2], text[at:]
 
 
 def _key(name: str) -> str:
