@@ -65,8 +65,7 @@ def export(
     """Export a tenant's notes and links, as JSONL or as a zip of markdown."""
     from memhold.authz.subject import OPERATOR
     from memhold.core import Services
-    from memhold.transfer.download import download
-    from memhold.transfer.exporting import ExportMemory
+    from memhold.transfer.exporting import ExportMemory, download
     from memhold.transfer.files import whole_file
 
     chosen = kind or ("markdown" if path and path.suffix.lower() == ".zip" else "jsonl")

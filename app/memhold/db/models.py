@@ -5,50 +5,81 @@ space creates its own vector table, and the job queue's tables belong to pgqueue
 """
 
 from datetime import date, datetime, timedelta
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 from uuid import UUID
 
-from sqlalchemy import (
-    Column,
-    Computed,
-    ForeignKey,
-    Index,
-    PrimaryKeyConstraint,
-    Text,
-    UniqueConstraint,
-    Uuid,
-    false,
-    func,
-    text,
-    true,
-)
-from sqlalchemy.dialects.postgresql import ARRAY
-from sqlalchemy.orm import Mapped, mapped_column
+import sqlalchemy as sa
+from sqlalchemy.dialects.postgresql import ARRAY, JSONB
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 from memhold.attributes import ATTRIBUTES, STORED_TYPES, UNSET
-from memhold.db.columns import (
-    RANDOM_UUID,
-    TYPES,
-    Base,
-    BigInt,
-    BigIntKey,
-    BytesKey,
-    Count,
-    CText,
-    CTextKey,
-    Flag,
-    IntKey,
-    Json,
-    Now,
-    RandomKey,
-    SmallInt,
-    TenantKey,
-    TextKey,
-    UuidKey,
-    belongs_to,
-    partial_index,
-    references,
-)
+
+# PostgreSQL's own default names, which the migrations rely on.
+_NAMES = {
+    "pk": "%(table_name)s_pkey",
+    "uq": "%(table_name)s_%(column_0_N_name)s_key",
+    "fk": "%(table_name)s_%(column_0_N_name)s_fkey",
+    "ix": "%(table_name)s_%(column_0_N_name)s_idx",
+}
+
+CText = Annotated[str, mapped_column(sa.Text(collation="C"))]
+BigInt = Annotated[int, mapped_column(sa.BigInteger)]
+SmallInt = Annotated[int, mapped_column(sa.SmallInteger)]
+Json = dict[str, Any]
+
+TYPES: dict[Any, Any] = {
+    str: sa.Text,
+    Literal: sa.Text,
+    bool: sa.Boolean,
+    int: sa.Integer,
+    float: sa.Double,
+    datetime: sa.DateTime(timezone=True),
+    Json: JSONB,
+    list[str]: ARRAY(sa.Text),
+    list[int]: ARRAY(sa.Integer),
+    list[UUID]: ARRAY(sa.Uuid),
+    list[datetime]: ARRAY(sa.DateTime(timezone=True)),
+}
+
+
+class Base(DeclarativeBase):
+    metadata = sa.MetaData(naming_convention=_NAMES)
+    type_annotation_map = TYPES
+
+
+def references(column: str) -> sa.ForeignKey:
+    """The row is deleted with the one that it refers to."""
+    return sa.ForeignKey(column, ondelete="CASCADE")
+
+
+def belongs_to(table: str, column: str) -> sa.ForeignKeyConstraint:
+    """Like `references`, for a table whose key is (tenant_id, id)."""
+    return sa.ForeignKeyConstraint(
+        ["tenant_id", column], [f"{table}.tenant_id", f"{table}.id"], ondelete="CASCADE"
+    )
+
+
+def partial_index(name: str | None, *columns: str, where: str, **options: Any) -> sa.Index:
+    return sa.Index(name, *columns, postgresql_where=sa.text(where), **options)
+
+
+RANDOM_UUID = sa.func.gen_random_uuid()
+
+# A primary key is made of a model's `...Key` columns, in the order in which they are declared.
+UuidKey = Annotated[UUID, mapped_column(sa.Uuid, primary_key=True)]
+RandomKey = Annotated[UUID, mapped_column(primary_key=True, server_default=RANDOM_UUID)]
+TenantKey = Annotated[UUID, mapped_column(sa.Uuid, references("tenants.id"), primary_key=True)]
+TextKey = Annotated[str, mapped_column(primary_key=True)]
+CTextKey = Annotated[str, mapped_column(sa.Text(collation="C"), primary_key=True)]
+BytesKey = Annotated[bytes, mapped_column(primary_key=True)]
+IntKey = Annotated[int, mapped_column(sa.Integer, primary_key=True, autoincrement=False)]
+BigIntKey = Annotated[int, mapped_column(sa.BigInteger, primary_key=True)]
+
+# Columns with a default.
+Now = Annotated[datetime, mapped_column(server_default=sa.func.now())]
+Flag = Annotated[bool, mapped_column(server_default=sa.false())]
+Count = Annotated[int, mapped_column(server_default="0")]
+
 
 # Tenants, people, their credentials and rights, and the audit log.
 
@@ -62,7 +93,7 @@ class InstanceConfig(Base):
 
     __tablename__ = "instance_config"
 
-    only_row: Mapped[bool] = mapped_column(primary_key=True, server_default=true())
+    only_row: Mapped[bool] = mapped_column(primary_key=True, server_default=sa.true())
     settings: Mapped[Json]
 
 
@@ -78,7 +109,7 @@ class Tenant(Base):
     staleness_mode: Mapped[str] = mapped_column(server_default="off")
     duplicate_guard: Mapped[Flag]
     duplicate_threshold: Mapped[float | None]
-    cleanup_scan_enabled: Mapped[bool] = mapped_column(server_default=true())
+    cleanup_scan_enabled: Mapped[bool] = mapped_column(server_default=sa.true())
     self_service_policy: Mapped[str | None]
     guidance: Mapped[str | None]
     llm_enabled: Mapped[Flag]
@@ -90,11 +121,11 @@ class User(Base):
     """A person, with their home tenant."""
 
     __tablename__ = "users"
-    __table_args__ = (Index("users_by_subject_id", text("(id::text)"), unique=True),)
+    __table_args__ = (sa.Index("users_by_subject_id", sa.text("(id::text)"), unique=True),)
 
     id: Mapped[RandomKey]
     email: Mapped[str] = mapped_column(unique=True)
-    tenant_id: Mapped[UUID] = mapped_column(Uuid, references("tenants.id"), index=True)
+    tenant_id: Mapped[UUID] = mapped_column(sa.Uuid, references("tenants.id"), index=True)
     role: Mapped[Role]
     created_at: Mapped[Now]
 
@@ -126,15 +157,15 @@ class Credential(Base):
 
     id: Mapped[RandomKey]
     kind: Mapped[Literal["key", "grant", "session"]]
-    tenant_id: Mapped[UUID] = mapped_column(Uuid, references("tenants.id"), index=True)
+    tenant_id: Mapped[UUID] = mapped_column(sa.Uuid, references("tenants.id"), index=True)
     subject_id: Mapped[str] = mapped_column(index=True)
-    parent_id: Mapped[UUID | None] = mapped_column(Uuid, references("credentials.id"))
+    parent_id: Mapped[UUID | None] = mapped_column(sa.Uuid, references("credentials.id"))
     secret_hash: Mapped[bytes | None] = mapped_column(unique=True)
     label: Mapped[str]
     prefix: Mapped[str | None]
     read_only: Mapped[Flag]
     categories: Mapped[list[str] | None]
-    may_administer: Mapped[bool] = mapped_column(server_default=true())
+    may_administer: Mapped[bool] = mapped_column(server_default=sa.true())
     created_at: Mapped[Now]
     lifetime: Mapped[timedelta | None]  # kept for rotation, whose grace period moves expires_at
     expires_at: Mapped[datetime | None]
@@ -146,7 +177,7 @@ class RelationTuple(Base):
     """A relation that a subject has to an object."""
 
     __tablename__ = "tuples"
-    __table_args__ = (Index("tuples_by_subject", "subject_type", "subject_id"),)
+    __table_args__ = (sa.Index("tuples_by_subject", "subject_type", "subject_id"),)
 
     object_type: Mapped[CTextKey]
     object_id: Mapped[CTextKey]
@@ -162,7 +193,7 @@ class AuditEntry(Base):
     __tablename__ = "audit_log"
 
     tenant_id: Mapped[UuidKey]
-    at: Mapped[datetime] = mapped_column(primary_key=True, server_default=func.clock_timestamp())
+    at: Mapped[datetime] = mapped_column(primary_key=True, server_default=sa.func.clock_timestamp())
     id: Mapped[RandomKey]
     actor: Mapped[str]
     credential: Mapped[str]
@@ -187,12 +218,14 @@ class Identity(Base):
     """A person's account at an identity provider."""
 
     __tablename__ = "identities"
-    __table_args__ = (UniqueConstraint("user_id", "issuer"),)
+    __table_args__ = (sa.UniqueConstraint("user_id", "issuer"),)
 
     issuer: Mapped[TextKey]
     subject: Mapped[TextKey]
     # The row outlives its user, so that a revoked person cannot return under a new email.
-    user_id: Mapped[UUID | None] = mapped_column(Uuid, ForeignKey("users.id", ondelete="SET NULL"))
+    user_id: Mapped[UUID | None] = mapped_column(
+        sa.Uuid, sa.ForeignKey("users.id", ondelete="SET NULL")
+    )
     linked_email: Mapped[str]
     created_at: Mapped[Now]
 
@@ -239,7 +272,7 @@ class OAuthGrant(Base):
     __tablename__ = "oauth_grants"
 
     id: Mapped[UuidKey] = mapped_column(references("credentials.id"))
-    client_id: Mapped[str] = mapped_column(Text, references("oauth_clients.id"), index=True)
+    client_id: Mapped[str] = mapped_column(sa.Text, references("oauth_clients.id"), index=True)
     code_hash: Mapped[bytes] = mapped_column(unique=True)
     code_challenge: Mapped[str]
     redirect_uri: Mapped[str]
@@ -252,7 +285,7 @@ class RefreshToken(Base):
     __tablename__ = "refresh_tokens"
 
     token_hash: Mapped[BytesKey]
-    grant_id: Mapped[UUID] = mapped_column(Uuid, references("oauth_grants.id"), index=True)
+    grant_id: Mapped[UUID] = mapped_column(sa.Uuid, references("oauth_grants.id"), index=True)
     expires_at: Mapped[datetime]
     used_at: Mapped[datetime | None]
 
@@ -263,13 +296,13 @@ class RefreshToken(Base):
 _LIVE = "state = 'live'"
 
 
-def _attribute_column(name: str) -> Column[Any]:
+def _attribute_column(name: str) -> sa.Column[Any]:
     """Its default is the attribute's unset value, or else the time of the write."""
-    unset = UNSET.get(name, func.now())
-    default = "{}" if unset in ([], {}) else false() if unset is False else unset
+    unset = UNSET.get(name, sa.func.now())
+    default = "{}" if unset in ([], {}) else sa.false() if unset is False else unset
     key = "metadata_" if name == "metadata" else name  # SQLAlchemy keeps that name for itself
     kind = TYPES[STORED_TYPES[name]]
-    return Column(name, kind, key=key, nullable=unset is None, server_default=default)
+    return sa.Column(name, kind, key=key, nullable=unset is None, server_default=default)
 
 
 class DocumentRow(Base):
@@ -302,7 +335,7 @@ class DocumentRow(Base):
     subcategory: Mapped[CText | None]
     slug: Mapped[CText]
     path: Mapped[CText] = mapped_column(
-        Computed("category || coalesce('/' || subcategory, '') || '/' || slug", persisted=True)
+        sa.Computed("category || coalesce('/' || subcategory, '') || '/' || slug", persisted=True)
     )
     state: Mapped[Literal["live", "archived", "deleted"]] = mapped_column(server_default="live")
     version: Mapped[int] = mapped_column(server_default="1")
@@ -325,10 +358,10 @@ class Section(Base):
         belongs_to("documents", "document_id"),
         # Not led by the tenant: with young statistics the planner would pick these for look-ups
         # by primary key, and read the whole tenant each time.
-        Index(
+        sa.Index(
             "sections_by_document", "document_id", "tenant_id", "ordinal", postgresql_include=["id"]
         ),
-        Index("sections_by_digest", "digest", "tenant_id"),
+        sa.Index("sections_by_digest", "digest", "tenant_id"),
     )
 
     tenant_id: Mapped[UuidKey]
@@ -374,8 +407,8 @@ class Link(Base):
     __table_args__ = (
         belongs_to("documents", "source_id"),
         belongs_to("documents", "target_id"),
-        UniqueConstraint("tenant_id", "source_id", "target_id", "edge_type"),
-        Index("edges_by_target", "tenant_id", "target_id"),
+        sa.UniqueConstraint("tenant_id", "source_id", "target_id", "edge_type"),
+        sa.Index("edges_by_target", "tenant_id", "target_id"),
     )
 
     tenant_id: Mapped[UuidKey]
@@ -383,7 +416,7 @@ class Link(Base):
     source_id: Mapped[UUID]
     target_id: Mapped[UUID]
     edge_type: Mapped[str]
-    strength: Mapped[float] = mapped_column(server_default=text("1"))
+    strength: Mapped[float] = mapped_column(server_default=sa.text("1"))
     label: Mapped[str | None]
     automatic: Mapped[Flag]
     created_at: Mapped[Now]
@@ -396,7 +429,7 @@ class Derivation(Base):
     __table_args__ = (
         belongs_to("documents", "document_id"),
         belongs_to("documents", "source_id"),
-        Index("derivations_by_source", "tenant_id", "source_id"),
+        sa.Index("derivations_by_source", "tenant_id", "source_id"),
     )
 
     tenant_id: Mapped[UuidKey]
@@ -411,13 +444,16 @@ class SectionTerms(Base):
     """The terms of one section, and how often each occurs."""
 
     __tablename__ = "section_terms"
-    __table_args__ = (belongs_to("sections", "section_id"), Index(None, "section_id", "tenant_id"))
+    __table_args__ = (
+        belongs_to("sections", "section_id"),
+        sa.Index(None, "section_id", "tenant_id"),
+    )
 
     tenant_id: Mapped[UuidKey]
     document_id: Mapped[UuidKey]
     section_id: Mapped[UuidKey]
     length: Mapped[int]
-    terms: Mapped[list[str]] = mapped_column(ARRAY(Text(collation="C")))
+    terms: Mapped[list[str]] = mapped_column(ARRAY(sa.Text(collation="C")))
     counts: Mapped[list[int]]
     heading_terms: Mapped[SmallInt]  # so many of the terms, from the first, are the heading's
     tokeniser: Mapped[SmallInt]
@@ -428,7 +464,7 @@ class Posting(Base):
 
     __tablename__ = "postings"
     __table_args__ = (
-        PrimaryKeyConstraint(
+        sa.PrimaryKeyConstraint(
             "tenant_id",
             "term",
             "section_id",
@@ -515,7 +551,7 @@ class BacklogTask(Base):
     """Work that is due after a write to a note."""
 
     __tablename__ = "backlog"
-    __table_args__ = (belongs_to("documents", "document_id"), Index(None, "task", "queued_at"))
+    __table_args__ = (belongs_to("documents", "document_id"), sa.Index(None, "task", "queued_at"))
 
     tenant_id: Mapped[UuidKey]
     document_id: Mapped[UuidKey]
@@ -523,7 +559,7 @@ class BacklogTask(Base):
     subject_id: Mapped[str]  # who wrote the note; the task runs with their rights
     credential_id: Mapped[UUID | None]
     guidance: Mapped[str | None]
-    queued_at: Mapped[datetime] = mapped_column(server_default=func.clock_timestamp())
+    queued_at: Mapped[datetime] = mapped_column(server_default=sa.func.clock_timestamp())
 
 
 class CleanupPair(Base):
@@ -533,8 +569,8 @@ class CleanupPair(Base):
     __table_args__ = (
         belongs_to("documents", "doc_a_id"),
         belongs_to("documents", "doc_b_id"),
-        UniqueConstraint("tenant_id", "doc_a_id", "doc_b_id"),
-        Index(None, "tenant_id", "doc_b_id"),
+        sa.UniqueConstraint("tenant_id", "doc_a_id", "doc_b_id"),
+        sa.Index(None, "tenant_id", "doc_b_id"),
     )
 
     tenant_id: Mapped[UuidKey]
@@ -635,13 +671,15 @@ class DocumentUse(Base):
 
     __tablename__ = "document_uses"
     # A trigger stands in for the foreign key, which would make each search lock its hits.
-    __table_args__ = (Index("document_uses_by_subject", "tenant_id", "subject_id", "document_id"),)
+    __table_args__ = (
+        sa.Index("document_uses_by_subject", "tenant_id", "subject_id", "document_id"),
+    )
 
     tenant_id: Mapped[UuidKey]
     document_id: Mapped[UuidKey]
     subject_id: Mapped[CTextKey]
     id: Mapped[RandomKey]
-    uses: Mapped[BigInt] = mapped_column(server_default=text("1"))
+    uses: Mapped[BigInt] = mapped_column(server_default=sa.text("1"))
     used_at: Mapped[Now]
 
 
@@ -718,7 +756,7 @@ class Import(Base):
     status: Mapped[Literal["queued", "running", "succeeded", "failed"]] = mapped_column(
         server_default="queued"
     )
-    position: Mapped[BigInt] = mapped_column(server_default=text("0"))
+    position: Mapped[BigInt] = mapped_column(server_default=sa.text("0"))
     steps: Mapped[Count]
     total: Mapped[Count]
     imported: Mapped[Count]
@@ -785,7 +823,7 @@ class Feed(Base):
     tenant_id: Mapped[TenantKey]
     # Changes when the feed's past can no longer be trusted, as after a restore.
     epoch: Mapped[UUID] = mapped_column(server_default=RANDOM_UUID)
-    head: Mapped[BigInt] = mapped_column(server_default=text("0"))
+    head: Mapped[BigInt] = mapped_column(server_default=sa.text("0"))
 
 
 class FeedEntry(Base):
@@ -794,7 +832,7 @@ class FeedEntry(Base):
     __tablename__ = "feed_entries"
     __table_args__ = (
         partial_index(None, "tenant_id", "position", where="position IS NOT NULL"),
-        Index(None, "tenant_id", "key"),
+        sa.Index(None, "tenant_id", "key"),
     )
 
     tenant_id: Mapped[UuidKey] = mapped_column(references("feeds.tenant_id"))

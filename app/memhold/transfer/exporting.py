@@ -1,15 +1,21 @@
 """A tenant as lines of our own format, a page at a time. Access is checked for every page."""
 
+import asyncio
 import base64
-from collections.abc import Callable
-from datetime import datetime
+import io
+import zipfile
+import zlib
+from collections import Counter
+from collections.abc import AsyncIterator, Callable
+from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, NamedTuple
 from uuid import UUID
 
 from pydantic import Field, StringConstraints, TypeAdapter
 from pydantic_core import to_json
 
-from memhold.core import Effect, OnTenant, Tx, operation
+from memhold.authz.subject import Subject
+from memhold.core import Effect, OnTenant, Services, Tx, operation
 from memhold.db.sql import Params
 from memhold.errors import Forbidden, InvalidInput
 from memhold.schemas import Maybe, Result, require_storable
@@ -17,7 +23,7 @@ from memhold.storage import staleness
 from memhold.storage.selectors import Selectors
 from memhold.storage.staleness import ForceRead
 from memhold.transfer.formats import native
-from memhold.transfer.formats.native import Header, Line
+from memhold.transfer.formats.native import MANIFEST, DocumentLine, Header, Line
 
 # What an agent's context takes in one reply, and what a download fetches at once.
 TOOL_PAGE = 35_000
@@ -32,6 +38,8 @@ _cursors = TypeAdapter[tuple[int, tuple[Any, ...]]](
     | tuple[Literal[1], tuple[str, datetime, UUID]]
     | tuple[Literal[2], tuple[str, datetime, UUID, str, datetime, UUID, str]]
 )
+
+ExportFormat = Literal["jsonl", "markdown"]
 
 
 class ExportMemory(ForceRead, Selectors):
@@ -59,13 +67,35 @@ async def export_memory(tx: Tx, args: ExportMemory) -> Exported:
     page = await _page(tx, args, TOOL_PAGE)
     # Pages are imported one by one, so none may promise the whole export's count.
     lines = [Header() if isinstance(line, Header) else line for line in page.lines]
-    return Exported(data="".join(line.dump() for line in lines), next_cursor=page.next_cursor)
+    return Exported(data=_jsonl(lines).decode(), next_cursor=page.next_cursor)
 
 
 @operation(access=OnTenant("viewer"), effect=Effect.READ, toolset=None)
 async def export_page(tx: Tx, args: ExportMemory) -> Batch:
     """A larger page, for a download."""
     return await _page(tx, args, STREAM_PAGE)
+
+
+async def download(
+    services: Services, subject: Subject, args: ExportMemory, kind: ExportFormat
+) -> AsyncIterator[bytes]:
+    """A whole export as JSONL, or as a zip of plain markdown.
+
+    The first page is read at once, so that a refusal comes before the response starts.
+    """
+
+    async def chunks(page: Batch) -> AsyncIterator[bytes]:
+        vault = _Vault() if kind == "markdown" else None
+        while True:
+            yield await asyncio.to_thread(vault.add if vault else _jsonl, page.lines)
+            if not page.next_cursor:
+                break
+            following = args.model_copy(update={"cursor": page.next_cursor})
+            page = await export_page.run(services, subject, following)
+        if vault:
+            yield await asyncio.to_thread(vault.close)
+
+    return chunks(await export_page.run(services, subject, args))
 
 
 async def _page(tx: Tx, args: ExportMemory, budget: int) -> Batch:
@@ -178,3 +208,65 @@ def _decode(cursor: str) -> tuple[int, tuple[Any, ...]]:
         raise InvalidInput(
             "cursor: pass next_cursor exactly as it was given, or leave it out"
         ) from None
+
+
+def _jsonl(lines: list[Line]) -> bytes:
+    return "".join(line.dump() for line in lines).encode()
+
+
+class _Pipe(io.BytesIO):
+    """Has no position, so that zipfile writes each byte once and in order."""
+
+    def tell(self) -> int:
+        raise io.UnsupportedOperation
+
+    def drain(self) -> bytes:
+        data = self.getvalue()
+        self.truncate(self.seek(0))
+        return data
+
+
+class _Vault:
+    """One file for each document, exactly its text. All else goes in the manifest, at the end."""
+
+    def __init__(self) -> None:
+        self._pipe = _Pipe()
+        self._archive = zipfile.ZipFile(self._pipe, "w", zipfile.ZIP_DEFLATED)
+        self._packer = zlib.compressobj()
+        self._manifest: list[bytes] = []
+        self._names: Counter[int] = Counter()
+
+    def add(self, lines: list[Line]) -> bytes:
+        for line in lines:
+            listed = self._file(line) if isinstance(line, DocumentLine) else line
+            if packed := self._packer.compress(listed.dump().encode()):
+                self._manifest.append(packed)
+        return self._pipe.drain()
+
+    def close(self) -> bytes:
+        unpacker = zlib.decompressobj()
+        with self._archive.open(_entry(MANIFEST, None), "w", force_zip64=True) as manifest:
+            for packed in [*self._manifest, self._packer.flush()]:
+                manifest.write(unpacker.decompress(packed))
+        self._archive.close()
+        return self._pipe.drain()
+
+    def _file(self, line: DocumentLine) -> DocumentLine:
+        # No path starts with "_" or holds "~". Names that differ in case alone clash on most disks.
+        stem = f"_archived/{line.path}" if line.archived else line.path
+        self._names[key := hash(stem.lower())] += 1
+        name = f"{stem}.md" if self._names[key] == 1 else f"{stem}~{self._names[key]}.md"
+        text = line.markdown or ""
+        # A reader drops one byte order mark, so text that starts with one needs a second.
+        data = text.encode("utf-8-sig" if text.startswith("\ufeff") else "utf-8")
+        self._archive.writestr(_entry(name, line.updated_at), data)
+        return line.model_copy(update={"markdown": None, "file": name})
+
+
+def _entry(name: str, modified_at: datetime | None) -> zipfile.ZipInfo:
+    if modified_at is None or not 1980 <= modified_at.year <= 2107:
+        modified_at = datetime.now(UTC)
+    entry = zipfile.ZipInfo(name, modified_at.timetuple()[:6])
+    entry.compress_type = zipfile.ZIP_DEFLATED
+    entry.external_attr = 0o100644 << 16
+    return entry

@@ -9,8 +9,13 @@ from starlette.responses import Response
 from memhold.errors import InvalidInput
 from memhold.server.api.endpoint import ApiCall, Endpoint, get, post
 from memhold.server.http.responses import MEDIA_TYPES, Refused, attachment
-from memhold.transfer.download import ExportFormat, download
-from memhold.transfer.exporting import ExportMemory, export_memory, export_page
+from memhold.transfer.exporting import (
+    ExportFormat,
+    ExportMemory,
+    download,
+    export_memory,
+    export_page,
+)
 from memhold.transfer.importing.operations import (
     StartImport,
     get_import,

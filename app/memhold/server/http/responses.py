@@ -8,7 +8,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response, StreamingResponse
 
 from memhold.errors import Conflict, Forbidden, InvalidInput, MemholdError, NotFound
-from memhold.transfer.download import ExportFormat
+from memhold.transfer.exporting import ExportFormat
 
 _STATUS = {InvalidInput: 400, Forbidden: 403, NotFound: 404, Conflict: 409}
 

@@ -1,16 +1,20 @@
 """Markdown files, those of Obsidian and basic-memory vaults included."""
 
+import json
 import posixpath
 import re
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import chain, pairwise
+from typing import Any
+
+import yaml
 
 from memhold.errors import InvalidInput
 from memhold.storage.drafts import MAX_CONTENT_BYTES
+from memhold.text import front_matter
 from memhold.text.headings import DEFINITION, scan
-from memhold.transfer.formats import front_matter
 from memhold.transfer.reading.decoding import Text
 from memhold.transfer.reading.fields import MAX_LABEL, Fields, title_for
 from memhold.transfer.reading.paths import digest, path_of
@@ -18,7 +22,13 @@ from memhold.transfer.reading.screening import TOO_LARGE
 from memhold.transfer.records import End, Item, Link, Note
 
 MAX_LINKS = 1000
+MAX_FRONT_MATTER = 64 * 1024
 
+_MAX_EXPANDED = 16 * MAX_FRONT_MATTER
+_MAX_DEPTH = 50
+_UNBOUNDED = "its front matter expands without bound; remove the YAML aliases or nesting"
+_Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_JSON_SCALAR = re.compile(r"true|false|null|0|-?[1-9]\d{0,14}|-?(?:0|[1-9]\d{0,8})\.\d{0,5}[1-9]")
 _SUFFIX = re.compile(r"\.(md|markdown|txt)$", re.IGNORECASE)
 _ATTACHMENT = re.compile(
     r"\.(png|jpe?g|gif|svg|webp|avif|pdf|mp[34]|m4a|wav|mov|webm|canvas|base)$"
@@ -32,6 +42,10 @@ _CODE_SPAN = re.compile(r"``[^\n]{0,2000}?``|`[^`]*`")
 _LEAD = re.compile(r"((?:[ \t>]|(?:[-+*]|[0-9]{1,9}[.)])[ \t])*+)(?:(#{1,6})(?!\S)[ \t]*+)?")
 _LINE_BREAK = re.compile(r"(?:\r\n?|\n)[ \t>]*+")
 _PROJECT_CONTEXT = {"role": "system", "importance": 0.8}
+
+
+class _NotYaml(Exception):
+    """The block is no set of YAML fields. The text is still worth importing."""
 
 
 def has_suffix(name: str) -> bool:
@@ -52,7 +66,8 @@ def content_of(text: Text) -> str:
 def read(text: Text, *, category: str | None) -> Iterator[Item]:
     content = content_of(text)
     name = unicodedata.normalize("NFC", text.file.name) or digest(content, 16)
-    block, body = front_matter.split(content)
+    start, end = front_matter.span(content)
+    block, body = content[start:end][len("---") : -len("---")], content[end:]
     fields = _fields(name, block)
     marks = _scan(body)
     marks.links[:0] = [(target, None) for target in _WIKILINK.findall(block)]
@@ -92,13 +107,66 @@ def read(text: Text, *, category: str | None) -> Iterator[Item]:
 
 def _fields(name: str, block: str) -> Fields:
     try:
-        values = front_matter.parse(block) if block else {}
-    except front_matter.NotYaml as error:
+        values = _parse_yaml(block) if block else {}
+    except _NotYaml as error:
         fields = Fields(name, {})
         fields.warn(f"its front matter is kept as text only, since it cannot be read: {error}")
         return fields
     known = {"title", "tags", "tag", "aliases", "created", "date", "modified", "updated"}
     return Fields(name, {k.lower() if k.lower() in known else k: v for k, v in values.items()})
+
+
+def _parse_yaml(block: str) -> dict[str, Any]:
+    """Without YAML's surprises: `no` and dates stay as written, and no tag constructs an object."""
+    if len(block) > MAX_FRONT_MATTER:
+        raise _NotYaml(f"it is over {MAX_FRONT_MATTER:,} characters long")
+    try:
+        _check_depth(block)
+        root = yaml.compose(block, _Loader)
+        fields = {} if root is None else _Expansion().value(root)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise _NotYaml(f"line {line}: {error.problem}") from error
+    except (yaml.YAMLError, ValueError, OverflowError) as error:
+        raise _NotYaml("it holds a character that YAML does not allow") from error
+    except RecursionError as error:
+        raise InvalidInput(_UNBOUNDED) from error
+    if not isinstance(fields, dict):
+        raise _NotYaml("it is not a set of `key: value` fields")
+    return fields
+
+
+def _check_depth(block: str) -> None:
+    """Checked first, since deep nesting would overflow the stack of PyYAML's C composer."""
+    depth = 0
+    for event in yaml.parse(block, _Loader):
+        depth += isinstance(event, yaml.CollectionStartEvent)
+        depth -= isinstance(event, yaml.CollectionEndEvent)
+        if depth > _MAX_DEPTH:
+            raise InvalidInput(_UNBOUNDED)
+
+
+class _Expansion:
+    """Counts what aliases expand to, which a short block can make as large as it likes."""
+
+    def __init__(self) -> None:
+        self._size = 0
+
+    def value(self, node: yaml.Node) -> Any:
+        self._size += 8 + len(node.value)
+        if self._size > _MAX_EXPANDED:
+            raise InvalidInput(_UNBOUNDED)
+        if isinstance(node, yaml.MappingNode):
+            return {str(self.value(key)): self.value(value) for key, value in node.value}
+        if isinstance(node, yaml.SequenceNode):
+            members = [self.value(member) for member in node.value]
+            return [json.dumps(m) if isinstance(m, int | float) else m for m in members]
+        if isinstance(node, yaml.ScalarNode) and not node.style:
+            if node.value in ("", "~"):
+                return None
+            if _JSON_SCALAR.fullmatch(node.value):
+                return json.loads(node.value)
+        return node.value
 
 
 @dataclass

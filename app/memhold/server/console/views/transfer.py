@@ -10,8 +10,7 @@ from memhold.errors import InvalidInput
 from memhold.server.console.dispatch import Console, Views
 from memhold.server.http.context import services_of
 from memhold.server.http.responses import attachment
-from memhold.transfer.download import ExportFormat, download
-from memhold.transfer.exporting import ExportMemory
+from memhold.transfer.exporting import ExportFormat, ExportMemory, download
 from memhold.transfer.importing.operations import get_import, list_imports, start_import
 from memhold.transfer.reading.items import FORMAT_NAMES
 
