@@ -46,17 +46,24 @@ class Base(DeclarativeBase):
     metadata = sa.MetaData(naming_convention=_NAMES)
     type_annotation_map = TYPES
 
+    def __init_subclass__(cls) -> None:
+        """Adds the two-column foreign key of each column that `belongs_to` a table."""
+        super().__init_subclass__()
+        table = cls.metadata.tables[cls.__tablename__]
+        for column in table.columns:
+            if parent := column.info.get("parent"):
+                own, theirs = ["tenant_id", column.name], [f"{parent}.tenant_id", f"{parent}.id"]
+                table.append_constraint(sa.ForeignKeyConstraint(own, theirs, ondelete="CASCADE"))
+
 
 def references(column: str) -> sa.ForeignKey:
     """The row is deleted with the one that it refers to."""
     return sa.ForeignKey(column, ondelete="CASCADE")
 
 
-def belongs_to(table: str, column: str) -> sa.ForeignKeyConstraint:
-    """Like `references`, for a table whose key is (tenant_id, id)."""
-    return sa.ForeignKeyConstraint(
-        ["tenant_id", column], [f"{table}.tenant_id", f"{table}.id"], ondelete="CASCADE"
-    )
+def belongs_to(table: str) -> Mapped[Any]:
+    """A column that `references` a table whose key is (tenant_id, id)."""
+    return mapped_column(info={"parent": table})
 
 
 def partial_index(name: str | None, *columns: str, where: str, **options: Any) -> sa.Index:
@@ -355,7 +362,6 @@ class Section(Base):
 
     __tablename__ = "sections"
     __table_args__ = (
-        belongs_to("documents", "document_id"),
         # Not led by the tenant: with young statistics the planner would pick these for look-ups
         # by primary key, and read the whole tenant each time.
         sa.Index(
@@ -366,7 +372,7 @@ class Section(Base):
 
     tenant_id: Mapped[UuidKey]
     id: Mapped[UuidKey]
-    document_id: Mapped[UUID]
+    document_id: Mapped[UUID] = belongs_to("documents")
     ordinal: Mapped[int]
     heading: Mapped[str | None]
     content: Mapped[str]
@@ -385,10 +391,9 @@ class DocumentVersion(Base):
     """A note as one write left it."""
 
     __tablename__ = "document_versions"
-    __table_args__ = (belongs_to("documents", "document_id"),)
 
     tenant_id: Mapped[UuidKey]
-    document_id: Mapped[UuidKey]
+    document_id: Mapped[UuidKey] = belongs_to("documents")
     version: Mapped[IntKey]
     operation: Mapped[str]
     actor: Mapped[str]
@@ -405,16 +410,14 @@ class Link(Base):
 
     __tablename__ = "edges"
     __table_args__ = (
-        belongs_to("documents", "source_id"),
-        belongs_to("documents", "target_id"),
         sa.UniqueConstraint("tenant_id", "source_id", "target_id", "edge_type"),
         sa.Index("edges_by_target", "tenant_id", "target_id"),
     )
 
     tenant_id: Mapped[UuidKey]
     id: Mapped[RandomKey]
-    source_id: Mapped[UUID]
-    target_id: Mapped[UUID]
+    source_id: Mapped[UUID] = belongs_to("documents")
+    target_id: Mapped[UUID] = belongs_to("documents")
     edge_type: Mapped[str]
     strength: Mapped[float] = mapped_column(server_default=sa.text("1"))
     label: Mapped[str | None]
@@ -426,15 +429,11 @@ class Derivation(Base):
     """A source whose words a derived note repeats."""
 
     __tablename__ = "derivations"
-    __table_args__ = (
-        belongs_to("documents", "document_id"),
-        belongs_to("documents", "source_id"),
-        sa.Index("derivations_by_source", "tenant_id", "source_id"),
-    )
+    __table_args__ = (sa.Index("derivations_by_source", "tenant_id", "source_id"),)
 
     tenant_id: Mapped[UuidKey]
-    document_id: Mapped[UuidKey]
-    source_id: Mapped[UuidKey]
+    document_id: Mapped[UuidKey] = belongs_to("documents")
+    source_id: Mapped[UuidKey] = belongs_to("documents")
 
 
 # The search index: terms, their statistics, and embedding spaces.
@@ -444,14 +443,11 @@ class SectionTerms(Base):
     """The terms of one section, and how often each occurs."""
 
     __tablename__ = "section_terms"
-    __table_args__ = (
-        belongs_to("sections", "section_id"),
-        sa.Index(None, "section_id", "tenant_id"),
-    )
+    __table_args__ = (sa.Index(None, "section_id", "tenant_id"),)
 
     tenant_id: Mapped[UuidKey]
     document_id: Mapped[UuidKey]
-    section_id: Mapped[UuidKey]
+    section_id: Mapped[UuidKey] = belongs_to("sections")
     length: Mapped[int]
     terms: Mapped[list[str]] = mapped_column(ARRAY(sa.Text(collation="C")))
     counts: Mapped[list[int]]
@@ -514,10 +510,9 @@ class PendingEmbedding(Base):
     """A live section that still lacks its vectors in a space."""
 
     __tablename__ = "pending_embeddings"
-    __table_args__ = (belongs_to("sections", "section_id"),)
 
     tenant_id: Mapped[UuidKey]
-    section_id: Mapped[UuidKey]
+    section_id: Mapped[UuidKey] = belongs_to("sections")
     space_id: Mapped[IntKey] = mapped_column(references("embedding_spaces.id"))
     document_id: Mapped[UUID]
 
@@ -551,10 +546,10 @@ class BacklogTask(Base):
     """Work that is due after a write to a note."""
 
     __tablename__ = "backlog"
-    __table_args__ = (belongs_to("documents", "document_id"), sa.Index(None, "task", "queued_at"))
+    __table_args__ = (sa.Index(None, "task", "queued_at"),)
 
     tenant_id: Mapped[UuidKey]
-    document_id: Mapped[UuidKey]
+    document_id: Mapped[UuidKey] = belongs_to("documents")
     task: Mapped[TextKey]
     subject_id: Mapped[str]  # who wrote the note; the task runs with their rights
     credential_id: Mapped[UUID | None]
@@ -567,16 +562,14 @@ class CleanupPair(Base):
 
     __tablename__ = "cleanup_pairs"
     __table_args__ = (
-        belongs_to("documents", "doc_a_id"),
-        belongs_to("documents", "doc_b_id"),
         sa.UniqueConstraint("tenant_id", "doc_a_id", "doc_b_id"),
         sa.Index(None, "tenant_id", "doc_b_id"),
     )
 
     tenant_id: Mapped[UuidKey]
     id: Mapped[RandomKey]
-    doc_a_id: Mapped[UUID]  # the lesser of the two ids
-    doc_b_id: Mapped[UUID]
+    doc_a_id: Mapped[UUID] = belongs_to("documents")  # the lesser of the two ids
+    doc_b_id: Mapped[UUID] = belongs_to("documents")
     similarity: Mapped[float]
     detected_at: Mapped[Now]
     resolved_at: Mapped[datetime | None]
@@ -589,10 +582,9 @@ class Merge(Base):
     """A note's latest merge: what it takes to undo it, or to redo it once it is undone."""
 
     __tablename__ = "merges"
-    __table_args__ = (belongs_to("documents", "winner_id"),)
 
     tenant_id: Mapped[UuidKey]
-    winner_id: Mapped[UuidKey]
+    winner_id: Mapped[UuidKey] = belongs_to("documents")
     undone: Mapped[bool]
     version: Mapped[int]  # the winner's, as the merge or its undo left it
     attributes: Mapped[Json]  # the winner's, just before that version
@@ -605,10 +597,9 @@ class ScannedDocument(Base):
     """The version of a note that the cleanup scan has looked at."""
 
     __tablename__ = "scanned_documents"
-    __table_args__ = (belongs_to("documents", "document_id"),)
 
     tenant_id: Mapped[UuidKey]
-    document_id: Mapped[UuidKey]
+    document_id: Mapped[UuidKey] = belongs_to("documents")
     version: Mapped[int]
 
 
@@ -616,10 +607,9 @@ class Annotation(Base):
     """What was inferred from a note. A trigger deletes it when the note's text changes."""
 
     __tablename__ = "annotations"
-    __table_args__ = (belongs_to("documents", "document_id"),)
 
     tenant_id: Mapped[UuidKey]
-    document_id: Mapped[UuidKey]
+    document_id: Mapped[UuidKey] = belongs_to("documents")
     derived_by: Mapped[str]
     summary: Mapped[str | None]
     context: Mapped[str | None]
@@ -657,10 +647,9 @@ class SectionOutcome(Base):
     """How often a section helped. Kept apart, since readers report on what they may not change."""
 
     __tablename__ = "section_outcomes"
-    __table_args__ = (belongs_to("sections", "section_id"),)
 
     tenant_id: Mapped[UuidKey]
-    section_id: Mapped[UuidKey]
+    section_id: Mapped[UuidKey] = belongs_to("sections")
     document_id: Mapped[UUID]
     hit_count: Mapped[int]
     miss_count: Mapped[int]
@@ -687,10 +676,9 @@ class HotMark(Base):
     """A subject's own choice of whether a note belongs in its hot cache."""
 
     __tablename__ = "hot_marks"
-    __table_args__ = (belongs_to("documents", "document_id"),)
 
     tenant_id: Mapped[UuidKey]
-    document_id: Mapped[UuidKey]
+    document_id: Mapped[UuidKey] = belongs_to("documents")
     subject_id: Mapped[TextKey] = mapped_column(index=True)
     hot: Mapped[bool]
     uses_before: Mapped[BigInt]
@@ -772,10 +760,9 @@ class ImportRecord(Base):
     """A record that was read and is yet to be stored."""
 
     __tablename__ = "import_records"
-    __table_args__ = (belongs_to("imports", "import_id"),)
 
     tenant_id: Mapped[UuidKey]
-    import_id: Mapped[UuidKey]
+    import_id: Mapped[UuidKey] = belongs_to("imports")
     position: Mapped[BigIntKey]
     kind: Mapped[str]
     record: Mapped[str]
@@ -785,10 +772,9 @@ class ImportName(Base):
     """The digest of a name by which an import's links may call one of its notes."""
 
     __tablename__ = "import_names"
-    __table_args__ = (belongs_to("imports", "import_id"),)
 
     tenant_id: Mapped[UuidKey]
-    import_id: Mapped[UuidKey]
+    import_id: Mapped[UuidKey] = belongs_to("imports")
     name: Mapped[BytesKey]
     rank: Mapped[IntKey]
     position: Mapped[BigIntKey]
@@ -800,19 +786,17 @@ class ImportProblem(Base):
 
     __tablename__ = "import_problems"
     __table_args__ = (
-        belongs_to("imports", "import_id"),
-        belongs_to("documents", "document_id"),  # a problem may quote its note
         partial_index(None, "tenant_id", "document_id", where="document_id IS NOT NULL"),
     )
 
     tenant_id: Mapped[UuidKey]
-    import_id: Mapped[UuidKey]
+    import_id: Mapped[UuidKey] = belongs_to("imports")
     severity: Mapped[SmallInt] = mapped_column(primary_key=True)
     position: Mapped[BigIntKey]
     location: Mapped[str]
     outcome: Mapped[str]
     reason: Mapped[str]
-    document_id: Mapped[UUID | None]
+    document_id: Mapped[UUID | None] = belongs_to("documents")  # a problem may quote its note
 
 
 class Feed(Base):
