@@ -32,7 +32,7 @@ def write(folder, files):
 
 class Read:
     def __init__(self, source, options):
-        found = list(items.read(source, items.Options(**options)))
+        found = list(items.read(source, items.ImportOptions(**options)))
         self.notes = [item for item in found if isinstance(item, Note)]
         self.links = [item for item in found if isinstance(item, Link)]
         self.texts = {note.path: note.content for note in self.notes}

@@ -207,7 +207,9 @@ def test_a_large_json_file_is_read_in_little_memory(tmp_path):
     write(tmp_path, {"a.json": json.dumps({"results": records})})
     tracemalloc.start()
     with sources.open_path(tmp_path / "a.json") as source:
-        scores = [n.attributes["metadata"]["score"] for n in items.read(source, items.Options())]
+        scores = [
+            n.attributes["metadata"]["score"] for n in items.read(source, items.ImportOptions())
+        ]
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert scores == [record["score"] for record in records]
@@ -276,9 +278,9 @@ def test_an_uploads_records_are_counted_over_all_its_files_before_any_is_read(la
     records = layout([{"id": str(n), "memory": "text"} for n in range(3)])
     files = {"a.json": records, "b.json": records, "other.json": layout([{"x": 1}] * 9)}
     with sources.open_bytes(zipped(files), name="all.zip", limits=LIMITS) as source:
-        items.require_at_most(6, source, items.Options())
+        items.require_at_most(6, source, items.ImportOptions())
         with pytest.raises(InvalidInput, match="over 5 records"):
-            items.require_at_most(5, source, items.Options())
+            items.require_at_most(5, source, items.ImportOptions())
 
 
 def test_a_damaged_zip_is_refused_and_a_damaged_entry_is_named():

@@ -60,14 +60,12 @@ def _engram_record(projects: Mapping[str, object], fields: Fields) -> Item | Non
         content,
         created_at=created_at,
         updated_at=fields.time("updated_at"),
-        attributes=fields.attributes(
-            role=fields.choice("role", ROLES),
-            session_id=session,
-            project=fields.label("project"),
-            keywords=fields.strings("keywords"),
-            tags=fields.strings("tags"),
-            importance=fields.share("importance"),
-        ),
+        role=fields.choice("role", ROLES),
+        session_id=session,
+        project=fields.label("project"),
+        keywords=fields.strings("keywords"),
+        tags=fields.strings("tags"),
+        importance=fields.share("importance"),
         names=_names(ENGRAM, key),
         annotation=annotation if annotation.summary or annotation.context else None,
     )
@@ -99,13 +97,9 @@ def _mcp_memory_record(relations: Mapping[str, list[str]], fields: Fields) -> It
     lists = (observations, relations.get(name))
     bullets = ("".join(f"- {line}\n" for line in lines) for lines in lists if lines)
     fields.rest |= {"name": name} | ({"entityType": entity_type} if entity_type else {})
-    return fields.note(
-        ["entities", entity_type, name],
-        "\n".join([f"# {' '.join(name.split())}\n", *bullets]),
-        title=name,
-        attributes=fields.attributes(),
-        names=_names(MCP_MEMORY, name),
-    )
+    content = "\n".join([f"# {' '.join(name.split())}\n", *bullets])
+    path = ["entities", entity_type, name]
+    return fields.note(path, content, title=name, names=_names(MCP_MEMORY, name))
 
 
 def read_database(path: Path) -> Iterator[Item]:
@@ -147,7 +141,7 @@ def _service_note(fields: Fields) -> Item:
         content,
         created_at=created_at,
         updated_at=updated_at,
-        attributes=fields.attributes(tags=tags),
+        tags=tags,
         names=_names(SERVICE, key),
         links=(_link(SERVICE, fields, successor, key, "supersedes"),) if key and successor else (),
     )
@@ -180,13 +174,11 @@ def _gregpriday_note(index: str, fields: Fields) -> Note:
         created_at=fields.time("createdAt") or occurred_at,
         usage=Usage(uses=fields.count("accessCount"), last_used_at=fields.time("lastAccessedAt")),
         links=tuple(_gregpriday_links(fields, key, successor)) if key else (),
-        attributes=fields.attributes(
-            memory_type=fields.choice("memoryType", MEMORY_TYPES),
-            importance=fields.share("importance"),
-            tags=fields.strings("tags"),
-            project=fields.label("project"),
-            pinned=fields.rest.get("stability") == "canonical" or None,
-        ),
+        memory_type=fields.choice("memoryType", MEMORY_TYPES),
+        importance=fields.share("importance"),
+        tags=fields.strings("tags"),
+        project=fields.label("project"),
+        pinned=fields.rest.get("stability") == "canonical" or None,
         names=_names(GREGPRIDAY, key),
     )
 

@@ -47,7 +47,7 @@ def _mem0_note(fields: Fields) -> Note:
         created_at=created_at,
         updated_at=updated_at,
         archived=expiry is not None and expiry.date() < datetime.now(UTC).date(),
-        attributes=fields.attributes(tags=tags),
+        tags=tags,
         person=user,
     )
 
@@ -85,7 +85,7 @@ def _openmemory_note(categories: dict[str, str], apps: dict[str, str], fields: F
         created_at=created_at,
         updated_at=updated_at,
         archived=state in ("paused", "archived"),
-        attributes=fields.attributes(tags=tags),
+        tags=tags,
     )
 
 
@@ -108,15 +108,13 @@ def _ideadesign_note(fields: Fields) -> Item:
         created_at=created_at,
         updated_at=fields.time("updatedAt"),
         usage=Usage(uses=fields.count("useCount"), last_used_at=fields.time("lastUsedAt")),
-        attributes=fields.attributes(
-            memory_type=fields.choice("type", MEMORY_TYPES),
-            owner=fields.label("ownerId"),
-            importance=fields.share("importance", 0.5),
-            expires_at=expires_at,
-            pinned=None if expires_at else pinned,
-            consent=fields.flag("consent"),
-            sensitivity=fields.strings("sensitivity"),
-        ),
+        memory_type=fields.choice("type", MEMORY_TYPES),
+        owner=fields.label("ownerId"),
+        importance=fields.share("importance", 0.5),
+        expires_at=expires_at,
+        pinned=None if expires_at else pinned,
+        consent=fields.flag("consent"),
+        sensitivity=fields.strings("sensitivity"),
     )
 
 
@@ -128,13 +126,11 @@ def _denyer_note(fields: Fields) -> Note:
         content,
         created_at=created_at,
         usage=Usage(uses=fields.count("access_count"), hot=bool(fields.flag("is_hot"))),
-        attributes=fields.attributes(
-            memory_type=fields.choice("memory_type", MEMORY_TYPES),
-            tags=fields.strings("tags"),
-            pinned=fields.flag("is_pinned"),
-            session_id=fields.label("session_id"),
-            project=fields.label("project_id"),
-        ),
+        memory_type=fields.choice("memory_type", MEMORY_TYPES),
+        tags=fields.strings("tags"),
+        pinned=fields.flag("is_pinned"),
+        session_id=fields.label("session_id"),
+        project=fields.label("project_id"),
     )
 
 

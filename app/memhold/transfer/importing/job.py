@@ -16,9 +16,10 @@ from memhold.errors import Conflict, Forbidden, InvalidInput, MemholdError, NotF
 from memhold.schemas import TenantArguments
 from memhold.transfer import bulk
 from memhold.transfer.importing import queue, storing
-from memhold.transfer.importing.queue import ImportOptions, Queued, Tally
+from memhold.transfer.importing.queue import Queued, Tally
 from memhold.transfer.importing.storing import Outcome
 from memhold.transfer.reading import items, sources
+from memhold.transfer.reading.items import ImportOptions
 from memhold.transfer.records import Note, failed, skipped, warning
 
 UPLOAD_LIMITS = sources.Limits(files=10_000, unpacked_bytes=512 * 2**20)

@@ -15,8 +15,9 @@ from memhold.schemas import Limit, Offset, Result, TenantArguments
 from memhold.transfer.bulk import PENDING_EMBEDDINGS
 from memhold.transfer.importing import queue
 from memhold.transfer.importing.job import OfImport, advance_import, read_upload, run_import
-from memhold.transfer.importing.queue import ImportJob, ImportOptions
+from memhold.transfer.importing.queue import ImportJob
 from memhold.transfer.reading import items, sources
+from memhold.transfer.reading.items import ImportOptions
 from memhold.transfer.reading.screening import printable
 from memhold.transfer.records import Problem
 

@@ -16,8 +16,8 @@ from memhold.core import Tx
 from memhold.db.models import Import
 from memhold.db.sql import fetch_first, fetch_one
 from memhold.errors import InvalidInput
-from memhold.schemas import Maybe, Name, Result
-from memhold.transfer.reading.items import Options
+from memhold.schemas import Maybe, Result
+from memhold.transfer.reading.items import ImportOptions
 from memhold.transfer.reading.sources import too_many_records
 from memhold.transfer.records import Item, Link, Note, Problem, is_record
 
@@ -35,14 +35,6 @@ _notes, _links = TypeAdapter(Note), TypeAdapter(Link)
 
 # A mention is a link inside a note, and so no record of its own.
 Kind = Literal["note", "link", "mention"]
-
-
-class ImportOptions(Options):
-    on_conflict: Literal["skip", "overwrite"] = Field(
-        "overwrite", description="What to do where a different note has the path"
-    )
-    owner: Name | None = Field(None, description="The `owner` label for every note")
-    dry_run: bool = Field(False, description="Report what would happen, and store nothing")
 
 
 class ImportJob(Result):

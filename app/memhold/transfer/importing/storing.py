@@ -13,7 +13,7 @@ from memhold.storage import indexing, links, queries, writer
 from memhold.storage.document import Document
 from memhold.storage.paths import Path
 from memhold.transfer.importing import queue
-from memhold.transfer.importing.queue import ImportOptions
+from memhold.transfer.reading.items import ImportOptions
 from memhold.transfer.records import MAX_LINK_LABEL, End, Link, Note
 from memhold.usage import counts, hot
 

@@ -118,11 +118,16 @@ class Fields:
         given["metadata"] = self._metadata()
         return {key: value for key, value in given.items() if value not in (None, [], {})}
 
-    def note(self, parts: list[str | None], content: str, **more: Any) -> Note:
-        """This record as a note, at the path made of those `parts` that are given."""
+    def note(self, parts: Iterable[str | None], content: str, **given: Any) -> Note:
+        """This record as a note, at the path made of those `parts` that are set.
+
+        What is `given` and is no field of a `Note` is one of its attributes.
+        """
+        own = {name: given.pop(name) for name in Note.__annotations__ if name in given}
+        own["title"] = title_for(content, own.get("title"))
+        own["attributes"] = self.attributes(**given)
         path = paths.path_of([part for part in parts if part])
-        more["title"] = title_for(content, more.get("title"))
-        return Note(location=self.location, path=path, content=content, **more)
+        return Note(location=self.location, path=path, content=content, **own)
 
     def emit(self, record: Note | Link) -> Iterator[Item]:
         yield record

@@ -5,7 +5,7 @@ import itertools
 import re
 from collections.abc import Iterator
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
@@ -43,7 +43,7 @@ def _known_format(name: str) -> str:
     return name
 
 
-class Options(Arguments):
+class ImportOptions(Arguments):
     format: Annotated[str, AfterValidator(_known_format)] = Field(
         "auto", description=f"One of {', '.join(FORMAT_NAMES)}"
     )
@@ -51,16 +51,21 @@ class Options(Arguments):
     source_user: Name | None = Field(
         None, description="For a mem0 file of several people: whose memories to take, or * for all"
     )
+    on_conflict: Literal["skip", "overwrite"] = Field(
+        "overwrite", description="What to do where a different note has the path"
+    )
+    owner: Name | None = Field(None, description="The `owner` label for every note")
+    dry_run: bool = Field(False, description="Report what would happen, and store nothing")
 
 
-def read(source: Source, options: Options) -> Iterator[Item]:
+def read(source: Source, options: ImportOptions) -> Iterator[Item]:
     """Every record of the source. Raises `InvalidInput` where the source as a whole is refused."""
     items = _tree(source, options) if isinstance(source, Tree) else _named(source, options)
     items = screening.one_person(screening.storable(items), options.source_user)
     return screening.distinct(screening.single_links(items))
 
 
-def require_at_most(limit: int, source: Source, options: Options) -> None:
+def require_at_most(limit: int, source: Source, options: ImportOptions) -> None:
     """Refuse a source whose JSON files hold over `limit` records, without converting any."""
     if isinstance(source, Tree):
         files = [f for f in source.walk() if isinstance(f, File) and not _is_second_copy(source, f)]
@@ -75,7 +80,7 @@ def require_at_most(limit: int, source: Source, options: Options) -> None:
             raise too_many_records(limit)
 
 
-def _named(file: File, options: Options) -> Iterator[Item]:
+def _named(file: File, options: ImportOptions) -> Iterator[Item]:
     """A single file given by name. Its format is told by content first, then by suffix."""
     if file.on_disk and file.head(16) == graphs.SQLITE_MAGIC:
         return _filed(graphs.read_database(file.on_disk), options)
@@ -95,7 +100,7 @@ def _named(file: File, options: Options) -> Iterator[Item]:
     )
 
 
-def _is_prose(text: Text, options: Options) -> bool:
+def _is_prose(text: Text, options: ImportOptions) -> bool:
     if options.format != "auto":
         return options.format == "markdown"
     name = text.file.name
@@ -103,7 +108,7 @@ def _is_prose(text: Text, options: Options) -> bool:
     return could_be and not _JSON_START.match(text.read(1000))
 
 
-def _tree(tree: Tree, options: Options) -> Iterator[Item]:
+def _tree(tree: Tree, options: ImportOptions) -> Iterator[Item]:
     claimed: set[str] = set()
     if manifest := tree.find(native.MANIFEST):
         listed = native.read(Rows(Text(manifest)), partial(_load, tree, claimed))
@@ -127,7 +132,7 @@ def _load(tree: Tree, claimed: set[str], name: str) -> str:
         raise InvalidInput(f"{name}: {error.message}") from error
 
 
-def _member(tree: Tree, file: File, options: Options) -> Iterator[Item]:
+def _member(tree: Tree, file: File, options: ImportOptions) -> Iterator[Item]:
     text, name = Text(file), file.name
     if markdown.has_suffix(name):
         if markdown.stem(name) == "CLAUDE":
@@ -150,7 +155,7 @@ def _is_second_copy(tree: Tree, file: File) -> bool:
     return file.name.endswith("memories.json") and tree.find(f"{file.name}l.gz") is not None
 
 
-def _markdown(text: Text, options: Options) -> Iterator[Item]:
+def _markdown(text: Text, options: ImportOptions) -> Iterator[Item]:
     try:
         yield from markdown.read(text, category=options.category)
     except InvalidInput as error:
@@ -159,7 +164,7 @@ def _markdown(text: Text, options: Options) -> Iterator[Item]:
         yield from text.warnings()
 
 
-def _recognise(text: Text, options: Options) -> Format | Problem | None:
+def _recognise(text: Text, options: ImportOptions) -> Format | Problem | None:
     """The file's format, a Problem if none matches, or None if it has no records."""
     if options.format in _FORMATS:
         return _FORMATS[options.format]
@@ -176,10 +181,10 @@ def _recognise(text: Text, options: Options) -> Format | Problem | None:
     return reason
 
 
-def _filed(items: Iterator[Item], options: Options) -> Iterator[Item]:
+def _filed(items: Iterator[Item], options: ImportOptions) -> Iterator[Item]:
+    """Moves the notes to the chosen category, if there is one."""
     for item in items:
         if options.category and isinstance(item, Note):
             path = path_of([options.category, *item.path.split("/")[1:]])
-            yield dataclasses.replace(item, path=path)
-        else:
-            yield item
+            item = dataclasses.replace(item, path=path)
+        yield item
