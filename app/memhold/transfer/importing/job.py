@@ -130,10 +130,8 @@ async def step(services: Services, job: OfImport) -> bool:
 
 async def _submitter(services: Services, job: OfImport) -> Subject:
     async with system_transaction(services) as tx:
-        credential_id = await tx.conn.fetchval(
-            "SELECT credential_id FROM imports WHERE (tenant_id, id) = ($1, $2)",
-            *(job.tenant_id, job.import_id),
-        )
+        query = "SELECT credential_id FROM imports WHERE (tenant_id, id) = ($1, $2)"
+        credential_id = await tx.conn.fetchval(query, job.tenant_id, job.import_id)
         subject = await credentials.by_id(tx.conn, credential_id) if credential_id else OPERATOR
     if subject is None:
         raise Forbidden(_NO_LONGER_ALLOWED)

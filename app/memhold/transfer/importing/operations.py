@@ -159,15 +159,12 @@ async def list_imports(tx: Tx, args: ListImports) -> list[ImportJob]:
 
 async def _with_problems(tx: Tx, import_id: UUID, *, limit: int, offset: int) -> ImportJob:
     own = "FROM import_problems WHERE (tenant_id, import_id) = ($1, $2)"
-    job = await fetch_one(
-        tx.conn,
-        ImportJob,
-        f"""SELECT {queue.JOB_COLUMNS}, (SELECT count(*) {own}) AS problem_count,
+    text = f"""SELECT {queue.JOB_COLUMNS}, (SELECT count(*) {own}) AS problem_count,
                    CASE WHEN status = 'running' AND $3 THEN (SELECT count(*) {PENDING_EMBEDDINGS})
                    END AS pending_embeddings
-            FROM imports WHERE (tenant_id, id) = ($1, $2)""",
-        *(tx.tenant_id, import_id, tx.subject.categories is None),
-    )
+               FROM imports WHERE (tenant_id, id) = ($1, $2)"""
+    sees_all = tx.subject.categories is None
+    job = await fetch_one(tx.conn, ImportJob, text, tx.tenant_id, import_id, sees_all)
     text = f"SELECT location, outcome, reason {own} ORDER BY severity, position LIMIT $3 OFFSET $4"
     job.problems = await fetch_all(tx.conn, Problem, text, tx.tenant_id, import_id, limit, offset)
     return job

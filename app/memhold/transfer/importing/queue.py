@@ -87,14 +87,12 @@ class Tally:
                 for at, p in self.problems
             ],
         )
-        await tx.conn.execute(
-            """UPDATE imports SET total = total + $3, imported = imported + $4 + $5,
-                   overwritten = overwritten + $5, skipped = skipped + $6, failed = failed + $7,
-                   updated_at = now()
-               WHERE (tenant_id, id) = ($1, $2)""",
-            *(tx.tenant_id, import_id),
-            *(self.counts[n] for n in ("total", "created", "overwritten", "skipped", "failed")),
-        )
+        query = """UPDATE imports SET total = total + $3, imported = imported + $4 + $5,
+                       overwritten = overwritten + $5, skipped = skipped + $6, failed = failed + $7,
+                       updated_at = now()
+                   WHERE (tenant_id, id) = ($1, $2)"""
+        counts = [self.counts[n] for n in ("total", "created", "overwritten", "skipped", "failed")]
+        await tx.conn.execute(query, tx.tenant_id, import_id, *counts)
 
 
 async def create(
@@ -127,11 +125,9 @@ async def lock(tx: Tx, import_id: UUID) -> Import | None:
 
 
 async def record_step(tx: Tx, import_id: UUID, position: int) -> None:
-    await tx.conn.execute(
-        """UPDATE imports SET status = 'running', upload = NULL, position = $3, steps = steps + 1
-           WHERE (tenant_id, id) = ($1, $2)""",
-        *(tx.tenant_id, import_id, position),
-    )
+    query = """UPDATE imports SET status = 'running', upload = NULL, position = $3,
+               steps = steps + 1 WHERE (tenant_id, id) = ($1, $2)"""
+    await tx.conn.execute(query, tx.tenant_id, import_id, position)
 
 
 async def end(tx: Tx, import_id: UUID, error: str | None) -> None:
@@ -149,12 +145,10 @@ async def end(tx: Tx, import_id: UUID, error: str | None) -> None:
     )
     for table in ("import_names", "import_records"):
         await tx.conn.execute(f"DELETE FROM {table} WHERE (tenant_id, import_id) = ($1, $2)", *key)
-    await tx.conn.execute(
-        """UPDATE imports SET status = $3, error = $4, upload = NULL, updated_at = now(),
-               failed = total - imported - skipped
-           WHERE (tenant_id, id) = ($1, $2)""",
-        *(*key, "failed" if error else "succeeded", error),
-    )
+    query = """UPDATE imports SET status = $3, error = $4, upload = NULL, updated_at = now(),
+                   failed = total - imported - skipped
+               WHERE (tenant_id, id) = ($1, $2)"""
+    await tx.conn.execute(query, *key, "failed" if error else "succeeded", error)
 
 
 async def fill(tx: Tx, import_id: UUID, items: Iterator[Item], *, limit: int | None) -> None:
@@ -176,18 +170,16 @@ async def fill(tx: Tx, import_id: UUID, items: Iterator[Item], *, limit: int | N
 
 async def take(tx: Tx, import_id: UUID, *, after: int) -> list[Queued]:
     """Remove the next batch. The caller holds the job's row."""
-    rows = await tx.conn.fetch(
-        f"""DELETE FROM import_records
-            WHERE (tenant_id, import_id) = ($1, $2) AND position > $3 AND position <= (
-                SELECT max(position) FROM (
-                    SELECT position, sum(size) OVER (ORDER BY position) - size AS before
-                    FROM (SELECT position, octet_length(record) AS size FROM import_records
-                          WHERE (tenant_id, import_id) = ($1, $2) AND position > $3
-                          ORDER BY position LIMIT {BATCH}) batch
-                ) sized WHERE before < {BATCH_BYTES})
-            RETURNING position, kind, record""",
-        *(tx.tenant_id, import_id, after),
-    )
+    query = f"""DELETE FROM import_records
+                WHERE (tenant_id, import_id) = ($1, $2) AND position > $3 AND position <= (
+                    SELECT max(position) FROM (
+                        SELECT position, sum(size) OVER (ORDER BY position) - size AS before
+                        FROM (SELECT position, octet_length(record) AS size FROM import_records
+                              WHERE (tenant_id, import_id) = ($1, $2) AND position > $3
+                              ORDER BY position LIMIT {BATCH}) batch
+                    ) sized WHERE before < {BATCH_BYTES})
+                RETURNING position, kind, record"""
+    rows = await tx.conn.fetch(query, tx.tenant_id, import_id, after)
     return [
         Queued(position, kind, (_notes if kind == "note" else _links).validate_json(record))
         for position, kind, record in sorted(map(tuple, rows))
@@ -195,24 +187,20 @@ async def take(tx: Tx, import_id: UUID, *, after: int) -> list[Queued]:
 
 
 async def remember_names(tx: Tx, import_id: UUID, note: Note, document_id: UUID, at: int) -> None:
-    await tx.conn.execute(
-        """INSERT INTO import_names SELECT $1, $2, name, rank, $3, $4
-           FROM unnest($5::bytea[]) WITH ORDINALITY given (name, rank)""",
-        *(tx.tenant_id, import_id, at, document_id),
-        _digests([*note.names, f"at:{note.location}"]),
-    )
+    query = """INSERT INTO import_names SELECT $1, $2, name, rank, $3, $4
+               FROM unnest($5::bytea[]) WITH ORDINALITY given (name, rank)"""
+    names = _digests([*note.names, f"at:{note.location}"])
+    await tx.conn.execute(query, tx.tenant_id, import_id, at, document_id, names)
 
 
 async def named(tx: Tx, import_id: UUID, names: Iterable[str]) -> UUID | None:
     """The note of this import that has the earliest of the names."""
-    found: UUID | None = await tx.conn.fetchval(
-        """SELECT n.document_id FROM unnest($3::bytea[]) WITH ORDINALITY wanted (name, choice),
-           LATERAL (SELECT document_id FROM import_names
-                    WHERE (tenant_id, import_id, name) = ($1, $2, wanted.name)
-                    ORDER BY rank, position LIMIT 1) n
-           ORDER BY choice LIMIT 1""",
-        *(tx.tenant_id, import_id, _digests(names)),
-    )
+    query = """SELECT n.document_id FROM unnest($3::bytea[]) WITH ORDINALITY wanted (name, choice),
+               LATERAL (SELECT document_id FROM import_names
+                        WHERE (tenant_id, import_id, name) = ($1, $2, wanted.name)
+                        ORDER BY rank, position LIMIT 1) n
+               ORDER BY choice LIMIT 1"""
+    found: UUID | None = await tx.conn.fetchval(query, tx.tenant_id, import_id, _digests(names))
     return found
 
 

@@ -74,12 +74,10 @@ async def store_link(tx: Tx, import_id: UUID, link: Link, *, dry_run: bool) -> O
         if not dry_run:
             await writer.add_sources(tx, source, [target])
         return Outcome("created")
-    if await tx.conn.fetchval(
-        """SELECT true FROM edges
-           WHERE (tenant_id, source_id, target_id, edge_type) = ($1, $2, $3, $4)
-             AND ($5 OR NOT automatic)""",
-        *(tx.tenant_id, source, target, link.edge_type, link.automatic),
-    ):
+    linked = """SELECT true FROM edges
+                WHERE (tenant_id, source_id, target_id, edge_type) = ($1, $2, $3, $4)
+                  AND ($5 OR NOT automatic)"""
+    if await tx.conn.fetchval(linked, tx.tenant_id, source, target, link.edge_type, link.automatic):
         return Outcome("skipped")
     if not dry_run:
         await links.link(
@@ -131,24 +129,18 @@ async def _counterpart(tx: Tx, note: Note) -> Document | None:
         return live
     # Archived documents share paths, so their creation time or text must match too.
     by_time = note.archived and note.created_at
-    document_id = await tx.conn.fetchval(
-        f"""SELECT id FROM documents WHERE (tenant_id, path) = ($1, $2) AND state <> 'deleted'
-            AND {"created_at" if by_time else "content"} = $3 ORDER BY state LIMIT 1""",
-        tx.tenant_id,
-        note.path,
-        by_time or note.content,
-    )
+    query = f"""SELECT id FROM documents WHERE (tenant_id, path) = ($1, $2) AND state <> 'deleted'
+                AND {"created_at" if by_time else "content"} = $3 ORDER BY state LIMIT 1"""
+    document_id = await tx.conn.fetchval(query, tx.tenant_id, note.path, by_time or note.content)
     return document_id and await queries.lock(tx, document_id, states=queries.ANY_STATE)
 
 
 async def _find(tx: Tx, import_id: UUID, end: End) -> UUID | None:
     found = await queue.named(tx, import_id, end.names)
     if found is None and end.path and tx.subject.may_use(end.path.partition("/")[0]):
-        found = await tx.conn.fetchval(
-            """SELECT id FROM documents
-               WHERE (tenant_id, path) = ($1, $2) AND (state = 'live' OR
-                     state = 'archived' AND created_at = $3)
-               ORDER BY created_at IS DISTINCT FROM $3 LIMIT 1""",
-            *(tx.tenant_id, end.path, end.created_at),
-        )
+        query = """SELECT id FROM documents
+                   WHERE (tenant_id, path) = ($1, $2) AND (state = 'live' OR
+                         state = 'archived' AND created_at = $3)
+                   ORDER BY created_at IS DISTINCT FROM $3 LIMIT 1"""
+        found = await tx.conn.fetchval(query, tx.tenant_id, end.path, end.created_at)
     return found

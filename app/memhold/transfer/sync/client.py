@@ -82,11 +82,9 @@ class Syncer:
         await self._scan()
         async with self._transaction() as tx:
             peer = await self._peer(tx)
-            conflicts = await tx.conn.fetch(
-                f"""SELECT s.path FROM {entries.LINKS} WHERE e.tenant_id = $1 AND e.label = $2
-                    AND s.state = 'live' ORDER BY 1""",
-                *(self.tenant_id, merging.CONFLICT_LABEL),
-            )
+            query = f"""SELECT s.path FROM {entries.LINKS} WHERE e.tenant_id = $1 AND e.label = $2
+                        AND s.state = 'live' ORDER BY 1"""
+            conflicts = await tx.conn.fetch(query, self.tenant_id, merging.CONFLICT_LABEL)
             return SyncStatus(
                 url=peer.url if peer else None,
                 last_success_at=peer.last_success_at if peer else None,
@@ -131,10 +129,8 @@ class Syncer:
             return False
         if peer is None or page.restarted:
             await tx.conn.execute("DELETE FROM sync_peers WHERE tenant_id = $1", self.tenant_id)
-            await tx.conn.execute(
-                "INSERT INTO sync_peers (tenant_id, url, remote_tenant_id) VALUES ($1, $2, $3)",
-                *(self.tenant_id, remote.url, page.tenant_id),
-            )
+            query = "INSERT INTO sync_peers (tenant_id, url, remote_tenant_id) VALUES ($1, $2, $3)"
+            await tx.conn.execute(query, self.tenant_id, remote.url, page.tenant_id)
         return peer is not None or asked is None
 
     async def _scan(self) -> None:

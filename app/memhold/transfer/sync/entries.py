@@ -85,12 +85,10 @@ async def after(tx: Tx, position: int, *, limit: int) -> list[FeedEntry]:
 
 async def register(tx: Tx, kind: Kind, row_id: UUID) -> UUID:
     """Make a row findable by its key at once, and have it announced anew. Returns the key."""
-    key: UUID = await tx.conn.fetchval(
-        f"""INSERT INTO feed_entries (tenant_id, row_id, kind, key)
-            VALUES ($1, $2, $3, sync_key(({_NAME[kind]})))
-            ON CONFLICT (tenant_id, row_id) DO UPDATE SET position = NULL RETURNING key""",
-        *(tx.tenant_id, row_id, kind),
-    )
+    query = f"""INSERT INTO feed_entries (tenant_id, row_id, kind, key)
+                VALUES ($1, $2, $3, sync_key(({_NAME[kind]})))
+                ON CONFLICT (tenant_id, row_id) DO UPDATE SET position = NULL RETURNING key"""
+    key: UUID = await tx.conn.fetchval(query, tx.tenant_id, row_id, kind)
     return key
 
 

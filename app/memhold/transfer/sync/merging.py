@@ -15,40 +15,40 @@ from memhold.transfer.sync.replica import Held
 CONFLICT_LABEL = "sync conflict"
 
 
-async def merge(tx: Tx, tcopys: Change, counts: Counter[str]) -> None:
-    entry = await ledger.get(tx, tcopys.key)
-    if tcopys.digest == entry.agreed:
+async def merge(tx: Tx, theirs: Change, counts: Counter[str]) -> None:
+    entry = await ledger.get(tx, theirs.key)
+    if theirs.digest == entry.agreed:
         return
-    held = await replica.read(tx, tcopys.kind, tcopys.key, lock=True)
+    held = await replica.read(tx, theirs.kind, theirs.key, lock=True)
     ours = held.change
     # What was sent has arrived, even if the answer never did.
-    if tcopys.digest in (ours.digest, entry.sent) or _ours_wins(ours, tcopys, entry.agreed):
-        await ledger.put(tx, tcopys, agreed=tcopys.digest, here=ours.digest, sent=None)
+    if theirs.digest in (ours.digest, entry.sent) or _ours_wins(ours, theirs, entry.agreed):
+        await ledger.put(tx, theirs, agreed=theirs.digest, here=ours.digest, sent=None)
         return
     try:
-        row_id = await _take(tx, held, tcopys, counts)
+        row_id = await _take(tx, held, theirs, counts)
     except replica.EndMissing:
         return  # the link comes again after its ends, if they come
-    edited = hash_of(ours.digest) not in (hash_of(entry.agreed), hash_of(tcopys.digest))
+    edited = hash_of(ours.digest) not in (hash_of(entry.agreed), hash_of(theirs.digest))
     if edited and ours.document and row_id:
         await _keep_copy(tx, ours.note(), beside=row_id)
         counts["conflicts"] += 1
-    here = (await replica.read(tx, tcopys.kind, tcopys.key, lock=False)).change
+    here = (await replica.read(tx, theirs.kind, theirs.key, lock=False)).change
     counts["received"] += here.digest != ours.digest
-    agreed = here.digest if here.absent and tcopys.absent else tcopys.digest
-    await ledger.put(tx, tcopys, agreed=agreed, here=here.digest, sent=None)
+    agreed = here.digest if here.absent and theirs.absent else theirs.digest
+    await ledger.put(tx, theirs, agreed=agreed, here=here.digest, sent=None)
 
 
-def _ours_wins(ours: Change, tcopys: Change, agreed: str) -> bool:
+def _ours_wins(ours: Change, theirs: Change, agreed: str) -> bool:
     """A purge beats an edit, and an edit a deletion. Otherwise the server wins."""
-    if ours.digest == agreed or tcopys.state == "purged":
+    if ours.digest == agreed or theirs.state == "purged":
         return False
-    return ours.state == "purged" or tcopys.absent
+    return ours.state == "purged" or theirs.absent
 
 
-async def _take(tx: Tx, held: Held, tcopys: Change, counts: Counter[str]) -> UUID | None:
+async def _take(tx: Tx, held: Held, theirs: Change, counts: Counter[str]) -> UUID | None:
     try:
-        return await replica.write(tx, held, tcopys)
+        return await replica.write(tx, held, theirs)
     except replica.PathTaken as taken:
         occupant_id = taken.occupant_id
     # A local note has the path that the server gave to this one, so the local note gives way.
@@ -58,8 +58,8 @@ async def _take(tx: Tx, held: Held, tcopys: Change, counts: Counter[str]) -> UUI
     gone = Change(key=key, kind="document", state="gone")
     await replica.write(tx, occupant, gone)
     await ledger.put(tx, gone, agreed="gone", here="gone", sent=None)
-    winner, copy = await _take(tx, held, tcopys, counts), None
-    ours, kept = occupant.change.document, tcopys.document
+    winner, copy = await _take(tx, held, theirs, counts), None
+    ours, kept = occupant.change.document, theirs.document
     if edited and ours and kept and winner:
         same = {"markdown", "title", "attributes"}
         if ours.model_dump(mode="json", include=same) != kept.model_dump(mode="json", include=same):

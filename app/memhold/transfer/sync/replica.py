@@ -135,11 +135,9 @@ async def _put_link(tx: Tx, link: LinkLine) -> UUID:
 
 
 async def _end(tx: Tx, end: Reference) -> UUID:
-    document_id: UUID | None = await tx.conn.fetchval(
-        """SELECT id FROM documents WHERE (tenant_id, path, created_at) = ($1, $2, $3)
-           ORDER BY state = 'deleted', state <> 'live', updated_at DESC LIMIT 1 FOR KEY SHARE""",
-        *(tx.tenant_id, end.path, end.created_at),
-    )
+    query = """SELECT id FROM documents WHERE (tenant_id, path, created_at) = ($1, $2, $3)
+               ORDER BY state = 'deleted', state <> 'live', updated_at DESC LIMIT 1 FOR KEY SHARE"""
+    document_id: UUID | None = await tx.conn.fetchval(query, tx.tenant_id, end.path, end.created_at)
     if document_id is None:
         raise EndMissing
     return document_id
