@@ -40,6 +40,13 @@ def latest_revision() -> str:
     return max(path.name[:4] for path in (MIGRATIONS / "versions").glob("[0-9]*.py"))
 
 
+async def schema_revision(conn: asyncpg.Connection) -> str | None:
+    if not await conn.fetchval("SELECT to_regclass('alembic_version') IS NOT NULL"):
+        return None
+    revision: str | None = await conn.fetchval("SELECT version_num FROM alembic_version")
+    return revision
+
+
 async def migrate(arguments: dict[str, Any]) -> str | None:
     """Returns the role to switch to, if the connecting one would bypass row-level security."""
     conn = await asyncpg.connect(**arguments)
@@ -54,14 +61,13 @@ async def migrate(arguments: dict[str, Any]) -> str | None:
 
 
 async def _is_behind(conn: asyncpg.Connection) -> bool:
-    if not await conn.fetchval("SELECT to_regclass('alembic_version') IS NOT NULL"):
+    if (current := await schema_revision(conn)) is None:
         if await conn.fetchval("SELECT has_schema_privilege(current_schema, 'CREATE') IS NOT true"):
             raise SetupError(
                 "The user in DATABASE_URL may not create tables. Make it the database's owner: "
                 "ALTER DATABASE <name> OWNER TO <user>."
             )
         return True
-    current: str = await conn.fetchval("SELECT version_num FROM alembic_version") or ""
     if current > latest_revision():
         raise SetupError(
             f"The database has schema {current}, but this memhold knows only up to "

@@ -18,7 +18,7 @@ from pydantic import BaseModel
 
 from memhold.db.address import connect_arguments, verify_database
 from memhold.db.embedded import embedded_database
-from memhold.db.migrate import latest_revision, migrate
+from memhold.db.migrate import latest_revision, migrate, schema_revision
 from memhold.db.revisions import upgrade
 from memhold.db.sql import SCHEMA_LOCK, Connection, fetch_all
 from memhold.embeddings.base import Identity
@@ -65,7 +65,7 @@ class Manifest(BaseModel):
         )
 
     def was_made_with(self, master_key: bytes) -> bool:
-        return self.master_key_digest == key_digest(master_key)
+        return self.master_key_digest == _key_digest(master_key)
 
 
 def database_of(settings: Settings) -> AbstractContextManager[str]:
@@ -153,14 +153,14 @@ async def _describe(conn: asyncpg.Connection, master_key: bytes) -> Manifest:
     return Manifest(
         created_at=await conn.fetchval("SELECT now()"),
         schema_revision=revision,
-        master_key_digest=key_digest(master_key),
+        master_key_digest=_key_digest(master_key),
         spaces={space.id: space.identity for space in known},
-        tables=await tables(conn),
+        tables=await _tables(conn),
     )
 
 
 async def _copy_out(conn: asyncpg.Connection, table: Table, archive: zipfile.ZipFile) -> None:
-    query = f"SELECT {', '.join(map(quoted, table.columns))} FROM {quoted(table.name)}"
+    query = f"SELECT {', '.join(map(_quoted, table.columns))} FROM {_quoted(table.name)}"
     with archive.open(table.entry, "w", force_zip64=True) as entry:
         status = await conn.copy_from_query(query, output=cast(BinaryIO, entry))
     table.rows = int(status.split()[-1])
@@ -178,12 +178,12 @@ async def _make_room(conn: asyncpg.Connection, backup: Manifest, *, replace: boo
     for number, identity in backup.spaces.items():
         if (space := spaces.Space(number, identity)).table in names:
             await spaces.create_table(pooled, space)
-    if unknown := names - {table.name for table in await tables(conn)}:
+    if unknown := names - {table.name for table in await _tables(conn)}:
         raise InvalidInput(
             f"the backup has tables that are not memhold's: {', '.join(sorted(unknown))}. "
             "Create them here first."
         )
-    await conn.execute(f"TRUNCATE {', '.join(map(quoted, names))}")
+    await conn.execute(f"TRUNCATE {', '.join(map(_quoted, names))}")
 
 
 async def _parents_first(conn: asyncpg.Connection, tables: list[Table]) -> list[Table]:
@@ -198,7 +198,7 @@ async def _parents_first(conn: asyncpg.Connection, tables: list[Table]) -> list[
 
 
 async def _copy_in(conn: asyncpg.Connection, table: Table, archive: zipfile.ZipFile) -> None:
-    name = quoted(table.name)
+    name = _quoted(table.name)
     # COPY refuses a table under row-level security. NO FORCE exempts only the owner.
     forced = await conn.fetchval(
         "SELECT relforcerowsecurity FROM pg_class WHERE oid = $1::text::regclass", name
@@ -218,11 +218,11 @@ async def _reset_counters(conn: asyncpg.Connection, backup: Manifest) -> None:
         for column, sequence in await conn.fetch(
             """SELECT name, sequence FROM unnest($2::text[]) name,
                pg_get_serial_sequence($1, name) sequence WHERE sequence IS NOT NULL""",
-            quoted(table.name),
+            _quoted(table.name),
             table.columns,
         ):
             await conn.execute(
-                f"SELECT setval($1::text, max({quoted(column)})) FROM {quoted(table.name)}",
+                f"SELECT setval($1::text, max({_quoted(column)})) FROM {_quoted(table.name)}",
                 sequence,
             )
     # Syncing clients may have seen changes that this instance no longer has.
@@ -230,15 +230,15 @@ async def _reset_counters(conn: asyncpg.Connection, backup: Manifest) -> None:
         await conn.execute(RESTART_FEEDS)
 
 
-def key_digest(master_key: bytes) -> str:
+def _key_digest(master_key: bytes) -> str:
     return hashlib.sha256(b"memhold backup\0" + master_key).hexdigest()[:16]
 
 
-def quoted(name: str) -> str:
+def _quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
-async def tables(conn: asyncpg.Connection) -> list[Table]:
+async def _tables(conn: asyncpg.Connection) -> list[Table]:
     """All but the schema's revision, which the manifest holds, and the list of running servers."""
     return await fetch_all(
         cast(Connection, conn),
@@ -252,10 +252,3 @@ async def tables(conn: asyncpg.Connection) -> list[Table]:
              AND NOT EXISTS (SELECT FROM pg_depend WHERE objid = c.oid AND deptype = 'e')
            GROUP BY 1 ORDER BY 1""",
     )
-
-
-async def schema_revision(conn: asyncpg.Connection) -> str | None:
-    if not await conn.fetchval("SELECT to_regclass('alembic_version') IS NOT NULL"):
-        return None
-    revision: str | None = await conn.fetchval("SELECT version_num FROM alembic_version")
-    return revision

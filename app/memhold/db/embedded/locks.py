@@ -8,9 +8,8 @@ import os
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import Self
 
 if sys.platform == "win32":
     from msvcrt import LK_NBLCK, LK_UNLCK, locking
@@ -25,15 +24,12 @@ else:
         flock(descriptor, LOCK_EX | LOCK_NB if locked else LOCK_UN)
 
 
-class LockFile:
+class LockFile(AbstractContextManager["LockFile"]):
     """An open file that one holder at a time can lock. Leaving `with` closes it."""
 
     def __init__(self, path: Path, *, create: bool = True) -> None:
         self.path = path
         self.descriptor = os.open(path, os.O_RDWR | (os.O_CREAT if create else 0), 0o600)
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         os.close(self.descriptor)

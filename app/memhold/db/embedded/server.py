@@ -120,9 +120,7 @@ class Server:
             *authentication,
             *(f"--set={name}={value}" for name, value in settings.items()),
         ]
-        logged = self._log_size()
-        if not programs.run_on_cluster(draft, "initdb", *options, log=self.log):
-            raise self._failure("could not be created", self._log_after(logged))
+        self._run(draft, "initdb", *options, failure="could not be created")
         draft.rename(self.cluster)
         sync_folder(self.folder)
 
@@ -136,13 +134,14 @@ class Server:
         # The server is gone, so these are stale, even if their process id is in use again.
         for name in ("postmaster.pid", f"{SOCKET_NAME}.lock"):
             (self.cluster / name).unlink(missing_ok=True)
-        logged = self._log_size()
         with LockFile(self.folder / "server.lock") as alive:
             alive.try_acquire()
-            if not programs.run_on_cluster(
-                self.cluster, "pg_ctl", *start, log=self.log, lock=alive
-            ):
-                raise self._failure("did not start", self._log_after(logged))
+            self._run(self.cluster, "pg_ctl", *start, failure="did not start", lock=alive)
+
+    def _run(self, on: Path, *command: str, failure: str, lock: LockFile | None = None) -> None:
+        logged = self._log_size()
+        if not programs.run_on_cluster(on, *command, log=self.log, lock=lock):
+            raise self._failure(failure, self._log_after(logged))
 
     def _check_version(self) -> None:
         try:
