@@ -11,10 +11,11 @@ from memhold.documents.editing import rewrite_document
 from memhold.documents.reading import Inspected, inspect_document
 from memhold.documents.storing import store_memory
 from memhold.errors import Conflict, Forbidden, MemholdError, NotFound
-from memhold.server.console import diff, markup
+from memhold.server.console import markup
 from memhold.server.console.dispatch import Console, Views
 from memhold.server.http.responses import status_of
 from memhold.server.signin.handling import sentence
+from memhold.text import diff
 from memhold.text.sections import split
 
 _ENDINGS = {"lf": "\n", "crlf": "\r\n", "cr": "\r"}

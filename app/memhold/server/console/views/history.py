@@ -11,8 +11,9 @@ from memhold.documents.reading import inspect_document
 from memhold.documents.restoring import restore_document
 from memhold.errors import Conflict, NotFound
 from memhold.schemas import MAX_LIMIT
-from memhold.server.console import diff, filters
+from memhold.server.console import filters
 from memhold.server.console.dispatch import Console, Views
+from memhold.text import diff
 
 _MERGE_BLOCKED = (
     "this would undo or redo a merge, but its other note has changed, or a new note has taken "

@@ -13,8 +13,8 @@ from memhold.accounts.tenants import (
 )
 from memhold.authz.model import COMMON_POOL
 from memhold.errors import InvalidInput
-from memhold.server.console import diff
 from memhold.server.console.dispatch import Console, Views
+from memhold.text import diff
 
 views = Views()
 views.listing("/tenants/{tenant_id}/audit", get_audit_log, "tenants/audit")
