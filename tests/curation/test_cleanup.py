@@ -88,7 +88,7 @@ def test_near_pairs_are_found_among_thousands_by_comparing_a_small_share():
 
     near.offer(keys, vectors)
 
-    found = {frozenset((a.section_id.int, b.section_id.int)) for _, a, b in near.found()}
+    found = {frozenset((a.section_id.int, b.section_id.int)) for a, b in near.found()}
     assert found <= {frozenset((number, number + 3000)) for number in range(3000)}
     assert len(found) > 0.98 * 3000
     assert near.comparisons < 0.12 * len(keys) ** 2

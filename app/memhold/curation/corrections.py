@@ -1,10 +1,10 @@
 """Tells a correction from a repeat. Embeddings barely see that 5433 has become 5434."""
 
 import re
-from itertools import takewhile
 from typing import NamedTuple
 
 from memhold.curation.similarity import Passage
+from memhold.text.diff import common_ends
 from memhold.text.english import stem
 
 MAX_SHOWN = 5
@@ -76,18 +76,11 @@ def _only_edit(new: str, old: str) -> list[str]:
     written = [word for word in _WORD.findall(new) if word.lower() not in _ARTICLES]
     ours = [stem(_plain(word)) for word in written]
     theirs = [stem(_plain(word)) for word in _WORD.findall(old) if word.lower() not in _ARTICLES]
-    start = _alike(ours, theirs)
-    tail = _alike(ours[start:][::-1], theirs[start:][::-1])
+    start, tail = common_ends(ours, theirs)
     put, taken = ours[start : len(ours) - tail], theirs[start : len(theirs) - tail]
     swapped = len(put) == len(taken) == 1
     negated = len(put + taken) == 1 and _NEGATION.fullmatch((put + taken)[0])
     return written[start : start + 1] if swapped or negated else []
-
-
-def _alike(first: list[str], second: list[str]) -> int:
-    """The length of their common start."""
-    pairs = zip(first, second, strict=False)
-    return sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
 
 
 def _plain(word: str) -> str:

@@ -12,7 +12,7 @@ from pgvector import HalfVector, Vector
 from memhold.core.jobs.throttle import Throttle
 from memhold.curation import similarity
 from memhold.curation.neighbours import Close, Key, Neighbours
-from memhold.curation.similarity import TELLING_BYTES, Passage
+from memhold.curation.similarity import TELLING_BYTES, Passage, repeats
 from memhold.db.sql import Connection
 from memhold.embeddings.base import Vectors
 from memhold.index.models import Model
@@ -78,18 +78,17 @@ async def confirm(
     throttle: Throttle | None = None,
 ) -> Pairs:
     """The similarity of each pair of documents that has two sections at the threshold."""
-    distinct = list({frozenset(pair[1:]): pair for pair in close}.values())
+    distinct = list({frozenset(pair): pair for pair in close}.values())
     pairs: Pairs = {}
     for start in range(0, len(distinct), _COMPARED_AT_ONCE):
         if throttle:
             await throttle.keep()
         lot = distinct[start : start + _COMPARED_AT_ONCE]
-        wanted = ((key.tenant_id, key.section_id) for pair in lot for key in pair[1:])
+        wanted = ((key.tenant_id, key.section_id) for pair in lot for key in pair)
         passages = await similarity.stored(conn, model.space, wanted)
-        for pair, score in zip(
-            lot, await asyncio.to_thread(_scores, model, lot, passages), strict=True
-        ):
-            first, second = sorted([pair.first.document_id, pair.second.document_id])
+        scores = await asyncio.to_thread(_scores, model, lot, passages)
+        for pair, score in zip(lot, scores, strict=True):
+            first, second = sorted(key.document_id for key in pair)
             if score >= pairs.get((first, second), threshold):
                 pairs[first, second] = score
     return pairs
@@ -101,6 +100,6 @@ def _unpack(sections: Sequence[SectionVector]) -> tuple[list[Key], Vectors]:
 
 
 def _scores(model: Model, lot: Sequence[Close], passages: dict[UUID, Passage]) -> list[float]:
-    """A section that was removed meanwhile scores 0."""
-    both = ((passages.get(a.section_id), passages.get(b.section_id)) for _, a, b in lot)
-    return [similarity.mutual(model, a, b) if a and b else 0.0 for a, b in both]
+    """High only if each repeats the other. A section that was removed meanwhile scores 0."""
+    both = ((passages.get(a.section_id), passages.get(b.section_id)) for a, b in lot)
+    return [min(repeats(model, a, b), repeats(model, b, a)) if a and b else 0.0 for a, b in both]

@@ -1,8 +1,9 @@
 """Checks of a memory's health. They change nothing."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
+from string import Template
 from typing import Literal
 from uuid import UUID
 
@@ -23,6 +24,44 @@ Check = Literal["near_duplicate", "unhelpful", "stale", "sparse", "empty_categor
 
 MAX_FINDINGS_PER_CHECK = 1000
 UNHELPFUL_MISSES = 3
+
+_WITH_SECTIONS = """SELECT d.tenant_id, d.id AS document_id, d.path AS document_path, facts.*
+    FROM documents d, LATERAL (
+        SELECT {facts} FROM sections s WHERE (s.tenant_id, s.document_id) = (d.tenant_id, d.id)
+    ) facts WHERE $readable AND {condition} ORDER BY d.path, d.tenant_id"""
+# The checks that are one query: a message, and SQL whose columns fill in it and the finding.
+# In the SQL, $readable is the condition on documents `d`, and any other $name is a threshold.
+_QUERIES: dict[Check, tuple[str, str]] = {
+    "unhelpful": (
+        "Section {section_id} was served in {miss_count} failed recalls, {hit_count} good.",
+        f"""SELECT DISTINCT ON (d.path, d.tenant_id) o.*, d.path AS document_path
+            FROM section_outcomes o
+            JOIN documents d ON (d.tenant_id, d.id) = (o.tenant_id, o.document_id)
+            WHERE $readable AND miss_count >= {UNHELPFUL_MISSES} AND miss_count > hit_count
+            ORDER BY d.path, d.tenant_id, miss_count DESC""",
+    ),
+    "stale": (
+        "Not updated or verified for {days} days.",
+        _WITH_SECTIONS.format(
+            facts="""extract(day FROM now() - greatest(
+                d.updated_at, min(coalesce(s.verified_at, s.created_at))))::integer AS days""",
+            condition="d.doc_type <> 'journal' AND days >= $stale_days",
+        ),
+    ),
+    "sparse": (
+        "Sections: {sections}. Characters in the longest: {longest}.",
+        _WITH_SECTIONS.format(
+            facts="count(*) AS sections, max(length(s.content)) AS longest",
+            condition="(sections < $sparse_min_sections OR longest < $sparse_min_content_len)",
+        ),
+    ),
+    "empty_category": (
+        "Documents in this category: {documents}.",
+        """SELECT d.tenant_id, d.category AS document_path, count(*) AS documents
+           FROM documents d WHERE $readable GROUP BY 1, 2
+           HAVING count(*) < $empty_category_min_docs ORDER BY 2, 1""",
+    ),
+}
 
 
 class Thresholds(Arguments):
@@ -52,38 +91,18 @@ class Finding(Result):
     other_document_id: Maybe[UUID] = None
 
 
-@dataclass(frozen=True, kw_only=True)
-class _Linting:
-    tx: Tx
-    model: Model
-    limits: Thresholds
-
-    def documents(self, bind: Params) -> str:
-        return Corpus(self.tx.readable).documents(bind)
-
-    async def report(self, check: Check, message: str, query: str, bind: Params) -> list[Finding]:
-        """A finding for each row. Its columns give the fields, and fill in the message."""
-        rows = await self.tx.conn.fetch(f"{query} LIMIT {MAX_FINDINGS_PER_CHECK}", *bind)
-        return [Finding(**row, check=check, message=message.format(**row)) for row in rows]
-
-    def each_document(self, bind: Params, facts: str, condition: str) -> str:
-        """`facts` are aggregates over a document's sections `s`; `condition` may use them."""
-        return f"""SELECT d.tenant_id, d.id AS document_id, d.path AS document_path, facts.*
-            FROM documents d, LATERAL (
-                SELECT {facts} FROM sections s
-                WHERE (s.tenant_id, s.document_id) = (d.tenant_id, d.id)) facts
-            WHERE {self.documents(bind)} AND {condition} ORDER BY d.path, d.tenant_id"""
-
-
 @staged_operation(access=OnTenant("member"), effect=Effect.READ, toolset="curation")
 async def lint_memory(call: Call, args: LintMemory) -> Sequence[Finding]:
     """Report duplicate, unhelpful, old and thin notes in a tenant and the common pool."""
     model = await call.services.models.active()
+    findings = []
     async with call.transaction() as tx:
         await _cover_tenant_and_pool(tx)
-        linting = _Linting(tx=tx, model=model, limits=args.thresholds)
-        chosen = [check for name, check in _CHECKS.items() if name in (args.checks or _CHECKS)]
-        findings = [finding for check in chosen for finding in await check(linting)]
+        if not args.checks or "near_duplicate" in args.checks:
+            findings += await _near_duplicates(tx, model, args.thresholds)
+        for check in _QUERIES:
+            if not args.checks or check in args.checks:
+                findings += await _run_query(tx, check, args.thresholds)
     return findings[args.offset :]
 
 
@@ -95,52 +114,21 @@ async def _cover_tenant_and_pool(tx: Tx) -> None:
     await tx.apply_scope()
 
 
-async def _stale(linting: _Linting) -> list[Finding]:
-    bind = Params()
-    checked = "greatest(d.updated_at, min(coalesce(s.verified_at, s.created_at)))"
-    facts = f"extract(day FROM now() - {checked})::integer AS days"
-    old = f"d.doc_type <> 'journal' AND days >= {bind(linting.limits.stale_days)}"
-    message = "Not updated or verified for {days} days."
-    return await linting.report("stale", message, linting.each_document(bind, facts, old), bind)
+async def _run_query(tx: Tx, check: Check, limits: Thresholds) -> list[Finding]:
+    message, query = _QUERIES[check]
+    template, bind = Template(f"{query} LIMIT {MAX_FINDINGS_PER_CHECK}"), Params()
+    used = {name: bind(value) for name, value in limits if name in template.get_identifiers()}
+    query = template.substitute(used, readable=Corpus(tx.readable).documents(bind))
+    rows = await tx.conn.fetch(query, *bind)
+    return [Finding(**row, check=check, message=message.format(**row)) for row in rows]
 
 
-async def _sparse(linting: _Linting) -> list[Finding]:
-    bind, limits = Params(), linting.limits
-    facts = "count(*) AS sections, max(length(s.content)) AS longest"
-    thin = f"""(sections < {bind(limits.sparse_min_sections)}
-                OR longest < {bind(limits.sparse_min_content_len)})"""
-    message = "Sections: {sections}. Characters in the longest: {longest}."
-    return await linting.report("sparse", message, linting.each_document(bind, facts, thin), bind)
-
-
-async def _unhelpful(linting: _Linting) -> list[Finding]:
-    bind = Params()
-    query = f"""SELECT DISTINCT ON (d.path, d.tenant_id) o.*, d.path AS document_path
-        FROM section_outcomes o
-        JOIN documents d ON (d.tenant_id, d.id) = (o.tenant_id, o.document_id)
-        WHERE {linting.documents(bind)}
-          AND miss_count >= {UNHELPFUL_MISSES} AND miss_count > hit_count
-        ORDER BY d.path, d.tenant_id, miss_count DESC"""
-    message = "Section {section_id} was served in {miss_count} failed recalls, {hit_count} good."
-    return await linting.report("unhelpful", message, query, bind)
-
-
-async def _empty_category(linting: _Linting) -> list[Finding]:
-    bind = Params()
-    query = f"""SELECT d.tenant_id, d.category AS document_path, count(*) AS documents
-        FROM documents d WHERE {linting.documents(bind)} GROUP BY 1, 2
-        HAVING count(*) < {bind(linting.limits.empty_category_min_docs)} ORDER BY 2, 1"""
-    message = "Documents in this category: {documents}."
-    return await linting.report("empty_category", message, query, bind)
-
-
-async def _near_duplicate(linting: _Linting) -> list[Finding]:
-    tx, model, limits, bind = linting.tx, linting.model, linting.limits, Params()
+async def _near_duplicates(tx: Tx, model: Model, limits: Thresholds) -> list[Finding]:
     if not model.space.has_vectors:
         return [_remark(tx, "Not checked: it needs an embedding provider.")]
-    most = limits.duplicate_max_sections
+    most, bind = limits.duplicate_max_sections, Params()
     newest = f"""SELECT d.tenant_id, d.id FROM documents d
-        WHERE {linting.documents(bind)} AND {COMPARED}
+        WHERE {Corpus(tx.readable).documents(bind)} AND {COMPARED}
         ORDER BY d.updated_at DESC LIMIT {most + 1}"""
     query = f"{duplicates.sections_of_documents(model.space, newest)} LIMIT {most + 1}"
     rows = await fetch_all(tx.conn, duplicates.SectionVector, query, *bind)
@@ -185,12 +173,3 @@ async def _describe(tx: Tx, pairs: duplicates.Pairs) -> list[Finding]:
 
 def _remark(tx: Tx, text: str) -> Finding:
     return Finding(check="near_duplicate", document_path="", message=text, tenant_id=tx.tenant_id)
-
-
-_CHECKS: dict[Check, Callable[[_Linting], Awaitable[list[Finding]]]] = {
-    "near_duplicate": _near_duplicate,
-    "unhelpful": _unhelpful,
-    "stale": _stale,
-    "sparse": _sparse,
-    "empty_category": _empty_category,
-}

@@ -4,7 +4,7 @@ The few are clustered into cells. The many are offered a page at a time, and eac
 with the members of its PROBES nearest cells. With no more cells than that, the result is exact.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 from uuid import UUID
 
@@ -28,10 +28,7 @@ class Key(NamedTuple):
     section_id: UUID
 
 
-class Close(NamedTuple):
-    cosine: float
-    first: Key
-    second: Key
+Close = tuple[Key, Key]
 
 
 class Neighbours:
@@ -54,7 +51,8 @@ class Neighbours:
         probed = _nearest(vectors, self._centres, PROBES)
         for cell, members in enumerate(self._cells):
             visitors = np.flatnonzero((probed == cell).any(axis=1))
-            for block in _parts(members, _LARGEST_BLOCK):
+            for start in range(0, len(members), _LARGEST_BLOCK):
+                block = members[start : start + _LARGEST_BLOCK]
                 cosines = self._vectors[block] @ vectors[visitors].T
                 cosines[self._documents[block, None] == documents[visitors]] = -np.inf
                 self.comparisons += cosines.size
@@ -64,12 +62,9 @@ class Neighbours:
 
     def found(self) -> list[Close]:
         """Closest first."""
-        rows, columns = np.nonzero(self._cosines >= self._least)
-        close = (
-            Close(float(self._cosines[at]), self._keys[at[0]], self._seen[self._closest[at]])
-            for at in zip(rows.tolist(), columns.tolist(), strict=True)
-        )
-        return sorted(close, reverse=True)
+        close = np.argwhere(self._cosines >= self._least).tolist()
+        close.sort(key=lambda at: -self._cosines[*at])
+        return [(self._keys[row], self._seen[self._closest[row, column]]) for row, column in close]
 
     def _keep_best(self, rows: Indices, cosines: Vectors, seen: Indices) -> None:
         keep = self._cosines.shape[1]
@@ -99,7 +94,3 @@ def _nearest(vectors: Vectors, centres: Vectors, count: int) -> Indices:
     count = min(count, len(centres))
     pages = (vectors[start : start + PAGE] @ centres.T for start in range(0, len(vectors), PAGE))
     return np.vstack([np.argpartition(page, -count, axis=1)[:, -count:].copy() for page in pages])
-
-
-def _parts(indices: Indices, size: int) -> Iterator[Indices]:
-    return (indices[start : start + size] for start in range(0, len(indices), size))

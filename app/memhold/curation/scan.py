@@ -30,7 +30,6 @@ _LOT_COMPONENTS = 4_000_000
 _OF_TENANT = f"""FROM documents d WHERE d.tenant_id = $1 AND d.state = 'live' AND {COMPARED}
     AND (d.expires_at IS NULL OR d.expires_at > now())"""
 
-
 log = structlog.get_logger(__name__)
 
 

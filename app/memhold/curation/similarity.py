@@ -66,11 +66,6 @@ def repeats(model: Model, new: Passage, old: Passage) -> float:
     return by_pieces
 
 
-def mutual(model: Model, first: Passage, second: Passage) -> float:
-    """High only if each repeats the other."""
-    return min(repeats(model, first, second), repeats(model, second, first))
-
-
 async def stored(
     conn: Connection, space: Space, sections: Iterable[tuple[UUID, UUID]]
 ) -> dict[UUID, Passage]:

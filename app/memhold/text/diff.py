@@ -83,7 +83,7 @@ def _changed(
 
 def _parts(line: str, other: str) -> tuple[str, str, str]:
     words = _WORD.findall(line)
-    head, tail = _common_ends(words, _WORD.findall(other))
+    head, tail = common_ends(words, _WORD.findall(other))
     if not (head or tail):
         return line, "", ""
     end = len(words) - tail
@@ -92,7 +92,7 @@ def _parts(line: str, other: str) -> tuple[str, str, str]:
 
 def _shared(old: list[str], new: list[str]) -> list[tuple[int, int, int]]:
     """Where each run of shared lines starts in both, and its length. The last run ends both."""
-    head, tail = _common_ends(old, new)
+    head, tail = common_ends(old, new)
     old_rest, new_rest = old[head : len(old) - tail], new[head : len(new) - tail]
     runs = [(0, 0, head)]
     if max(len(old_rest), len(new_rest)) <= MAX_ALIGNED:
@@ -101,7 +101,8 @@ def _shared(old: list[str], new: list[str]) -> list[tuple[int, int, int]]:
     return [*runs, (len(old) - tail, len(new) - tail, tail)]
 
 
-def _common_ends(a: Sequence[Any], b: Sequence[Any]) -> tuple[int, int]:
+def common_ends(a: Sequence[Any], b: Sequence[Any]) -> tuple[int, int]:
+    """How many items the two share at their start, and how many more at their end."""
     shorter = min(len(a), len(b))
     head = next((at for at in range(shorter) if a[at] != b[at]), shorter)
     tail = next((at for at in range(shorter - head) if a[~at] != b[~at]), shorter - head)

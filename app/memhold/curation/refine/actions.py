@@ -102,19 +102,6 @@ class Run:
         return self.actions[-1]
 
 
-async def unchanged(tx: Tx, notes: list[Document]) -> set[UUID]:
-    """Locks the notes, and says which are still at the version that was planned for."""
-    rows = await tx.conn.fetch(
-        """SELECT d.id FROM documents d
-           JOIN unnest($2::uuid[], $3::integer[]) seen (id, version) USING (id, version)
-           WHERE d.tenant_id = $1 ORDER BY d.id FOR NO KEY UPDATE OF d""",
-        tx.tenant_id,
-        [note.id for note in notes],
-        [note.version for note in notes],
-    )
-    return {key for (key,) in rows}
-
-
 async def record(tx: Tx, action: Action) -> None:
     """Marks an action as applied, in the report and in the audit log."""
     action.status = "applied"

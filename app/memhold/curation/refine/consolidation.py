@@ -1,7 +1,7 @@
 """Consolidation: archives exact copies, and queues near copies for a person to review."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 from uuid import UUID
 
@@ -12,7 +12,7 @@ from memhold.authz import tuples
 from memhold.core import Tx
 from memhold.curation import queue
 from memhold.curation.merging import within_limits
-from memhold.curation.refine.actions import Action, Run, record, unchanged
+from memhold.curation.refine.actions import Action, Run, record
 from memhold.db.sql import Params
 from memhold.derived import passages
 from memhold.derived.assistant import Line, PassageNumber, Reading, asking_for, assistant_for
@@ -36,6 +36,8 @@ _SAME_IN_COPIES = ", ".join(
         *(f"d.{name}" for name, attribute in ATTRIBUTES.items() if not attribute.carry),
     ]
 )
+_EVER_QUEUED = "SELECT tenant_id, doc_a_id, doc_b_id FROM cleanup_pairs"
+_DISPUTED = "SELECT tenant_id, source_id, target_id FROM edges WHERE edge_type = 'contradicts'"
 
 
 class Pair(NamedTuple):
@@ -69,7 +71,8 @@ async def consolidate(run: Run) -> None:
         notes = await run.newest(tx, _COMPARABLE)
         going = {pair.older.id for pair in copies}
         vectors = await grouping.of_documents(tx, model, [key for key in notes if key not in going])
-        queued, disputed = await _known_pairs(tx, list(vectors))
+        queued = await _known_pairs(tx, _EVER_QUEUED, list(vectors))
+        disputed = await _known_pairs(tx, _DISPUTED, list(vectors))
     clusters = await asyncio.to_thread(grouping.clusters, model, vectors, least=LEAST_SIMILARITY)
     near = [
         Pair(notes[cluster.leader], notes[other], similarity)
@@ -109,22 +112,9 @@ async def _copies(tx: Tx, scope: Corpus, *, limit: int) -> list[Pair]:
     return [Pair(by_id[keeper], by_id[copy], 1) for keeper, copy in rows]
 
 
-async def _known_pairs(
-    tx: Tx, ids: Sequence[UUID]
-) -> tuple[set[frozenset[UUID]], set[frozenset[UUID]]]:
-    """Those that were ever in the cleanup queue, and those known to contradict each other."""
-    queued = await tx.conn.fetch(
-        "SELECT doc_a_id, doc_b_id FROM cleanup_pairs WHERE tenant_id = $1 AND doc_a_id = ANY ($2)",
-        tx.tenant_id,
-        ids,
-    )
-    disputed = await tx.conn.fetch(
-        """SELECT source_id, target_id FROM edges
-           WHERE tenant_id = $1 AND source_id = ANY ($2) AND edge_type = 'contradicts'""",
-        tx.tenant_id,
-        ids,
-    )
-    return set(map(frozenset, queued)), set(map(frozenset, disputed))
+async def _known_pairs(tx: Tx, pairs: str, ids: Sequence[UUID]) -> set[frozenset[UUID]]:
+    query = f"SELECT a, b FROM ({pairs}) p (tenant_id, a, b) WHERE tenant_id = $1 AND a = ANY ($2)"
+    return set(map(frozenset, await tx.conn.fetch(query, tx.tenant_id, ids)))
 
 
 async def _contradictions(run: Run, pairs: Sequence[Pair]) -> list[tuple[Action, Pair]]:
@@ -132,11 +122,14 @@ async def _contradictions(run: Run, pairs: Sequence[Pair]) -> list[tuple[Action,
         if not (assistant := await assistant_for(tx, run.args.guidance)):
             return []
         reading = Reading(await passages.of_documents(tx, [k for p in pairs for k in p.ids]))
-    if not (asked := _numbered(pairs, reading)):
+    numbers = {passage.document_id: number for number, passage in reading.numbered.items()}
+    quoted = [pair for pair in pairs if numbers.keys() >= set(pair.ids)]
+    asked = {frozenset(numbers[key] for key in pair.ids): pair for pair in quoted}
+    if not asked:
         return []
     task = "Name those of the pairs of passages that cannot both be true, if any, and say why."
     try:
-        data = reading.data() | {"pairs": [sorted(numbers) for numbers in asked]}
+        data = reading.data() | {"pairs": [sorted(both) for both in asked]}
         reply = await assistant.ask(Contradictions, task, data)
     except Unavailable as error:
         run.warnings.append(f"No contradictions were looked for. {error.message}")
@@ -156,15 +149,12 @@ async def _contradictions(run: Run, pairs: Sequence[Pair]) -> list[tuple[Action,
     return steps
 
 
-def _numbered(pairs: Sequence[Pair], reading: Reading) -> dict[frozenset[int], Pair]:
-    numbers: Mapping[UUID, int] = {p.document_id: n for n, p in reading.numbered.items()}
-    readable = [pair for pair in pairs if numbers.keys() >= set(pair.ids)]
-    return {frozenset(numbers[key] for key in pair.ids): pair for pair in readable}
-
-
 async def _apply(tx: Tx, run: Run, steps: Sequence[tuple[Action, Pair]]) -> None:
     await links.one_superseder_at_a_time(tx)
-    same = await unchanged(tx, [note for _, pair in steps for note in pair.notes])
+    planned = {(note.id, note.version) for _, pair in steps for note in pair.notes}
+    lock = "d.tenant_id = $1 AND d.id = ANY ($2) ORDER BY d.id FOR NO KEY UPDATE OF d"
+    current = await queries.where(tx, lock, tx.tenant_id, [key for key, _ in planned])
+    same = {note.id for note in current if (note.id, note.version) in planned}
     # A grant makes no new version, so copies are compared once more.
     locked = run.scope(tx).narrowed(lambda bind: [f"d.id = ANY ({bind(list(same), 'uuid[]')})"])
     copies = {pair.ids for pair in await _copies(tx, locked, limit=len(steps))}
