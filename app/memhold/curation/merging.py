@@ -54,12 +54,10 @@ class Merged(Result):
     winner: DocumentView
 
 
-async def _winner(tx: Tx, args: MergeDocuments) -> Document:
-    return await queries.by_id(tx, args.winner_id)
-
-
 @staged_operation(
-    access=OnDocument("member", _winner, of_tenant=True), effect=Effect.DESTROY, toolset="curation"
+    access=OnDocument("member", lambda tx, args: queries.by_id(tx, args.winner_id), of_tenant=True),
+    effect=Effect.DESTROY,
+    toolset="curation",
 )
 async def merge_documents(call: Call, args: MergeDocuments) -> Merged:
     """Make the winner hold just the listed sections and the attributes of both, and delete the
@@ -158,13 +156,15 @@ def _require_same_lifetime(*notes: DocumentInfo) -> None:
         case [(_, path)]:
             raise InvalidInput(
                 f"{path} expires and the other note lasts. To merge them, first make it last "
-                'too: update_memory with clear=["ttl_days"].'
+                'too: update_memory with clear=["ttl_days"].',
+                expires_first=path,
             )
         case [(early, path), (late, _)] if late - early > SAME_END:
             days = round((late - datetime.now(UTC)) / timedelta(days=1))
             raise InvalidInput(
                 f"{path} expires before the other note. To merge them, first give it "
-                f'ttl_days={days} with update_memory, or make both last with clear=["ttl_days"].'
+                f'ttl_days={days} with update_memory, or make both last with clear=["ttl_days"].',
+                expires_first=path,
             )
 
 

@@ -4,7 +4,7 @@ import pytest
 from pydantic import TypeAdapter
 
 from memhold.attributes import ATTRIBUTES
-from memhold.server.console import details
+from memhold.server.console.views.documents import FIELDS
 from tests.support.console import form_in, submit
 from tests.support.curation import guest, section_ids, text_of
 from tests.support.signin import console_session
@@ -62,7 +62,7 @@ async def test_an_attribute_of_any_type_needs_only_its_declaration(
     owner, monkeypatch, name, typed, saved
 ):
     """These stand in for a new attribute: neither the view nor the form names them."""
-    monkeypatch.setitem(details.FIELDS, name, TypeAdapter(ATTRIBUTES[name].accepts).json_schema())
+    monkeypatch.setitem(FIELDS, name, TypeAdapter(ATTRIBUTES[name].accepts).json_schema())
     note = await owner.store("Text.", **EVERYTHING)
     form = await form_of(owner.browser, note)
     assert form[1][name] == form[1][f"shown_{name}"] != ""

@@ -153,8 +153,9 @@ async def test_compare_shows_attributes_and_leads_to_a_merge_and_its_undo(owner)
     b = await owner.store("Two.", tags=["beta"], ttl_days=1)
     address = f"/ui/curation/compare/{a['id']}/{b['id']}"
     page = (await owner.browser.get(address)).text
-    assert all(text in page for text in ("alpha", "beta", "&lt;b&gt;: x, y", "Expires at"))
+    assert all(text in page for text in ("alpha", "beta", "&lt;b&gt;: x, y", "<dt>Expires<"))
     assert "cannot be merged" in page
+    assert "update_memory" not in page
     assert "/ui/curation/merge/" not in page
 
     await send(owner.browser, re.search('action="(/ui/curation/lasting/.*?)"', page)[1])
@@ -167,6 +168,16 @@ async def test_compare_shows_attributes_and_leads_to_a_merge_and_its_undo(owner)
     await send(owner.browser, f"/ui/documents/{a['id']}/restore", expected_version=2)
     assert [await text_of(owner, note) for note in (a, b)] == ["One.", "Two."]
     assert "Undo the merge" not in (await owner.browser.get(merged.headers["location"])).text
+
+
+async def test_a_note_with_nothing_in_common_is_not_close_in_meaning(owner):
+    text = "PgBouncer listens on 6432.\n\n## Reload\nReload it after a failover.\n"
+    note = await owner.store(f"# Pooler settings\n\n{text}")
+    await owner.store("# Temp port\n\nThe port is 7000 this week.")
+    (other,) = await owner.call("get_related", document_id=note["id"])
+    assert other["similarity"] < 0
+    page = await owner.browser.get(f"/ui/documents/{note['id']}")
+    assert "Close in meaning" not in page.text
 
 
 async def test_a_heading_with_nothing_under_it_is_shown_found_and_filled_in(owner):

@@ -46,13 +46,12 @@ class Views(APIRouter):
             return console.done(news)
 
     def listing(self, path: str, operation: Operation[Any, Any], template: str) -> None:
-        """Adds a page that only lists an operation's results, of the tenant in its path if any."""
+        """Adds a page that only lists an operation's results, of the named tenant if any."""
 
         @self.get(path)
         async def view(console: Console) -> Response:
             page = await console.page(operation)
-            tenant = await console.tenant() if "{tenant_id}" in path else None
-            return console.show(template, page=page, tenant=tenant)
+            return console.show(template, page=page, tenant=await console.named_tenant())
 
 
 class GuardedRoute(APIRoute):

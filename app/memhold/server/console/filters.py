@@ -3,11 +3,12 @@
 import re
 from collections.abc import Callable, Sequence
 from datetime import UTC, date, datetime
+from functools import partial
 from typing import Any
 
-from memhold.server.console.details import field_text
+from pydantic_core import to_json, to_jsonable_python
 
-_UNITS = (("year", 365 * 86_400), ("month", 30 * 86_400), ("day", 86_400), ("hour", 3600))
+_SECONDS = {"year": 365 * 86_400, "month": 30 * 86_400, "day": 86_400, "hour": 3600, "minute": 60}
 _NOUNS = {"occurred_at": "date", "expires_at": "lifetime", "pinned": "pin"}
 _TIME = re.compile(r"^(\d{4}-\d\d-\d\d)T(\d\d:\d\d)[:.\d]*Z$")
 _ID_TAIL = re.compile(r"(?<=[0-9a-f]{8})(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -24,7 +25,7 @@ def counted(number: int, thing: str) -> str:
 
 def relative(moment: datetime) -> str:
     seconds = (datetime.now(UTC) - moment).total_seconds()
-    for unit, length in (*_UNITS, ("minute", 60)):
+    for unit, length in _SECONDS.items():
         if abs(seconds) >= length:
             span = counted(round(abs(seconds) / length), unit)
             return f"{span} ago" if seconds > 0 else f"in {span}"
@@ -48,12 +49,14 @@ def unmarked(excerpt: str) -> str:
     return _MARKS.sub(r"\1\2", excerpt)
 
 
-def short_time(text: str) -> str:
-    return _TIME.sub(r"\1 \2 UTC", text)
-
-
-def short_ids(text: str) -> str:
-    return _ID_TAIL.sub("", text)
+def field_text(value: Any) -> str:
+    """On one line, since a browser would drop the line breaks and so seem to change it."""
+    value = to_jsonable_python(value)
+    if isinstance(value, list):
+        value = ", ".join(map(str, value))
+    elif value is not None and not isinstance(value, str):
+        value = to_json(value).decode()
+    return " ".join((value or "").splitlines())
 
 
 def reasons(via: Sequence[str], tenant_name: str) -> list[str]:
@@ -77,8 +80,8 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "day": day,
     "reasons": reasons,
     "relative": relative,
-    "short_ids": short_ids,
-    "short_time": short_time,
+    "short_ids": partial(_ID_TAIL.sub, ""),
+    "short_time": partial(_TIME.sub, r"\1 \2 UTC"),
     "unmarked": unmarked,
     "thousands": "{:,}".format,
     "field_text": field_text,

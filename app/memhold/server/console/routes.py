@@ -1,23 +1,14 @@
-"""The console's routes."""
+"""The console's routes: those of every module in `views`, and a page for any other address."""
+
+from importlib import import_module
+from pkgutil import iter_modules
 
 from fastapi import APIRouter
 from starlette.responses import RedirectResponse, Response
 
 from memhold.errors import NotFound
-from memhold.server.console import filters
+from memhold.server.console import filters, views
 from memhold.server.console.dispatch import Views
-from memhold.server.console.views import (
-    admin,
-    curation,
-    documents,
-    editing,
-    history,
-    keys,
-    memories,
-    sharing,
-    tenants,
-    transfer,
-)
 from memhold.server.http import pages
 
 pages.environment.filters.update(filters.FILTERS)
@@ -38,20 +29,8 @@ async def nothing() -> Response:
     raise NotFound("no such page.")
 
 
-# `editing` comes before `documents`, or /documents/new would be read as an id.
-_MODULES = (
-    memories,
-    editing,
-    documents,
-    history,
-    sharing,
-    curation,
-    tenants,
-    keys,
-    transfer,
-    admin,
-)
-VIEWS: list[Views] = [*(module.views for module in _MODULES), _last]
+_MODULES = iter_modules(views.__path__, f"{views.__name__}.")
+VIEWS: list[Views] = [*(import_module(module.name).views for module in _MODULES), _last]
 
-for views in VIEWS:
-    router.include_router(views)
+for each in VIEWS:
+    router.include_router(each)

@@ -20,6 +20,16 @@ from memhold.storage.document import real_title
 from memhold.usage.hot import get_hot_cache
 
 views = Views()
+views.listing("/curation/stale", list_stale_sections, "curation/stale")
+views.action(
+    "/curation/lasting/{document_id}", update_memory, "It no longer expires.", clear=["ttl_days"]
+)
+views.action(
+    "/curation/pairs/{queue_id}/dismiss",
+    mark_cleanup_done,
+    "Both are kept. This pair will not come back.",
+    resolution="false_positive",
+)
 
 
 @views.get("/curation")
@@ -37,7 +47,7 @@ async def compare(console: Console, first_id: UUID, second_id: UUID) -> Response
         try:
             results[winner.id] = Attributes(**merged_attributes(winner, loser)).model_dump()
         except InvalidInput as error:
-            refusal = error.message
+            refusal = error
     in_first = set(_texts(first).values())
     return console.show(
         "curation/compare",
@@ -66,24 +76,6 @@ async def merge(console: Console, first_id: UUID, second_id: UUID) -> Response:
         expected_loser_version=console.given(f"version-{loser}"),
     )
     return console.done("Notes merged.", console.note_url(winner, merged=merged.winner.version))
-
-
-@views.post("/curation/lasting/{document_id}")
-async def make_lasting(console: Console) -> Response:
-    await console.submit(update_memory, clear=["ttl_days"])
-    return console.done("It no longer expires.")
-
-
-@views.post("/curation/pairs/{queue_id}/dismiss")
-async def dismiss(console: Console) -> Response:
-    await console.submit(mark_cleanup_done, resolution="false_positive")
-    return console.done("Both are kept. This pair will not come back.")
-
-
-@views.get("/curation/stale")
-async def stale(console: Console) -> Response:
-    page = await console.page(list_stale_sections)
-    return console.show("curation/stale", tenant=await console.named_tenant(), page=page)
 
 
 @views.get("/curation/lint")

@@ -6,24 +6,36 @@ from urllib.parse import unquote
 from uuid import UUID
 
 from markupsafe import Markup
+from pydantic import TypeAdapter
 from starlette.responses import RedirectResponse, Response
 
 from memhold.accounts.grants import list_document_grants
-from memhold.attributes import ATTRIBUTES, UNSET
+from memhold.attributes import ATTRIBUTES, UNSET, Title
 from memhold.curation.verifying import mark_verified
 from memhold.documents.deleting import delete_document
 from memhold.documents.linking import link_documents, list_edges, unlink_documents
 from memhold.documents.reading import Inspected, inspect_document
 from memhold.documents.updating import update_memory
 from memhold.errors import Conflict, InvalidInput
-from memhold.search.related import get_related
-from memhold.server.console import charts, details, links, markup
+from memhold.search.related import Related, get_related
+from memhold.server.console import charts, links, markup
 from memhold.server.console.dispatch import Console, Views
 from memhold.storage.edges import LinkType
 from memhold.storage.results import SectionView
 from memhold.usage.hot import get_hot_cache
 
 SECTIONS_PER_PAGE = 100
+
+# Agents and imports set these. The console only shows them.
+_READ_ONLY = {"occurred_at", "keywords", "role", "session_id", "sensitivity", "consent", "metadata"}
+_ACCEPTS = {"title": Title} | {name: each.accepts for name, each in ATTRIBUTES.items()}
+
+# The fields of the Details form, each with the JSON schema that decides its control.
+FIELDS = {
+    name: TypeAdapter(accepts).json_schema()
+    for name, accepts in _ACCEPTS.items()
+    if accepts and name not in _READ_ONLY
+}
 
 views = Views()
 views.action(
@@ -36,7 +48,7 @@ views.action("/sections/{section_id}/verify", mark_verified, "Marked as still tr
 views.action("/links/{edge_id}/delete", unlink_documents, "Link removed.")
 
 
-@views.get("/documents/{document_id}")
+@views.get("/documents/{document_id:uuid}")  # so that /documents/new is not read as an id
 async def document(console: Console, document_id: UUID) -> Response:
     return await _show(console, await console.run(inspect_document, document_id=document_id))
 
@@ -63,10 +75,13 @@ async def reveal(console: Console) -> Response:
 
 @views.post("/documents/{document_id}/attributes")
 async def change_attributes(console: Console, document_id: UUID) -> Response:
-    if not (typed := details.changed(console)):
+    """Reads only the changed fields: a tag may hold a comma, and a guest may not set them all."""
+    sent = {name: console.given(name) for name in FIELDS if name in console.form}
+    typed = {name: text for name, text in sent.items() if text != console.form.get(f"shown_{name}")}
+    if not typed:
         return console.done("No detail was changed.")
     values = {
-        name: console.listed(name) if details.FIELDS[name].get("type") == "array" else text
+        name: console.listed(name) if FIELDS[name].get("type") == "array" else text
         for name, text in typed.items()
         if text
     }
@@ -129,7 +144,7 @@ async def _show(console: Console, note: Inspected, typed: dict[str, str] | None 
         page=page,
         sections=await with_html(console, note, page.rows),
         attributes=ATTRIBUTES,
-        fields=details.FIELDS,
+        fields=FIELDS,
         typed=typed or {},
         edge_types=get_args(LinkType),
         **await _surroundings(console, note),
@@ -140,10 +155,11 @@ async def _surroundings(console: Console, note: Inspected) -> dict[str, Any]:
     live, shares = note.state == "live", note.state == "live" and console.governs(note.tenant_id)
     edges = await console.run(list_edges, document_id=note.id) if note.state != "deleted" else []
     neighbours = [charts.Neighbour.of(note.id, edge) for edge in edges]
+    related = await console.run(get_related, document_id=note.id) if live else []
     return {
         "neighbours": neighbours,
         "spokes": charts.spokes(neighbours),
-        "related": await console.run(get_related, document_id=note.id) if live else [],
+        "related": [each for each in related if isinstance(each, Related) and each.similarity > 0],
         "hot": live and any(item.id == note.id for item in await console.run(get_hot_cache)),
         "grants": await console.run(list_document_grants, document_id=note.id) if shares else None,
     }

@@ -2,14 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, get_args
 
 from starlette.responses import Response
 
 from memhold.attributes import MemoryType
-from memhold.documents.listing import IndexRow, browse_documents, generate_index, list_documents
+from memhold.documents.listing import browse_documents, generate_index, list_documents
 from memhold.search.searching import search_memory
 from memhold.server.console import charts, markup
 from memhold.server.console.dispatch import Console, Views
@@ -20,12 +19,6 @@ from memhold.usage.stats import memory_activity, memory_stats
 _SELECTORS = ("category", "subcategory", "memory_type", "project", "date_from", "date_to")
 
 views = Views()
-
-
-@dataclass
-class Folder:
-    count: int = 0
-    children: Counter[str] = field(default_factory=Counter)
 
 
 @views.get("")
@@ -44,9 +37,14 @@ async def overview(console: Console) -> Response:
 async def memories(console: Console) -> Response:
     index = await console.run(generate_index)
     assert isinstance(index, Sequence)
+    # The notes of each category by subcategory, with "" for those that have none.
+    tree: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for row in index:
+        tree[row.category][row.subcategory or ""] += row.doc_count
     return console.show(
         "memories/browse",
-        tree=_tree(index),
+        tree=tree,
+        total=sum(row.doc_count for row in index),
         tenant=await console.named_tenant(),
         memory_types=get_args(MemoryType),
         **await _results(console),
@@ -89,12 +87,3 @@ async def _results(console: Console) -> dict[str, Any]:
         "narrowed": narrowed,
         "mark": partial(markup.highlighted, terms=query_terms(query)),
     }
-
-
-def _tree(index: Sequence[IndexRow]) -> dict[str, Folder]:
-    tree: defaultdict[str, Folder] = defaultdict(Folder)
-    for row in index:
-        tree[row.category].count += row.doc_count
-        if row.subcategory:
-            tree[row.category].children[row.subcategory] += row.doc_count
-    return dict(tree)
