@@ -5,6 +5,7 @@ Of the live code it uses only the splitter and the tokeniser, which the rows mus
 
 import hashlib
 from collections import Counter
+from datetime import datetime
 from uuid import UUID, uuid4
 
 from asyncpg import Connection, Record
@@ -48,11 +49,20 @@ async def _split_again(conn: Connection) -> None:
     while notes := await conn.fetch(_NEXT_NOTES, *after, BATCH_NOTES, BATCH_BYTES):
         for note in notes:
             sections = split(note["content"]).sections
-            if len(sections) == note["section_count"]:
+            headings_alone = all(section.heading and not section.content for section in sections)
+            if len(sections) == note["section_count"] and not headings_alone:
                 continue
-            added = await _add_sections(conn, note, sections)
+            key, place = (note["tenant_id"], note["id"]), (note["tenant_id"], note["category"])
+            stored = await conn.fetch(_STORED, *key)
+            # As everywhere else, a text is as old as its oldest section.
+            age = min(row["checked_at"] for row in stored)
+            if headings_alone:  # it was one section that held the whole text
+                for (terms_lost,) in await conn.fetch(_REMOVE, *key):
+                    gained[place] -= 1
+                    length[place] -= terms_lost
+                stored = []
+            added = await _add_sections(conn, key, sections, stored, age)
             if added and note["state"] == "live":
-                place = note["tenant_id"], note["category"]
                 gained[place] += len(added)
                 length[place] += await _index(conn, note, added)
         after = notes[-1]["tenant_id"], notes[-1]["id"]
@@ -61,18 +71,18 @@ async def _split_again(conn: Connection) -> None:
 
 
 async def _add_sections(
-    conn: Connection, note: Record, sections: list[SectionSpan]
+    conn: Connection,
+    key: tuple[UUID, UUID],
+    sections: list[SectionSpan],
+    stored: list[Record],
+    age: datetime,
 ) -> dict[UUID, SectionSpan]:
-    key = note["tenant_id"], note["id"]
-    stored = await conn.fetch(_STORED, *key)
-    # As everywhere else, a text is as old as its oldest section.
-    age = min(row["checked_at"] for row in stored)
     added, rows, moved = {}, [], []
     for ordinal, section in enumerate(sections):
         text = f"{section.heading or ''}\0{section.content}"
         digest = hashlib.blake2b(text.encode(), digest_size=16).digest()
         if len(moved) < len(stored) and stored[len(moved)]["digest"] == digest:
-            moved.append((note["tenant_id"], stored[len(moved)]["id"], ordinal))
+            moved.append((key[0], stored[len(moved)]["id"], ordinal))
         else:
             added[section_id := uuid4()] = section
             rows.append((*key, section_id, ordinal, section.heading, section.content, digest, age))
@@ -110,6 +120,13 @@ SELECT * FROM (
 _STORED = """
 SELECT id, digest, coalesce(verified_at, created_at) AS checked_at FROM sections
 WHERE (tenant_id, document_id) = ($1, $2) ORDER BY ordinal
+"""
+_REMOVE = """
+WITH removed AS (DELETE FROM sections WHERE (tenant_id, document_id) = ($1, $2)),
+     unlisted AS (DELETE FROM postings p USING section_terms t
+                  WHERE (t.tenant_id, t.document_id) = ($1, $2) AND p.tenant_id = $1
+                    AND p.term = ANY (t.terms) AND p.section_id = t.section_id)
+SELECT length FROM section_terms WHERE (tenant_id, document_id) = ($1, $2)
 """
 _MOVE = "UPDATE sections SET ordinal = $3 WHERE (tenant_id, id) = ($1, $2) AND ordinal <> $3"
 _INSERT = """

@@ -158,9 +158,9 @@ async def test_a_heading_with_nothing_under_it_is_kept(team):
     winner = await team.store("## Never on the primary\n\n## Steps\n\nRun it.")
     await merge(team, winner, await team.store("## Ask first\n\n## Then", title="Rules"))
     assert await text_of(team, winner) == (
-        "## Never on the primary\n\n## Steps\n\nRun it.\n\n## Rules\n\n## Ask first\n\n## Then\n"
+        "## Never on the primary\n\n## Steps\n\nRun it.\n\n## Ask first\n\n## Then\n"
     )
-    only_headings = (await section_ids(team, winner))[::3]
+    only_headings = (await section_ids(team, winner))[::2]
     await merge(team, winner, await team.store("Other."), only_headings)
     assert await text_of(team, winner) == "## Never on the primary\n\n## Ask first\n"
 

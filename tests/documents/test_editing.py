@@ -141,7 +141,8 @@ async def test_edits_on_and_around_empty_sections(team, ordinal, change, old, ne
 async def test_an_edit_may_leave_only_headings(team):
     note = await team.get(await team.store("## A\n## B\nb\n## C"))
     edited = await team.call("update_section", section_id=note["sections"][1]["id"], content="## D")
-    assert edited["content"] == await markdown(team, note) == "## A\n## B\n## D\n## C"
+    assert await markdown(team, note) == "## A\n## B\n## D\n## C"
+    assert (edited["id"], edited["heading"]) == (note["sections"][1]["id"], "B")
 
 
 async def test_content_may_not_swallow_an_empty_section(team):

@@ -118,6 +118,30 @@ async def test_the_keyword_index_is_as_if_written_anew(conn, migrate):
     assert await snapshot(conn, INDEX) == migrated
 
 
+@pytest.mark.parametrize("headings", [["Only"], ["One", "Two"]])
+async def test_a_note_of_headings_alone_trades_its_one_section_for_theirs(conn, migrate, headings):
+    text = "# Plan\n" + "\n".join(f"## {heading}" for heading in headings)
+    *key, age = await conn.fetchrow(
+        """WITH d AS (UPDATE documents SET content = $1 WHERE id = (
+                          SELECT id FROM documents WHERE state = 'live' AND section_count = 1
+                          ORDER BY path LIMIT 1) RETURNING id)
+           UPDATE sections SET heading = NULL, content = $1, verified_at = '2020-01-01Z'
+           WHERE document_id = (TABLE d) RETURNING tenant_id, document_id, verified_at""",
+        text,
+    )
+    await keywords.renew(conn, *key)
+    await migrate()
+
+    query = "SELECT heading, content, created_at FROM sections WHERE document_id = $1"
+    rows = await conn.fetch(f"{query} ORDER BY ordinal", key[1])
+    assert list(map(tuple, rows)) == [(heading, "", age) for heading in headings]
+    migrated = await snapshot(conn, INDEX)
+    await keywords.renew(conn, *key)
+    assert await snapshot(conn, INDEX) == migrated
+    orphans = "SELECT FROM postings WHERE section_id NOT IN (SELECT id FROM sections)"
+    assert await conn.fetch(orphans) == []
+
+
 async def test_current_versions_record_attributes_as_the_writer_does(conn, migrate):
     await conn.execute(
         "UPDATE documents SET occurred_at = '1000-01-02 0:0:0.12Z' WHERE slug = 'old'"

@@ -71,9 +71,13 @@ def test_code_quotes_lists_and_comments_never_split(body):
     assert parts(f"## Real\n{body}") == [("Real", body)]
 
 
-@pytest.mark.parametrize("markdown", ["# Only a title", "## A\n## B"])
-def test_a_document_of_headings_alone_is_one_section(markdown):
-    assert parts(markdown + "\n") == [(None, markdown)]
+def test_a_title_alone_is_one_section():
+    assert parts("# Only a title\n") == [(None, "# Only a title")]
+
+
+@pytest.mark.parametrize("title", ["", "# Title\n"])
+def test_headings_alone_are_empty_sections(title):
+    assert parts(f"{title}## A\n## B\n") == [("A", ""), ("B", "")]
 
 
 def test_a_last_line_above_a_rule_stays_in_its_section():

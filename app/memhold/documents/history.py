@@ -34,7 +34,7 @@ class GetDocumentHistory(staleness.ForceRead, DocumentArguments):
     offset: Offset = 0
 
 
-class Change(Result):
+class DetailChange(Result):
     """Of the title or an attribute."""
 
     name: str
@@ -49,9 +49,9 @@ class VersionView(SectionText):
     title: str
     created_at: datetime
     # Since the version before.
-    changes: IfSet[list[Change]] = Field(default_factory=list)
+    changes: IfSet[list[DetailChange]] = Field(default_factory=list)
     # With `version`: what restoring it now would change, besides the text.
-    restore_changes: IfSet[list[Change]] = Field(default_factory=list)
+    restore_changes: IfSet[list[DetailChange]] = Field(default_factory=list)
 
 
 async def _in_any_state(tx: Tx, args: Any) -> Document:
@@ -121,9 +121,9 @@ async def _versions(
     ]
 
 
-def _changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[Change]:
+def _changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[DetailChange]:
     return [
-        Change(name=name, old=old[name], new=new[name])
+        DetailChange(name=name, old=old[name], new=new[name])
         for name in ("title", *ATTRIBUTES)
         if name in old and name in new and old[name] != new[name]
     ]

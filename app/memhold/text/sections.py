@@ -35,7 +35,7 @@ class Outline:
 
 
 def split(markdown: str) -> Outline:
-    """The title, and at least one section. A text of headings alone is one section."""
+    """The title, and at least one section. A title alone is its own section."""
     title, openers = _structure(markdown)
     start, end = front_matter.span(markdown)
     return Outline(
@@ -128,13 +128,11 @@ def _structure(markdown: str) -> tuple[Heading | None, list[Heading]]:
 
 
 def _sections(markdown: str, title: Heading | None, openers: list[Heading]) -> list[SectionSpan]:
-    """An empty list for a text of headings alone."""
+    """An empty list for a title alone."""
     first, *ends = [*(opener.start for opener in openers), len(markdown)]
     sections = [_preamble(markdown, title, first)]
     for opener, end in zip(openers, ends, strict=True):
         sections.append(_section(markdown, opener.end, end, opener))
-    if not any(section.content for section in sections):
-        return []
     sections = [section for section in sections if section.content or section.heading]
 
     def past_limit(section: SectionSpan) -> bool:
