@@ -3,12 +3,16 @@
 They are collected from the packages that define them, so that none can be left out.
 """
 
-from collections.abc import Iterator
+import asyncio
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager
 from importlib import import_module
 from pkgutil import walk_packages
 from typing import Any
 
-from memhold.core import Job, Operation
+from memhold.core import Job, Operation, Services
+from memhold.core.jobs.runner import running_jobs
+from memhold.errors import NotFound
 
 # In the order in which agents see the tools, after those that they need most.
 _FEATURES = ("search", "documents", "curation", "usage", "derived", "transfer", "accounts")
@@ -27,3 +31,20 @@ _operations = {each.name: each for each in _definitions() if isinstance(each, Op
 OPERATIONS = {name: _operations[name] for name in _FIRST} | _operations
 TOOLS = {name: operation for name, operation in OPERATIONS.items() if operation.toolset}
 JOBS = list({each.name: each for each in _definitions() if isinstance(each, Job)}.values())
+
+
+def tool_named(name: str) -> Operation[Any, Any]:
+    if name not in TOOLS:
+        raise NotFound(f"no tool is named {name[:100]!r}. MCP's tools/list shows them.")
+    return TOOLS[name]
+
+
+@asynccontextmanager
+async def background_work(services: Services) -> AsyncIterator[None]:
+    """Runs every job, and follows changes to the settings and the model."""
+    following = asyncio.create_task(services.follow_changes())
+    try:
+        async with running_jobs(services, JOBS):
+            yield
+    finally:
+        following.cancel()

@@ -170,7 +170,7 @@ async def running(
             server = Server(instance.app)
             serving = asyncio.create_task(server.serve([listener]))
             try:
-                with mock.patch("memhold.server.app.JOBS", jobs):
+                with mock.patch("memhold.catalog.JOBS", jobs):
                     await http.get("/~/ready")
                 yield instance
             finally:

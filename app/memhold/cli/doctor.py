@@ -4,6 +4,7 @@ import asyncio
 import json
 import shutil
 from collections.abc import Awaitable, Callable
+from contextlib import aclosing
 from typing import Literal
 
 from pydantic import BaseModel
@@ -133,9 +134,8 @@ async def _sign_in(services: Services) -> Verdict:
 async def _rate_limits(services: Services) -> Verdict:
     settings, live = services.settings, services.live.current
     if url := settings.rate_limit_storage_url:
-        rates = SharedRates(url.get_secret_value())
-        answers = await rates.answers()
-        await rates.close()
+        async with aclosing(SharedRates(url.get_secret_value())) as rates:
+            answers = await rates.answers()
         if not answers:
             return "fail", "The store does not answer. Start it, or correct RATE_LIMIT_STORAGE_URL."
     if not (live.rate_limit_rps and live.rate_limit_burst):

@@ -1,6 +1,5 @@
 """Runs tools in this process, on the database that the environment names."""
 
-import asyncio
 import json
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -9,11 +8,9 @@ from typing import Any
 
 from memhold import logs
 from memhold.accounts.onboarding.local import local_subject
-from memhold.catalog import JOBS
+from memhold.catalog import background_work, tool_named
 from memhold.client.memory import Transport
 from memhold.core import open_services
-from memhold.core.jobs.runner import running_jobs
-from memhold.server.api.routes import tool_named
 from memhold.settings.boot import Settings, from_environment
 
 
@@ -30,9 +27,5 @@ async def local_transport(data_dir: str | Path | None) -> AsyncIterator[Transpor
             result = await tool.run(services, subject, json.loads(arguments))
             return tool.adapter.dump_python(result, mode="json")
 
-        following = asyncio.create_task(services.follow_changes())
-        try:
-            async with running_jobs(services, JOBS):
-                yield transport
-        finally:
-            following.cancel()
+        async with background_work(services):
+            yield transport

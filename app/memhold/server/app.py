@@ -1,24 +1,22 @@
 """Builds the one ASGI app."""
 
-import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
 
 from fastapi import FastAPI
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 
-from memhold.catalog import JOBS
+from memhold.catalog import background_work
 from memhold.core import Services
-from memhold.core.jobs.runner import running_jobs
 from memhold.errors import MemholdError
 from memhold.server.api.routes import ROUTES as API_ROUTES
-from memhold.server.console.routes import router as console
+from memhold.server.console import routes as console
 from memhold.server.http import bearer, health, responses
 from memhold.server.http.limits import Limits
 from memhold.server.http.middleware import RequestMiddleware
 from memhold.server.mcp.http import McpEndpoint
-from memhold.server.signin.routes import router as signin
+from memhold.server.signin import consent, first_run, login, protocol
 from memhold.version import VERSION
 
 
@@ -29,22 +27,15 @@ def create_app(services: Services) -> FastAPI:
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        following = asyncio.create_task(services.follow_changes())
-        try:
-            async with running_jobs(services, JOBS), mcp.running():
-                yield
-        finally:
-            following.cancel()
-            await limits.rates.close()
+        async with aclosing(limits.rates), background_work(services), mcp.running():
+            yield
 
     app = FastAPI(
         title="memhold",
         version=VERSION,
         lifespan=lifespan,
         routes=[*routes],
-        middleware=[
-            Middleware(RequestMiddleware, settings=services.settings, limits=limits, routes=routes)
-        ],
+        middleware=[Middleware(RequestMiddleware, settings=services.settings, routes=routes)],
         redirect_slashes=False,
         openapi_url=None,
         exception_handlers={
@@ -55,6 +46,6 @@ def create_app(services: Services) -> FastAPI:
     )
     app.state.services = services
     app.state.limits = limits
-    for router in (health.router, signin, console):
-        app.include_router(router)
+    for module in (health, protocol, consent, login, first_run, console):
+        app.include_router(module.router)
     return app

@@ -45,7 +45,7 @@ async def counter(request):
         shared = SharedRates(url)
         yield shared
         assert await shared.answers()
-        await shared.close()
+        await shared.aclose()
 
 
 @pytest.fixture

@@ -2,24 +2,15 @@
 
 import json
 from functools import cache
-from typing import Any
 
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from memhold.catalog import TOOLS
-from memhold.core import Operation
-from memhold.errors import NotFound
+from memhold.catalog import tool_named
 from memhold.server.api import access, documents, openapi, transfer
 from memhold.server.api.endpoint import ApiCall, post
 from memhold.server.http.limits import limit_address
-
-
-def tool_named(name: str) -> Operation[Any, Any]:
-    if name not in TOOLS:
-        raise NotFound(f"there is no tool {name[:100]!r}. MCP's tools/list shows them.")
-    return TOOLS[name]
 
 
 async def _call_tool(call: ApiCall) -> Response:

@@ -19,7 +19,6 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from memhold import metrics
 from memhold.server.http import origins, responses
 from memhold.server.http.context import client_address, network_of, services_of
-from memhold.server.http.limits import Limits
 from memhold.server.http.responses import Refused
 from memhold.settings.boot import Settings
 
@@ -105,11 +104,8 @@ class Reply:
 
 
 class RequestMiddleware:
-    def __init__(
-        self, app: ASGIApp, *, settings: Settings, limits: Limits, routes: Sequence[Route]
-    ) -> None:
+    def __init__(self, app: ASGIApp, *, settings: Settings, routes: Sequence[Route]) -> None:
         self._app = app
-        self._limits = limits
         self._origins = origins.Origins(settings)
         # FastAPI notes in the scope which of its own routes matched, but not which plain one.
         self._patterns: dict[object, str] = {
@@ -163,7 +159,7 @@ class RequestMiddleware:
         body = LimitedBody(request, receive, headers)
         # These routes check the bearer before all else, so a made-up one holds no slot for long.
         bearer = path.startswith(("/mcp", "/api/")) and headers.get(b"authorization")
-        self._limits.callers.take(
+        request.app.state.limits.callers.take(
             request, bearer or network_of(request), 1 + body.declared // BYTES_PER_SLOT
         )
         return await self._app(scope, body, send)

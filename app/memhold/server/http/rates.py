@@ -104,7 +104,7 @@ class Rates:
     async def hit_sign_in(self, window: RateLimitItem, request: Request) -> float:
         return self._local.hit_sign_in(window, request)
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         self._local.reset()
 
 
@@ -153,7 +153,7 @@ class SharedRates(Rates):
         await self.hit(window_for(1, 1), "doctor", "probe")
         return time.monotonic() >= self._away_until
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         self._sync_pool.disconnect()
         await self._pool.aclose()
 

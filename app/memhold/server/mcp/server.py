@@ -15,9 +15,8 @@ from mcp.shared.exceptions import MCPError
 from memhold.accounts.guidance import INSTRUCTIONS, USAGE_PROMPT, get_guidance
 from memhold.accounts.onboarding.local import local_subject
 from memhold.authz.subject import Subject
-from memhold.catalog import JOBS
+from memhold.catalog import background_work
 from memhold.core import Services, Toolset
-from memhold.core.jobs.runner import running_jobs
 from memhold.documents.listing import IndexText, generate_index
 from memhold.errors import InvalidInput, MemholdError, NotFound
 from memhold.server.mcp import tools
@@ -106,7 +105,14 @@ def build_server(services: Services, identify: Identify) -> Server:
     async def read_resource(
         context: Context, params: types.ReadResourceRequestParams
     ) -> types.ReadResourceResult:
-        return await _read(services, (await identify(context)).subject, params.uri)
+        uri, caller = params.uri, await identify(context)
+        if uri not in _DEPTHS:
+            error = NotFound(f"no such resource. There are {' and '.join(_DEPTHS)}.")
+            raise MCPError(types.INVALID_PARAMS, str(error), {"uri": uri})
+        index = await generate_index.run(services, caller.subject, {"depth": _DEPTHS[uri]})
+        assert isinstance(index, IndexText)
+        text = types.TextResourceContents(uri=uri, mime_type=_MARKDOWN, text=index.text)
+        return types.ReadResourceResult(contents=[text])
 
     server: Server = Server(
         "memhold",
@@ -131,13 +137,13 @@ async def serve_stdio(services: Services, toolsets: frozenset[str] | None) -> No
         return Caller(await local_subject(services), toolsets)
 
     server = build_server(services, identify)
-    async with running_jobs(services, JOBS), stdio_server() as (incoming, outgoing):
-        background = asyncio.gather(services.follow_changes(), _load_model(services))
+    async with background_work(services), stdio_server() as (incoming, outgoing):
+        loading = asyncio.create_task(_load_model(services))
         try:
             await server.run(incoming, outgoing, server.create_initialization_options())
         finally:
-            background.cancel()
-            await asyncio.gather(background, return_exceptions=True)
+            loading.cancel()
+            await asyncio.gather(loading, return_exceptions=True)
 
 
 async def _load_model(services: Services) -> None:
@@ -151,16 +157,6 @@ def _always(result: R) -> Callable[[Context, object], Awaitable[R]]:
         return result.model_copy()
 
     return handler
-
-
-async def _read(services: Services, subject: Subject, uri: str) -> types.ReadResourceResult:
-    if uri not in _DEPTHS:
-        error = NotFound(f"no such resource. There are {' and '.join(_DEPTHS)}.")
-        raise MCPError(types.INVALID_PARAMS, str(error), {"uri": uri})
-    index = await generate_index.run(services, subject, {"depth": _DEPTHS[uri]})
-    assert isinstance(index, IndexText)
-    text = types.TextResourceContents(uri=uri, mime_type=_MARKDOWN, text=index.text)
-    return types.ReadResourceResult(contents=[text])
 
 
 async def _translate_errors(ctx: Context, call_next: CallNext) -> HandlerResult:

@@ -11,9 +11,9 @@ from pydantic import BaseModel
 
 from memhold.authz.readable import readable_set
 from memhold.authz.subject import Subject
-from memhold.catalog import TOOLS
+from memhold.catalog import TOOLS, tool_named
 from memhold.core import Effect, Operation, Services
-from memhold.errors import MemholdError, NotFound
+from memhold.errors import MemholdError
 from memhold.server.mcp.shortening import shorten
 
 # Clients refuse replies of about 25,000 tokens.
@@ -58,26 +58,18 @@ async def call(
 ) -> dict[str, Any]:
     """A `CallToolResult`, as it is sent."""
     try:
-        if name not in TOOLS:
-            raise NotFound(f"no tool is named {name[:100]!r}. tools/list shows them.")
-        return _reply(*await _run(TOOLS[name], services, subject, arguments))
+        tool = tool_named(name)
+        result = await tool.run(services, subject, arguments)
+        if len(text := tool.adapter.dump_json(result).decode()) <= REPLY_CHARS:
+            return _reply(text)
+        result, hint = shorten(tool.arguments.parse(arguments), result, REPLY_CHARS)
+        return _reply(tool.adapter.dump_json(result).decode(), hint)
     except MemholdError as error:
         return _reply(str(error), failed=True)
     except Exception:
         request_id = structlog.contextvars.get_contextvars().get("request_id") or uuid4().hex
         log.exception("tool failed", tool=name, request_id=request_id)
         return _reply(f"{name}: internal error (request id {request_id})", failed=True)
-
-
-async def _run(
-    operation: Operation[Any, Any], services: Services, subject: Subject, given: Mapping[str, Any]
-) -> tuple[str, str]:
-    result = await operation.run(services, subject, given)
-    text, note = operation.adapter.dump_json(result).decode(), ""
-    if len(text) > REPLY_CHARS:
-        result, note = shorten(operation.arguments.parse(given), result, REPLY_CHARS)
-        text = operation.adapter.dump_json(result).decode()
-    return text, note
 
 
 def _reply(*blocks: str, failed: bool = False) -> dict[str, Any]:
