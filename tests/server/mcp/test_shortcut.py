@@ -1,6 +1,6 @@
 import pytest
 
-from memhold.server.mcp import shortcut
+from memhold.server.mcp import http
 from tests.support.instance import MCP_HEADERS
 
 
@@ -36,5 +36,5 @@ async def test_the_reply_is_the_one_that_the_sdk_gives(team, monkeypatch, messag
 
     await team.store('Café 数据库 "quoted"')
     direct = await reply()
-    monkeypatch.setattr(shortcut, "applies_to", lambda _: False)
+    monkeypatch.setattr(http, "_may_answer_directly", lambda _: False)
     assert direct == await reply()
