@@ -261,4 +261,4 @@ async def test_one_caller_gets_half_of_the_requests_in_hand(admin):
         for _ in range(512 // 2):
             await stack.enter_async_context(unfinished_store(server, admin))
         refusal = await admin.request("GET", "/api/me")
-    assert (refusal.status_code, "too many requests in hand" in refusal.text) == (503, True)
+    assert (refusal.status_code, "too many concurrent requests" in refusal.text) == (503, True)

@@ -18,17 +18,15 @@ from memhold.version import BUILD_DATE, COMMIT, VERSION
 
 READY_SECONDS = 4
 
-router = APIRouter(prefix="/~", include_in_schema=False)
+router = APIRouter(prefix="/~")
 
 
-@router.get("/health")
-@router.head("/health")
+@router.api_route("/health", methods=["GET", "HEAD"])
 async def health() -> PlainTextResponse:
     return PlainTextResponse("ok")
 
 
-@router.get("/ready")
-@router.head("/ready")
+@router.api_route("/ready", methods=["GET", "HEAD"])
 async def ready(request: Request) -> PlainTextResponse:
     try:
         async with asyncio.timeout(READY_SECONDS):

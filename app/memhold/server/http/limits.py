@@ -15,7 +15,7 @@ from memhold.settings.boot import Settings
 
 
 class ConcurrencyLimit:
-    """Nobody may hold more slots than are free. So one holder gets half, and others find room."""
+    """A holder is refused once it has as many slots as remain free, so it gets about half."""
 
     def __init__(self, count: int) -> None:
         self._free = count
@@ -26,7 +26,7 @@ class ConcurrencyLimit:
         if self._held[holder] >= self._free:
             raise Refused(
                 503,
-                "unavailable: the server has too many requests in hand. Retry, with fewer at once.",
+                "unavailable: the server has too many concurrent requests. Retry with fewer.",
                 retry_after=1,
             )
         self._held[holder] += count

@@ -1,4 +1,4 @@
-"""What the sign-in routes share: limits by address, no caching, and the form of a refusal."""
+"""What the sign-in routes share: limits by address and on size, and the form of a refusal."""
 
 from collections.abc import Callable, Coroutine
 from typing import Any
@@ -29,11 +29,9 @@ class PageRoute(APIRoute):
         async def guarded(request: Request) -> Response:
             await limit_sign_in(request)
             try:
-                response = await handler(_with_small_body(request))
+                return await handler(_with_small_body(request))
             except MemholdError as error:
-                response = self.refusal(request, error) or await as_json(request, error)
-            response.headers["Cache-Control"] = "no-store"
-            return response
+                return self.refusal(request, error) or await as_json(request, error)
 
         return guarded
 
