@@ -1,12 +1,20 @@
 """Commands that decide who gets in: `memhold tenant`, `key`, `user` and `group`."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from memhold.cli.local import run
+from memhold.cli.local import LazyModule, run
 from memhold.cli.options import AsJson, Tenant, command_group
 from memhold.cli.output import table
+
+if TYPE_CHECKING:
+    from memhold.accounts import groups, keys, tenants, users
+else:
+    groups = LazyModule("memhold.accounts.groups")
+    keys = LazyModule("memhold.accounts.keys")
+    tenants = LazyModule("memhold.accounts.tenants")
+    users = LazyModule("memhold.accounts.users")
 
 TenantId = Annotated[str, typer.Option("--id", help="The tenant's id or name.")]
 KeyId = Annotated[str, typer.Option("--id", help="The key's id.")]
@@ -28,17 +36,14 @@ def create(
     tenant_type: Annotated[str, typer.Option("--type", help="shared or personal.")] = "shared",
 ) -> None:
     """Make a tenant."""
-    from memhold.accounts.tenants import create_tenant
-
-    print(f"id: {run(create_tenant, name=name, email=email, type=tenant_type).id}")
+    print(f"id: {run(tenants.create_tenant, name=name, email=email, type=tenant_type).id}")
 
 
 @tenant_app.command("list")
 def show_tenants(as_json: AsJson = False) -> None:
     """List the tenants."""
-    from memhold.accounts.tenants import list_tenants
-
-    table(run(list_tenants), "id", "name", "type", "email", "staleness_mode", as_json=as_json)
+    columns = ("id", "name", "type", "email", "staleness_mode")
+    table(run(tenants.list_tenants), *columns, as_json=as_json)
 
 
 @tenant_app.command("update")
@@ -52,10 +57,8 @@ def change_tenant(
     cleanup_scan: bool | None = None,
 ) -> None:
     """Change a tenant. What is left out stays."""
-    from memhold.accounts.tenants import update_tenant
-
     updated = run(
-        update_tenant,
+        tenants.update_tenant,
         tenant=tenant,
         name=name,
         email=email,
@@ -70,9 +73,7 @@ def change_tenant(
 @tenant_app.command("delete")
 def remove_tenant(tenant: TenantId) -> None:
     """Erase a tenant for good, with its notes, users and keys."""
-    from memhold.accounts.tenants import delete_tenant
-
-    print(run(delete_tenant, tenant=tenant).status)
+    print(run(tenants.delete_tenant, tenant=tenant).status)
 
 
 @key_app.command()
@@ -85,10 +86,8 @@ def issue(
     category: Annotated[list[str] | None, typer.Option(help="Hide all others. Repeatable.")] = None,
 ) -> None:
     """Issue a key. It is shown only now."""
-    from memhold.accounts.keys import create_api_key
-
     key = run(
-        create_api_key,
+        keys.create_api_key,
         tenant=tenant,
         label=label,
         subject_id=subject,
@@ -102,10 +101,8 @@ def issue(
 @key_app.command("list")
 def show_keys(tenant: Tenant, as_json: AsJson = False) -> None:
     """List a tenant's keys."""
-    from memhold.accounts.keys import list_api_keys
-
     columns = ("id", "label", "prefix", "read_only", "categories", "expires_at", "revoked_at")
-    table(run(list_api_keys, tenant=tenant), *columns, as_json=as_json)
+    table(run(keys.list_api_keys, tenant=tenant), *columns, as_json=as_json)
 
 
 @key_app.command()
@@ -114,79 +111,60 @@ def rotate(
     grace_hours: Annotated[float, typer.Option(help="How long the old key works on.")] = 0,
 ) -> None:
     """Replace a key with one that has the same rights."""
-    from memhold.accounts.keys import rotate_api_key
-
-    key = run(rotate_api_key, key_id=key_id, grace_hours=grace_hours)
+    key = run(keys.rotate_api_key, key_id=key_id, grace_hours=grace_hours)
     print(f"{key.key}\nid: {key.id}")
 
 
 @key_app.command("revoke")
 def stop_key(key_id: KeyId) -> None:
     """Stop a key from working."""
-    from memhold.accounts.keys import revoke_api_key
-
-    print(run(revoke_api_key, key_id=key_id).status)
+    print(run(keys.revoke_api_key, key_id=key_id).status)
 
 
 @key_app.command()
 def purge(key_id: KeyId) -> None:
     """Remove a revoked or expired key from the list."""
-    from memhold.accounts.keys import purge_api_key
-
-    print(run(purge_api_key, key_id=key_id).status)
+    print(run(keys.purge_api_key, key_id=key_id).status)
 
 
 @user_app.command()
 def grant(email: Required, tenant: Tenant, role: Role = "member") -> None:
     """Add a person, with this tenant as their home."""
-    from memhold.accounts.users import grant_user
-
-    print(f"id: {run(grant_user, tenant=tenant, email=email, role=role).id}")
+    print(f"id: {run(users.grant_user, tenant=tenant, email=email, role=role).id}")
 
 
 @user_app.command("list")
 def show_users(tenant: Tenant, as_json: AsJson = False) -> None:
     """List the people whose home is this tenant."""
-    from memhold.accounts.users import list_users
-
-    table(run(list_users, tenant=tenant), "id", "email", "role", "created_at", as_json=as_json)
+    columns = ("id", "email", "role", "created_at")
+    table(run(users.list_users, tenant=tenant), *columns, as_json=as_json)
 
 
 @user_app.command()
 def set_role(email: Required, role: Role) -> None:
     """Change a person's role in their home tenant."""
-    from memhold.accounts.users import update_user_role
-
-    print(f"role: {run(update_user_role, email=email, role=role).role}")
+    print(f"role: {run(users.update_user_role, email=email, role=role).role}")
 
 
 @user_app.command("revoke")
 def remove_user(email: Required) -> None:
     """Remove a person with all their grants and credentials."""
-    from memhold.accounts.users import revoke_user
-
-    print(run(revoke_user, email=email).status)
+    print(run(users.revoke_user, email=email).status)
 
 
 @group_app.command("update")
 def change_group(name: Required, add: Members = None, remove: Members = None) -> None:
     """Add or remove members. A new name makes the group."""
-    from memhold.accounts.groups import update_group
-
-    table([run(update_group, name=name, add=add, remove=remove)], "name", "members", as_json=False)
+    table([run(groups.update_group, name=name, add=add, remove=remove)], "name", "members")
 
 
 @group_app.command("list")
 def show_groups(as_json: AsJson = False) -> None:
     """List the groups with their direct members."""
-    from memhold.accounts.groups import list_groups
-
-    table(run(list_groups), "name", "members", as_json=as_json)
+    table(run(groups.list_groups), "name", "members", as_json=as_json)
 
 
 @group_app.command("delete")
 def remove_group(name: Required) -> None:
     """Delete a group, and with it all that was granted to it."""
-    from memhold.accounts.groups import delete_group
-
-    print(run(delete_group, name=name).status)
+    print(run(groups.delete_group, name=name).status)

@@ -6,7 +6,7 @@ import signal
 import sys
 from pathlib import Path
 from typing import Annotated
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qs
 
 import typer
 
@@ -113,8 +113,7 @@ def rotate_key(
 
 
 def _toolsets_in(url: str | None) -> str:
-    query = parse_qsl((url or "").strip().partition("?")[2])
-    return ",".join(value for name, value in query if name == "toolsets")
+    return ",".join(parse_qs((url or "").strip().partition("?")[2]).get("toolsets", []))
 
 
 def _local_variables() -> dict[str, str]:

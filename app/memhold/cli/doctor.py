@@ -37,23 +37,22 @@ def report(*, as_json: bool) -> bool:
         if not as_json:
             print(f"{status:5} {check:15} {plain(message)}", flush=True)
 
+    async def examine() -> None:
+        async with open_services(from_environment(Settings)) as services:
+            for name, check in _CHECKS.items():
+                try:
+                    found(name, *await check(services))
+                except MemholdError as error:
+                    found(name, "fail", str(error))
+
     logs.configure(level="error", as_json=False)
     try:
-        asyncio.run(_examine(found))
+        asyncio.run(examine())
     except MemholdError as error:
         found("start-up", "fail", str(error))
     if as_json:
         print(json.dumps(findings, indent=2))
     return any(finding["status"] == "fail" for finding in findings)
-
-
-async def _examine(found: Callable[[str, str, str], None]) -> None:
-    async with open_services(from_environment(Settings)) as services:
-        for name, check in _CHECKS.items():
-            try:
-                found(name, *await check(services))
-            except MemholdError as error:
-                found(name, "fail", str(error))
 
 
 async def _database(services: Services) -> Verdict:

@@ -5,6 +5,7 @@ It imports the server's modules only when called, so that `--help` and the hooks
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeVar
 from uuid import UUID
 
@@ -14,6 +15,16 @@ if TYPE_CHECKING:
     from memhold.core import Operation, Services
 
 T = TypeVar("T")
+
+
+class LazyModule:
+    """Stands in for a module, and imports it on first use."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __getattr__(self, attribute: str) -> Any:
+        return getattr(import_module(self._name), attribute)
 
 
 def with_services(work: Callable[["Services"], Awaitable[T]]) -> T:

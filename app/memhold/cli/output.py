@@ -21,7 +21,7 @@ def plain(value: Any) -> str:
     return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
 
 
-def table(rows: Sequence[Any], *columns: str, as_json: bool) -> None:
+def table(rows: Sequence[Any], *columns: str, as_json: bool = False) -> None:
     from pydantic_core import to_json
     from rich.console import Console
     from rich.table import Table

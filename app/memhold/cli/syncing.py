@@ -49,18 +49,18 @@ def with_syncer(tenant: str | None, work: Callable[[Syncer], Awaitable[T]]) -> T
 
 
 async def _watch(client: Syncer, remote: Remote, interval: float) -> None:
-    away = False
+    offline = False
     while True:
         try:
             report = await _with_progress(client, remote)
         except Unavailable as error:
-            if not away:
+            if not offline:
                 print(plain(error.message), file=sys.stderr)
-            away = True
+            offline = True
         else:
-            if away or report.counts.total() or report.problems:
+            if offline or report.counts.total() or report.problems:
                 _show(report)
-            away = False
+            offline = False
         await asyncio.sleep(interval)
 
 
