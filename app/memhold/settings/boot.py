@@ -2,6 +2,7 @@
 
 import ipaddress
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 from urllib.parse import urlsplit
@@ -107,8 +108,7 @@ class Settings(BaseSettings):
     @field_validator("memory_master_key")
     @classmethod
     def _is_64_hex(cls, key: SecretStr | None) -> SecretStr | None:
-        text = key.get_secret_value().lower() if key else "0" * 64
-        if len(text) != 64 or text.strip("0123456789abcdef"):
+        if key and not re.fullmatch("[0-9a-fA-F]{64}", key.get_secret_value()):
             raise ValueError("give 64 hex digits, as from `openssl rand -hex 32`")
         return key
 
@@ -165,12 +165,14 @@ def from_environment(kind: type[S], **overrides: Any) -> S:
     try:
         return kind(**overrides)
     except ValidationError as error:
-        raise SetupError(describe_variables(error)) from None
+        raise setup_error(error) from None
 
 
-def describe_variables(error: ValidationError) -> str:
-    return "; ".join(
-        f"{str(problem['loc'][0]).upper() if problem['loc'] else 'A setting'} is invalid: "
+def setup_error(error: ValidationError, variable: Callable[[str], str] = str.upper) -> SetupError:
+    """`variable` gives the environment's name for a field."""
+    problems = (
+        f"{variable(str(problem['loc'][0])) if problem['loc'] else 'A setting'} is invalid: "
         f"{problem['msg'].removeprefix('Value error, ')}"
         for problem in error.errors()
     )
+    return SetupError("; ".join(problems))

@@ -15,7 +15,7 @@ from pydantic import (
 )
 
 from memhold.db.sql import Connection
-from memhold.errors import SetupError
+from memhold.settings.boot import setup_error
 
 StalenessMode = Literal["off", "advisory", "hard"]
 SelfServicePolicy = Literal["open", "admin_only"]
@@ -64,12 +64,12 @@ def _fits_a_settings_change(size: int) -> int:
     return size
 
 
-def _lower(value: Any) -> Any:
-    return (
-        {"warn": "warning"}.get(value.lower(), value.lower()) if isinstance(value, str) else value
-    )
+def _level_name(value: Any) -> Any:
+    name = str(value).lower()
+    return "warning" if name == "warn" else name
 
 
+LogLevel = Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(_level_name)]
 Words = Annotated[list[str], BeforeValidator(_words), Field(max_length=1000)]
 Days = Annotated[int, Field(ge=0, le=36_500)]
 
@@ -113,9 +113,7 @@ class LiveSettings(BaseModel):
     admin_allowed_emails: Words = _setting(
         [], "Users who are made system admins at the next boot.", "ADMIN_ALLOWED_EMAILS"
     )
-    log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(_lower)] = (
-        _setting("info", "Least severe level that is logged.", "LOG_LEVEL")
-    )
+    log_level: LogLevel = _setting("info", "Least severe level that is logged.", "LOG_LEVEL")
     rate_limit_rps: float = _setting(
         20, "Steady requests a second per caller; 0 is off.", "RATE_LIMIT_RPS", ge=0, le=1e6
     )
@@ -182,11 +180,7 @@ def initial_settings() -> LiveSettings:
     try:
         return LiveSettings.model_validate(variables_given())
     except ValidationError as error:
-        problem = error.errors()[0]
-        raise SetupError(
-            f"{VARIABLES[str(problem['loc'][0])]} is invalid: "
-            f"{problem['msg'].removeprefix('Value error, ')}"
-        ) from None
+        raise setup_error(error, lambda name: VARIABLES[name]) from None
 
 
 class Live:
