@@ -88,10 +88,25 @@ async def connect(url: str, token: str, *, timeout: float = 120) -> AsyncIterato
 @asynccontextmanager
 async def open_local(data_dir: str | Path | None = None) -> AsyncIterator[Memory]:
     """The memory that `memhold stdio` has, in this process. Settings come from the environment."""
-    from memhold.client.local import local_transport  # the whole server, which takes a second
+    # These load the whole server, which takes a second that `connect` should not pay.
+    from memhold import catalog, logs
+    from memhold.accounts.onboarding.local import local_subject
+    from memhold.core import open_services
+    from memhold.settings.boot import Settings, from_environment
 
-    async with local_transport(data_dir) as transport:
-        yield Memory(transport)
+    logs.defer_to_host()
+    # A named folder means its embedded database, whatever DATABASE_URL the program has.
+    given = {} if data_dir is None else {"memory_data_dir": data_dir, "database_url": None}
+    async with open_services(from_environment(Settings, **given)) as services:
+        subject = await local_subject(services)
+
+        async def transport(name: str, arguments: str) -> Any:
+            tool = catalog.tool_named(name)
+            result = await tool.run(services, subject, json.loads(arguments))
+            return tool.adapter.dump_python(result, mode="json")
+
+        async with catalog.background_work(services):
+            yield Memory(transport)
 
 
 def _which(path_or_id: str | UUID) -> dict[str, str]:

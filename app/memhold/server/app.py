@@ -22,12 +22,12 @@ from memhold.version import VERSION
 
 def create_app(services: Services) -> FastAPI:
     mcp = McpEndpoint(services)
-    routes = [*mcp.routes(), *API_ROUTES]
+    routes = [*mcp.routes, *API_ROUTES]
     limits = Limits(services.settings)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        async with aclosing(limits.rates), background_work(services), mcp.running():
+        async with aclosing(limits.rates), background_work(services), mcp.manager.run():
             yield
 
     app = FastAPI(

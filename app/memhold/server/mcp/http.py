@@ -6,7 +6,6 @@ That saves 8-15% of a search or a store, measured with one client on the real mo
 """
 
 import sys
-from contextlib import AbstractAsyncContextManager
 from typing import Literal
 
 from mcp import types
@@ -24,6 +23,7 @@ from memhold.authz.subject import Subject
 from memhold.core import Services
 from memhold.server.http.bearer import authenticate
 from memhold.server.http.context import services_of
+from memhold.server.http.origins import MCP_PATHS
 from memhold.server.mcp import tools
 from memhold.server.mcp.server import Caller, Context, build_server, parse_toolsets
 
@@ -39,19 +39,14 @@ class McpEndpoint:
     """Host, Origin and size are checked by the middleware, for every route alike."""
 
     def __init__(self, services: Services) -> None:
-        self._manager = StreamableHTTPSessionManager(
+        self.manager = StreamableHTTPSessionManager(
             build_server(services, _identify),
             stateless=True,
             json_response=True,
             max_request_body_size=sys.maxsize,
         )
-
-    def routes(self) -> list[Route]:
         # Both spellings answer directly, since clients drop credentials on a redirect.
-        return [Route(path, self, methods=["GET", "POST", "DELETE"]) for path in ("/mcp", "/mcp/")]
-
-    def running(self) -> AbstractAsyncContextManager[None]:
-        return self._manager.run()
+        self.routes = [Route(path, self, methods=["GET", "POST", "DELETE"]) for path in MCP_PATHS]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
@@ -62,7 +57,7 @@ class McpEndpoint:
                 return await response(scope, receive, send)
             receive = _replaying(await request.body(), receive)
         request.state.caller = Caller(subject, toolsets)
-        return await self._manager.handle_request(scope, receive, send)
+        return await self.manager.handle_request(scope, receive, send)
 
 
 def _may_answer_directly(request: Request) -> bool:
