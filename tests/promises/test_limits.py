@@ -254,7 +254,7 @@ async def test_an_upload_that_holds_too_much_fails_whole(admin, words):
     assert names(limit, job["error"])
 
 
-async def test_one_caller_gets_half_of_the_requests_in_hand(admin):
+async def test_one_caller_gets_half_of_the_slots(admin):
     assert states("operations", "per process | 512 |")
     server = SimpleNamespace(url=str(admin.http.base_url))
     async with AsyncExitStack() as stack:
