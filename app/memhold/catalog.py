@@ -11,7 +11,7 @@ from pkgutil import walk_packages
 from typing import Any
 
 from memhold.core import Job, Operation, Services
-from memhold.core.jobs.runner import running_jobs
+from memhold.core.jobs import running_jobs
 from memhold.errors import NotFound
 
 # In the order in which agents see the tools, after those that they need most.

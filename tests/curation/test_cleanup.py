@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from memhold.core import NoPayload
-from memhold.core.jobs.runner import enqueue_if_due
-from memhold.curation.neighbours import Key, Neighbours
+from memhold.core.jobs import enqueue_if_due
+from memhold.curation.duplicates import Key, Neighbours
 from memhold.curation.scan import clean_up, scan_tenant
 from memhold.curation.sweeps import sweep_documents, sweep_records
 from tests.support.curation import age, merge, scan, section_ids

@@ -1,7 +1,7 @@
 import pytest
 
 from memhold.core import NoPayload
-from memhold.usage.pruning import tidy_attention
+from memhold.curation.sweeps import tidy_attention
 from tests.support.attention import hot_cache
 from tests.support.instance import ToolError
 

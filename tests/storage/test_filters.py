@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from memhold.storage.filters.parser import Comparison, FilterError, Joined, parse
+from memhold.storage.filters import Comparison, FilterError, Joined, parse
 from tests.support.instance import ToolError
 
 PIECES = st.sampled_from([

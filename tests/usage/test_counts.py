@@ -3,10 +3,10 @@ from datetime import UTC, datetime
 from uuid import UUID
 
 from memhold.core import NoPayload, Target, begin, system_transaction
+from memhold.curation.sweeps import tidy_attention
 from memhold.storage import queries
 from memhold.storage.conversations import current_session
 from memhold.usage import counts
-from memhold.usage.pruning import tidy_attention
 from tests.support.attention import backdate, briefing, use, uses_of
 from tests.support.instance import subject_of
 

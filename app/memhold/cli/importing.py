@@ -8,7 +8,7 @@ from memhold.authz.subject import OPERATOR
 from memhold.cli.local import find_tenant
 from memhold.cli.output import plain, progress_bar
 from memhold.core import Services
-from memhold.core.jobs.runner import running_jobs
+from memhold.core.jobs import running_jobs
 from memhold.errors import InvalidInput
 from memhold.storage.embedding import embed_pending
 from memhold.transfer.importing.job import OfImport, step

@@ -12,7 +12,7 @@ from memhold.accounts.onboarding.local import local_subject
 from memhold.cli.local import find_tenant, with_services
 from memhold.cli.output import plain
 from memhold.core import Services
-from memhold.core.jobs.runner import running_jobs
+from memhold.core.jobs import running_jobs
 from memhold.errors import Conflict, Unavailable
 from memhold.remote import Remote
 from memhold.storage.embedding import embed_pending

@@ -1,6 +1,6 @@
 """What a feature is made of: operations, their rules and transactions, and jobs."""
 
-from memhold.core.jobs.definition import Job, NoPayload, job
+from memhold.core.jobs import Job, NoPayload, job
 from memhold.core.operations import Call, Effect, Operation, Toolset, operation, staged_operation
 from memhold.core.rules import AnyReader, OnTenant, Rule, SystemAdmin
 from memhold.core.services import Services, open_services

@@ -11,10 +11,9 @@ import structlog
 
 from memhold import heap
 from memhold.core import NoPayload, Services, Tx, job, system_transaction
-from memhold.core.jobs.throttle import Throttle
+from memhold.core.throttle import Throttle
 from memhold.curation import duplicates, queue
-from memhold.curation.duplicates import Pairs, SectionVector
-from memhold.curation.neighbours import PAGE, Close
+from memhold.curation.duplicates import PAGE, Close, Pairs, SectionVector
 from memhold.curation.similarity import COMPARED
 from memhold.db.sql import fetch_all
 from memhold.index.models import Model

@@ -6,8 +6,9 @@ from uuid import UUID
 from memhold.accounts import keys
 from memhold.core import NoPayload, Services, job, system_transaction
 from memhold.ranking.reembed import drop_old_vectors
-from memhold.storage import queries, writer
-from memhold.usage import outcomes
+from memhold.storage import conversations, queries, writer
+from memhold.usage import counts, outcomes
+from memhold.usage.mining import candidates, logs
 
 _EXPIRED = "d.expires_at <= now()"
 _PAST_RETENTION = "d.state = 'deleted' AND d.updated_at <= now() - $1::interval"
@@ -57,3 +58,13 @@ async def _purge_if_due(
             reason = "its TTL ran out" if expired else "its retention ran out"
             target = f"document:{document_id}"
             await tx.audit("purge_document", target, tenant_id=tenant_id, reason=reason)
+
+
+@job(every=lambda _: timedelta(minutes=30))
+async def tidy_attention(services: Services, _: NoPayload) -> None:
+    async with system_transaction(services) as tx:
+        await logs.prune(tx)
+        await candidates.prune(tx)
+        await conversations.prune(tx)
+    async with system_transaction(services) as tx:
+        await counts.fold(tx.conn)

@@ -10,7 +10,7 @@ import structlog
 from memhold.authz.identity import credentials
 from memhold.authz.subject import OPERATOR, Subject
 from memhold.core import Job, NoPayload, Operation, Services, system_transaction
-from memhold.core.jobs.throttle import stand_aside
+from memhold.core.throttle import stand_aside
 from memhold.db.models import BacklogTask
 from memhold.db.sql import fetch_first
 from memhold.derived.assistant import Guidance

@@ -1,23 +1,26 @@
-"""Changing a note's text or title."""
+"""Changing a note's text, title or attributes."""
 
 import asyncio
 from collections.abc import Sequence
-from typing import Annotated, Self
+from dataclasses import dataclass
+from typing import Annotated, Any, Self
 from uuid import UUID
 
-from pydantic import Field, StringConstraints, model_validator
+from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
-from memhold.attributes import MAX_TITLE, Title
-from memhold.core import Call, Effect, Tx, operation, staged_operation
+from memhold.attributes import MAX_TITLE, PROTECTING, UNSET, GivenAttributes, Title
+from memhold.authz.readable import Readable
+from memhold.core import Call, Effect, Target, Tx, operation, staged_operation
 from memhold.db.models import Section
 from memhold.errors import Conflict, NotFound
-from memhold.schemas import DocumentArguments, TenantArguments, Version
+from memhold.schemas import DocumentArguments, Maybe, TenantArguments, Version
 from memhold.storage import drafts, indexing, queries, writer
 from memhold.storage.document import DocumentInfo, real_title
 from memhold.storage.drafts import Content, Draft
 from memhold.storage.results import DocumentView, SectionView, show, show_section
 from memhold.storage.rules import OnDocument, by_section_id
 from memhold.text.sections import replace_section
+from memhold.usage import hot
 
 # An edit is made on a copy, outside the lock. If others keep changing the document, it is redone.
 _ATTEMPTS = 8
@@ -128,3 +131,66 @@ def _locate(
     with_body = (at for at in range(first.ordinal, end) if draft.sections[at].content)
     ordinal = next(with_body, first.ordinal) if old.content else first.ordinal
     return ordinal, (ordinal, first.id)
+
+
+# The column of each attribute that `clear` takes.
+_CLEARABLE = {"ttl_days" if column == "expires_at" else column: column for column in UNSET}
+
+
+def _clearable(names: list[str]) -> list[str]:
+    if not set(names) <= set(_CLEARABLE):
+        raise ValueError(f"it takes any of {', '.join(_CLEARABLE)}")
+    return names
+
+
+class UpdateMemory(GivenAttributes, DocumentArguments):
+    clear: Annotated[list[str], AfterValidator(_clearable)] = Field(
+        default_factory=list, description="Attributes to unset"
+    )
+    hot: bool | None = Field(None, description="Keep in your own hot cache")
+    expected_version: Version | None = None
+
+    @model_validator(mode="after")
+    def _changes_something(self) -> Self:
+        if both := [name for name in self.clear if getattr(self, name) is not None]:
+            raise ValueError(f"{both[0]} is both given and cleared; choose one")
+        if self.hot is None and not self.columns():
+            raise ValueError("give an attribute to set, clear or hot")
+        return self
+
+    def columns(self) -> dict[str, Any]:
+        cleared = {
+            column: UNSET[column] for name, column in _CLEARABLE.items() if name in self.clear
+        }
+        return cleared | super().columns()
+
+
+class Updated(DocumentInfo):
+    hot: Maybe[bool] = None
+
+
+@dataclass(frozen=True)
+class EditorUnlessOnlyHot:
+    """`hot` changes only the caller's own cache, so it needs no right to write."""
+
+    async def admit(self, tx: Tx, args: UpdateMemory) -> Target:
+        columns = args.columns()
+        if columns.keys() & PROTECTING:
+            return await OnDocument("member", of_tenant=True).admit(tx, args)
+        return await OnDocument("editor").admit(tx, args) if columns else Target()
+
+    def offered(self, readable: Readable) -> bool:
+        return True
+
+
+@operation(access=EditorUnlessOnlyHot(), effect=Effect.WRITE, toolset="everyday")
+async def update_memory(tx: Tx, args: UpdateMemory) -> Updated:
+    """Change a note's attributes, never its text."""
+    columns = args.columns()
+    document = await (queries.locked(tx) if columns else queries.by_id(tx, args.document_id))
+    writer.require_version(document, args.expected_version)
+    if columns:
+        document = await writer.amend(tx, document, columns, change="update_attributes")
+    if args.hot is not None:
+        await hot.mark(tx, document, hot=args.hot)
+    return Updated.of(document, hot=args.hot)

@@ -7,7 +7,7 @@ from uuid import UUID
 from sqlalchemy import delete
 
 from memhold.core import NoPayload, Tx
-from memhold.core.jobs.definition import enqueue
+from memhold.core.jobs import enqueue
 from memhold.db import orm
 from memhold.db.models import BacklogTask
 

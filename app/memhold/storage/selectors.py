@@ -11,7 +11,7 @@ from memhold.core import Tx
 from memhold.db.sql import Params
 from memhold.index.corpus import Corpus
 from memhold.schemas import Name, NotBlank, TenantArguments, Time
-from memhold.storage.filters import parser, sql
+from memhold.storage import filters
 from memhold.storage.paths import Category, Segment
 
 MAX_QUERY = 10_000
@@ -27,7 +27,7 @@ def _whole_day(value: Any) -> Any:
 
 
 def _well_formed(text: str) -> str:
-    parser.parse(text)
+    filters.parse(text)
     return text
 
 
@@ -67,5 +67,5 @@ class Selectors(TenantArguments):
         if self.date_to:
             found.append(f"d.occurred_at <= {bind(self.date_to)}")
         if self.filter:
-            found.append(sql.condition(tx, bind, parser.parse(self.filter)))
+            found.append(filters.condition(tx, bind, filters.parse(self.filter)))
         return found

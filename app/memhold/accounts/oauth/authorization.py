@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-from memhold.accounts.oauth import clients, redirects
+from memhold.accounts.oauth import clients
 from memhold.accounts.oauth.errors import OAuthError
 from memhold.authz.identity import tokens
 from memhold.core import Services
@@ -50,7 +50,7 @@ class Authorization:
     def answer(self, parameters: Mapping[str, str]) -> str:
         """Names us as the issuer (RFC 9207), so that another server cannot pass for us."""
         state = {"state": self.given["state"]} if self.given.get("state") else {}
-        return redirects.with_parameters(
+        return clients.with_parameters(
             self.redirect_uri, {**parameters, **state, "iss": self.base_url}
         )
 
@@ -61,7 +61,7 @@ async def read(services: Services, given: Mapping[str, str], *, base_url: str) -
     client = await clients.find(services, given.get("client_id", ""))
     only_one = client.redirect_uris[0] if len(client.redirect_uris) == 1 else ""
     uri = given.get("redirect_uri") or only_one
-    if not any(redirects.matches(registered, uri) for registered in client.redirect_uris):
+    if not any(clients.matches(registered, uri) for registered in client.redirect_uris):
         raise InvalidInput(
             "the client did not register this redirect_uri. "
             "Remove the server from your client, and add it again."

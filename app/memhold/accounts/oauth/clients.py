@@ -8,11 +8,11 @@ import time
 from collections.abc import Mapping
 from datetime import timedelta
 from typing import Annotated, Any, Literal, get_args
+from urllib.parse import urlencode, urlsplit
 
 from pydantic import AfterValidator, ConfigDict, Field, StringConstraints
 from sqlalchemy import ColumnElement, func, select
 
-from memhold.accounts.oauth import redirects
 from memhold.accounts.oauth.errors import OAuthError, refusing_as
 from memhold.accounts.oauth.fetching import Fetcher
 from memhold.authz.identity.credentials import hash_secret
@@ -22,6 +22,50 @@ from memhold.db.models import OAuthClient
 from memhold.db.sql import Connection
 from memhold.errors import InvalidInput
 from memhold.schemas import Arguments
+
+MAX_LENGTH = 2000
+
+_LOOPBACK = re.compile(r"(http://(?:localhost|127\.0\.0\.1|\[::1\]))(?::[0-9]{1,5})?([/?].*)?")
+# Browsers read a backslash as a slash, and so would find another host than we do.
+_PLAIN = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]*:[!-\"$-\[\]-~]+")
+_BROWSER_SCHEMES = frozenset(
+    {"about", "blob", "data", "file", "filesystem", "ftp", "http", "javascript", "vbscript"}
+    | {"view-source", "ws", "wss"}
+)
+
+
+def checked(uri: str) -> str:
+    """Allows https, http on loopback, and an app's own scheme."""
+    if len(uri) > MAX_LENGTH or not _PLAIN.fullmatch(uri):
+        raise ValueError(f"give an absolute URI of at most {MAX_LENGTH} characters, with no #")
+    parts = urlsplit(uri)
+    if parts.scheme in _BROWSER_SCHEMES and not _LOOPBACK.fullmatch(uri):
+        raise ValueError("use https, http on localhost, or your app's own scheme")
+    if parts.scheme == "https" and (not parts.hostname or "@" in parts.netloc):
+        raise ValueError("name a host, with no user before it")
+    return uri
+
+
+def matches(registered: str, asked: str) -> bool:
+    """Exactly, but for a loopback port, which a native app learns only when it runs."""
+    ours, theirs = _LOOPBACK.fullmatch(registered), _LOOPBACK.fullmatch(asked)
+    return ours.groups() == theirs.groups() if ours and theirs else registered == asked
+
+
+def stays_on_device(uri: str) -> bool:
+    """Only loopback is sure to. A custom scheme may be a browser's, which opens any web address."""
+    return _LOOPBACK.fullmatch(uri) is not None
+
+
+def destination(uri: str) -> str:
+    """The part that tells a person who will get their access."""
+    parts = urlsplit(uri)
+    return parts.netloc if parts.scheme in ("http", "https") else uri
+
+
+def with_parameters(uri: str, parameters: Mapping[str, str]) -> str:
+    return uri + ("&" if "?" in uri else "?") + urlencode(parameters)
+
 
 AuthMethod = Literal["none", "client_secret_basic", "client_secret_post"]
 AUTH_METHODS = get_args(AuthMethod)
@@ -44,7 +88,7 @@ class Metadata(Arguments):
     # OAuth has servers ignore the parameters that they do not know.
     model_config = ConfigDict(extra="ignore")
 
-    redirect_uris: list[Annotated[str, AfterValidator(redirects.checked)]] = Field(
+    redirect_uris: list[Annotated[str, AfterValidator(checked)]] = Field(
         min_length=1, max_length=20
     )
     client_name: Annotated[str, StringConstraints(max_length=200)] = ""

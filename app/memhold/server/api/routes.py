@@ -26,7 +26,6 @@ from memhold.documents import (
     reading,
     restoring,
     storing,
-    updating,
 )
 from memhold.errors import Conflict, Forbidden, MemholdError
 from memhold.schemas import Result
@@ -98,7 +97,7 @@ ENDPOINTS = [
     get("/documents/{document_id}", reading.get_document_by_id),
     patch("/documents/{document_id}", editing.update_title),
     delete("/documents/{document_id}", deleting.delete_document, status=204),
-    patch("/documents/{document_id}/attributes", updating.update_memory),
+    patch("/documents/{document_id}/attributes", editing.update_memory),
     get("/documents/{document_id}/related", related.get_related),
     get("/related", related.get_related),
     get("/documents/{document_id}/history", history.get_document_history),

@@ -3,7 +3,7 @@
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 
-from memhold.accounts.oauth import authorization, grants, redirects, sessions
+from memhold.accounts.oauth import authorization, clients, grants, sessions
 from memhold.accounts.oauth.authorization import Authorization
 from memhold.accounts.oauth.errors import OAuthError
 from memhold.errors import Forbidden
@@ -32,8 +32,8 @@ async def ask(request: Request) -> Response:
         "signin/consent.html",
         client=asked.client,
         publisher=asked.publisher,
-        destination=redirects.destination(asked.redirect_uri),
-        on_device=redirects.stays_on_device(asked.redirect_uri),
+        destination=clients.destination(asked.redirect_uri),
+        on_device=clients.stays_on_device(asked.redirect_uri),
         offer_admin=asked.asks_to_administer and person.may_administer,
         person=person,
         account=await sessions.describe(services_of(request), person),
@@ -69,7 +69,7 @@ async def _read(request: Request) -> Authorization:
 def _refuse(request: Request, asked: Authorization, error: OAuthError) -> Response:
     """Anyone can register a redirect URI, so only loopback is redirected to without a click."""
     answer = asked.answer(error.parameters())
-    if redirects.stays_on_device(asked.redirect_uri):
+    if clients.stays_on_device(asked.redirect_uri):
         return RedirectResponse(answer, status_code=303)
     return render(
         request,
@@ -77,5 +77,5 @@ def _refuse(request: Request, asked: Authorization, error: OAuthError) -> Respon
         400,
         problem=f"The client's request is faulty. {sentence(error)}",
         back_url=answer,
-        back_to=redirects.destination(asked.redirect_uri),
+        back_to=clients.destination(asked.redirect_uri),
     )

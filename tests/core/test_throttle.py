@@ -2,7 +2,7 @@ import asyncio
 import time
 from unittest.mock import AsyncMock
 
-from memhold.core.jobs import throttle
+from memhold.core import throttle
 
 
 async def test_work_waits_while_the_process_is_busy(monkeypatch):

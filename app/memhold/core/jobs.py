@@ -1,22 +1,24 @@
-"""Runs queued jobs in this process, retries failed ones, and queues the scheduled ones."""
+"""Background work, queued in PostgreSQL: declaring, queuing, scheduling and running jobs."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any
+from typing import Any, Generic, TypeVar, cast, get_type_hints
 
 import asyncpg
 import structlog
 from pgqueuer import Queries, QueueManager
 from pgqueuer.domain.errors import RetryRequested
 from pgqueuer.domain.models import Job as QueuedJob
+from pydantic import BaseModel
 
 from memhold import metrics
-from memhold.core.jobs import definition
-from memhold.core.jobs.definition import Job, NoPayload
 from memhold.core.services import Services
+from memhold.db.sql import Connection
 from memhold.errors import MemholdError, Unavailable
+from memhold.settings.live import LiveSettings
 
 POLL = timedelta(seconds=2)
 # A job whose process was killed is picked up again after this long.
@@ -27,6 +29,61 @@ MAX_ATTEMPTS = 12
 SCHEDULE_SECONDS = 15.0
 
 log = structlog.get_logger(__name__)
+
+P = TypeVar("P", bound=BaseModel)
+
+
+class NoPayload(BaseModel):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job(Generic[P]):
+    """Runs at least once, so its handler must be safe to repeat. Payloads hold no note text."""
+
+    name: str
+    payload: type[P]
+    handler: Callable[[Services, P], Awaitable[None]]
+    # Across all replicas.
+    concurrency: Callable[[Services], int] = lambda _: 1
+    # For a scheduled job, the time between runs; it gives None while the job is switched off.
+    every: Callable[[LiveSettings], timedelta | None] | None = None
+    at_boot: bool = False
+
+    def due_after(self, live: LiveSettings, *, booting: bool) -> timedelta | None:
+        """How long after its last run it is queued again. None if it is not to be queued now."""
+        interval = self.every(live) if self.every else None
+        switched_off = self.every is not None and interval is None
+        return timedelta(0) if booting and self.at_boot and not switched_off else interval
+
+    async def enqueue(self, conn: Connection, payload: P, *, key: str | None = None) -> None:
+        """The job is dropped if one with the same `key` waits or is running."""
+        await enqueue(conn, self.name, payload, key=key and f"{self.name}:{key}")
+
+
+def job(**options: Any) -> Callable[[Callable[[Services, P], Awaitable[None]]], Job[P]]:
+    """Takes the options of `Job`. The queue stores the function's name, so it must not change."""
+
+    def define(handler: Callable[[Services, P], Awaitable[None]]) -> Job[P]:
+        _, payload, _ = get_type_hints(handler).values()
+        return Job(name=handler.__name__, payload=payload, handler=handler, **options)
+
+    return define
+
+
+async def enqueue(
+    conn: Connection,
+    name: str,
+    payload: BaseModel,
+    *,
+    delay: timedelta | None = None,
+    key: str | None = None,
+) -> None:
+    """Commits or rolls back with `conn`'s transaction."""
+    queue, data = Queries.from_asyncpg_connection(cast(Any, conn)), payload.model_dump_json()
+    await queue.enqueue(
+        name, data.encode(), execute_after=delay, dedupe_key=key, on_conflict="skip"
+    )
 
 
 @asynccontextmanager
@@ -133,7 +190,7 @@ async def _pause(seconds: float, stopping: asyncio.Event) -> None:
         await asyncio.wait_for(stopping.wait(), seconds)
 
 
-@definition.job(every=lambda _: timedelta(hours=1))
+@job(every=lambda _: timedelta(hours=1))
 async def prune_job_log(services: Services, _: NoPayload) -> None:
     async with services.db.connection() as conn:
         for table in ("pgqueuer_log", "pgqueuer_statistics"):

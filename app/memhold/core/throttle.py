@@ -12,7 +12,7 @@ STINT_SECONDS = 0.1
 
 
 async def stand_aside() -> None:
-    """Whatever time the process spends while this sleeps, it spends on somebody's request."""
+    """Sleeps while the process is busy: any CPU time used during the sleep went to requests."""
     for _ in range(MAX_GLANCES):
         before = time.process_time()
         await asyncio.sleep(GLANCE_SECONDS)
@@ -21,7 +21,7 @@ async def stand_aside() -> None:
 
 
 class Throttle:
-    """For a loop of short steps, which stands aside after each stint of them."""
+    """For a loop of short steps. It gives way to requests every tenth of a second."""
 
     def __init__(self) -> None:
         self._began = time.monotonic()

@@ -5,9 +5,8 @@ from uuid import uuid4
 
 import pytest
 
-from memhold.core import Job, NoPayload
-from memhold.core.jobs import runner
-from memhold.core.jobs.runner import running_jobs
+from memhold.core import Job, NoPayload, jobs
+from memhold.core.jobs import running_jobs
 from memhold.errors import Unavailable
 from tests.support.instance import eventually
 
@@ -48,7 +47,7 @@ async def test_a_job_rolls_back_with_its_transaction(instance, services):
 
 async def test_a_failed_job_is_retried_and_its_error_is_not_stored(instance, services, monkeypatch):
     waits, failures = [], [Unavailable("away"), ValueError("words of a note")]
-    monkeypatch.setattr(runner, "back_off", lambda attempts: waits.append(attempts) or timedelta(0))
+    monkeypatch.setattr(jobs, "back_off", lambda attempts: waits.append(attempts) or timedelta(0))
 
     async def flaky(*_):
         if failures:
@@ -64,7 +63,7 @@ async def test_a_failed_job_is_retried_and_its_error_is_not_stored(instance, ser
 
 
 def test_the_wait_doubles_up_to_a_ceiling():
-    assert [runner.back_off(n).total_seconds() for n in (0, 1, 4, 10_000)] == [1, 2, 16, 300]
+    assert [jobs.back_off(n).total_seconds() for n in (0, 1, 4, 10_000)] == [1, 2, 16, 300]
 
 
 async def test_a_job_under_way_at_shutdown_goes_back_to_the_queue(instance, services):
@@ -100,12 +99,12 @@ async def test_the_runner_outlives_its_connection(new_instance):
 async def test_a_scheduled_job_is_queued_once_however_many_replicas_ask(instance, services):
     job = job_of(None)
     await asyncio.gather(
-        *(runner.enqueue_if_due(services, job, timedelta(hours=1)) for _ in range(5))
+        *(jobs.enqueue_if_due(services, job, timedelta(hours=1)) for _ in range(5))
     )
     assert len(await queued(instance, job)) == 1
 
     await instance.sql("DELETE FROM pgqueuer WHERE entrypoint = $1", job.name)
-    await runner.enqueue_if_due(services, job, timedelta(hours=1))
+    await jobs.enqueue_if_due(services, job, timedelta(hours=1))
     assert await queued(instance, job) == []
 
 

@@ -1,1 +1,0 @@
-"""Background work, queued in PostgreSQL."""

@@ -1,1 +1,0 @@
-"""The filter language: `@metadata.team = "core" AND @metadata.priority > 0.5`."""
