@@ -5,7 +5,7 @@ from uuid import UUID
 import pytest
 
 from memhold.core import system_transaction
-from memhold.storage import links
+from memhold.storage import links, queries
 from tests.support.attention import share
 from tests.support.instance import ToolError, eventually
 from tests.support.refinement import ALIKE, NEAR_COPIES, age, derived_notes, refine, reflection
@@ -251,3 +251,15 @@ async def test_a_summary_covers_only_what_the_caller_can_read(instance, team):
     summary = await limited.call("summarize_memory")
     assert summary["count"] == 1
     assert "initech" not in str(summary).lower()
+
+
+async def test_a_copy_that_is_erased_during_planning_is_passed_over(instance, team, monkeypatch):
+    erased, _ = [await team.store("Same words here.") for _ in range(2)]
+    where = queries.where
+
+    async def after_an_erasure(*args):
+        await instance.sql("DELETE FROM documents WHERE id = $1", UUID(erased["id"]))
+        return await where(*args)
+
+    monkeypatch.setattr(queries, "where", after_an_erasure)
+    assert (await refine(team, "consolidation"))["actions"] == []

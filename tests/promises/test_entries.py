@@ -9,7 +9,10 @@ import sys
 import pytest
 
 from memhold.db.embedded.locks import LockFile
+from memhold.server.api.openapi import describe
+from memhold.server.api.routes import ENDPOINTS
 from memhold.version import VERSION
+from tests.promises.release import RELEASES
 
 HEAVY = {"sqlalchemy", "asyncpg", "fastapi", "numpy"}
 
@@ -71,3 +74,8 @@ async def test_help_and_hooks_load_none_of_the_server(instance, team, tmp_path, 
     )
     loaded = set(done.stdout.splitlines()[-1].split())
     assert (done.stderr, "memhold.cli.main" in loaded, HEAVY & loaded) == ("", True, set())
+
+
+def test_the_openapi_document_keeps_the_names_of_its_schemas():
+    published = (RELEASES / "0.1.0-e35d051/schema_names.txt").read_text().split()
+    assert set(published) <= describe(ENDPOINTS)["components"]["schemas"].keys()

@@ -129,7 +129,7 @@ async def list_document_grants(tx: Tx, args: ListDocumentGrants) -> Sequence[Gra
 
 
 async def _require_admin_for_manager(tx: Tx, args: TenantGrant) -> None:
-    if args.relation == "manager" and not await tx.can("admin", tuples.tenant(tx.tenant_id)):
+    if args.relation == "manager" and not await tx.holds("admin"):
         raise Forbidden("only the tenant's admin may grant or revoke manager. Ask one.")
 
 
@@ -145,7 +145,6 @@ async def _change(
     await tx.audit(
         f"{verb}_{target.type}_access",
         f"{target}#{args.relation}@{args.email or f'group:{args.group}'}",
-        tenant_id=tx.tenant_id,
     )
     return Changed(status=status, **args.model_dump())
 

@@ -84,8 +84,9 @@ def export(
 @app.command()
 def backup(path: Annotated[Path, typer.Argument(help="The file to write.")]) -> None:
     """Back up the whole instance, from one snapshot. Servers may keep running."""
+    from memhold.core.services import database_of
     from memhold.settings.boot import Settings, from_environment
-    from memhold.transfer.backup import back_up, database_of
+    from memhold.transfer.backup import back_up
 
     settings = from_environment(Settings)
     with database_of(settings) as url:
@@ -104,8 +105,8 @@ def restore(
     ] = False,
 ) -> None:
     """Restore a backup into an empty database, embedded or external. Stop its servers first."""
+    from memhold.core.services import database_of
     from memhold.settings.boot import Settings, from_environment
-    from memhold.transfer.backup import database_of
     from memhold.transfer.backup import restore as restore_backup
 
     settings = from_environment(Settings)

@@ -138,9 +138,7 @@ def operation(
             async with call.transaction() as tx:
                 return await function(tx, args)
 
-        return Operation(
-            handler=handler, begins_in_transaction=True, **_signature(function), **traits
-        )
+        return _define(function, handler, begins_in_transaction=True, **traits)
 
     return define
 
@@ -157,21 +155,21 @@ def staged_operation(
     """
 
     def define(function: Callable[[Call, A], Awaitable[R]]) -> Operation[A, R]:
-        return Operation(
-            handler=function,
-            begins_in_transaction=begins_in_transaction,
-            **_signature(function),
-            **traits,
-        )
+        return _define(function, function, begins_in_transaction=begins_in_transaction, **traits)
 
     return define
 
 
-def _signature(function: Callable[..., Any]) -> dict[str, Any]:
+def _define(
+    function: Callable[..., Any], handler: Callable[[Call, A], Awaitable[R]], **traits: Any
+) -> Operation[A, R]:
+    """The function gives the operation its name, its description and its types."""
     hints = get_type_hints(function)
-    return {
-        "name": function.__name__,
-        "description": " ".join((inspect.getdoc(function) or "").split()),
-        "arguments": hints["args"],
-        "result": hints["return"],
-    }
+    return Operation(
+        name=function.__name__,
+        description=" ".join((inspect.getdoc(function) or "").split()),
+        arguments=hints["args"],
+        result=hints["return"],
+        handler=handler,
+        **traits,
+    )

@@ -17,7 +17,6 @@ class Rule(Protocol):
         """Whether the caller could pass on some target, and so should be shown the tool."""
 
 
-@dataclass(frozen=True)
 class AnyReader:
     """Any caller. The handler keeps to `tx.readable`, or to the caller's own rows."""
 
@@ -50,7 +49,6 @@ class OnTenant:
         return bool(readable.holding(self.relation))
 
 
-@dataclass(frozen=True)
 class SystemAdmin:
     async def admit(self, tx: Tx, args: Any) -> Target:
         if not tx.subject.may_administer:

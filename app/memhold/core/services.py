@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AbstractContextManager, AsyncExitStack, asynccontextmanager, nullcontext
 from dataclasses import dataclass
 
 import structlog
@@ -64,10 +64,7 @@ async def open_services(
     async with AsyncExitStack() as stack:
         if llm_client := open_llm(llm or from_environment(LlmSettings)):
             stack.push_async_callback(llm_client.close)
-        if settings.database_url:
-            url = settings.database_url.get_secret_value()
-        else:
-            url = stack.enter_context(embedded_database(settings.memory_data_dir))
+        url = stack.enter_context(database_of(settings))
         db = await stack.enter_async_context(
             open_database(
                 url,
@@ -88,6 +85,13 @@ async def open_services(
             llm=llm_client,
             sign_in_or_error=read_sign_in(),
         )
+
+
+def database_of(settings: Settings) -> AbstractContextManager[str]:
+    """The database's URL. Unlike opening the services, this leaves its schema as it is."""
+    if settings.database_url:
+        return nullcontext(settings.database_url.get_secret_value())
+    return embedded_database(settings.memory_data_dir)
 
 
 def read_sign_in() -> SignInSettings | SetupError:

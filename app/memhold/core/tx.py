@@ -9,7 +9,7 @@ from uuid import UUID
 from memhold.authz.check import check
 from memhold.authz.readable import Readable, readable_set
 from memhold.authz.subject import SYSTEM_JOB, Subject
-from memhold.authz.tuples import Ref
+from memhold.authz.tuples import Ref, tenant
 from memhold.core.services import Services
 from memhold.db.database import Scope
 from memhold.db.sql import Connection, Params, fetch_first
@@ -67,16 +67,20 @@ class Tx:
     async def can(self, relation: str, target: Ref) -> bool:
         return await check(self.conn, self.subject, relation, target)
 
+    async def holds(self, relation: str) -> bool:
+        """On the tenant that the operation was admitted to."""
+        return await self.can(relation, tenant(self.tenant_id))
+
     async def audit(
-        self, action: str, target: str, *, tenant_id: UUID, reason: str | None = None
+        self, action: str, target: str, *, tenant_id: UUID | None = None, reason: str | None = None
     ) -> None:
-        """`target` names what was acted on. It never holds note text."""
+        """By default in the operation's tenant. `target` is an id or a name, never note text."""
         # An audited read must wait for the disk like a write.
         await self.conn.execute(
             """INSERT INTO audit_log (tenant_id, actor, credential, action, target, reason)
                SELECT $1, actor_name($2), $3, $4, $5, $6
                FROM set_config('synchronous_commit', NULL, true)""",
-            tenant_id,
+            tenant_id or self.tenant_id,
             self.subject.id,
             self.subject.credential,
             action,

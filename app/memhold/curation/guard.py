@@ -105,8 +105,7 @@ async def inspect(
 async def audit_forced(tx: Tx, args: Force, document: Document) -> None:
     """By id, since a path can hold a note's words, and the log outlives a purge."""
     if args.force:
-        target = f"document:{document.id}"
-        await tx.audit("force_store", target, tenant_id=tx.tenant_id, reason=args.reason)
+        await tx.audit("force_store", f"document:{document.id}", reason=args.reason)
 
 
 async def _threshold(tx: Tx) -> float | None:

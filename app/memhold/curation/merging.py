@@ -116,7 +116,7 @@ async def absorb(tx: Tx, winner: Document, loser: Document) -> None:
     await queue.close_merged(tx, winner.id, loser.id)
     await _record(tx, winner, loser.id, deleted.version, link_ids=link_ids, undone=False)
     target = f"document:{winner.id} document:{loser.id}"
-    await tx.audit("merge_documents", target, tenant_id=tx.tenant_id)
+    await tx.audit("merge_documents", target)
 
 
 async def separate(tx: Tx, winner: Document, merge: Merge) -> None:

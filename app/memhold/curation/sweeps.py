@@ -56,8 +56,9 @@ async def _purge_if_due(
             await writer.purge(tx, document)
             expired = document.expires_at and document.expires_at <= datetime.now(UTC)
             reason = "its TTL ran out" if expired else "its retention ran out"
-            target = f"document:{document_id}"
-            await tx.audit("purge_document", target, tenant_id=tenant_id, reason=reason)
+            await tx.audit(
+                "purge_document", f"document:{document_id}", tenant_id=tenant_id, reason=reason
+            )
 
 
 @job(every=lambda _: timedelta(minutes=30))

@@ -48,7 +48,7 @@ async def mark_verified(tx: Tx, args: MarkVerified) -> Verified:
     writer.require_version(document, args.expected_version)
     await writer.verify(tx, document, args.section_id)
     target = f"document:{document.id} section:{args.section_id}"
-    await tx.audit("mark_verified", target, tenant_id=tx.tenant_id)
+    await tx.audit("mark_verified", target)
     return Verified(status="verified", section_id=args.section_id)
 
 

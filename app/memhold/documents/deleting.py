@@ -5,7 +5,6 @@ from uuid import UUID
 
 from pydantic import Field, model_validator
 
-from memhold.authz import tuples
 from memhold.core import Call, Effect, OnTenant, Tx, operation, staged_operation
 from memhold.db.sql import Params
 from memhold.errors import Forbidden
@@ -54,7 +53,7 @@ async def _named(tx: Tx, args: DeleteDocument) -> Document:
 )
 async def delete_document(tx: Tx, args: DeleteDocument) -> Status:
     """Delete a note, by path or by document_id. It can be restored unless purged."""
-    if args.purge and not await tx.can("manager", tuples.tenant(tx.tenant_id)):
+    if args.purge and not await tx.holds("manager"):
         raise Forbidden("purge needs the manager relation on the tenant. Delete without it.")
     document = await writer.locked(tx, args.expected_version, states=args.states)
     if args.purge:
@@ -62,7 +61,7 @@ async def delete_document(tx: Tx, args: DeleteDocument) -> Status:
     else:
         await writer.retire(tx, document, "deleted")
     action = "purge_document" if args.purge else "delete_document"
-    await tx.audit(action, f"document:{document.id}", tenant_id=tx.tenant_id)
+    await tx.audit(action, f"document:{document.id}")
     return Status(status="deleted")
 
 
@@ -116,7 +115,7 @@ async def _forget(tx: Tx, args: Forget, reasons: dict[UUID, str]) -> Forgotten:
     # Derived notes go first, since deleting their source would erase them from under us.
     for document in sorted(doomed, key=_derived_first):
         await writer.retire(tx, document, "deleted")
-        await tx.audit("forget", f"document:{document.id}", tenant_id=tx.tenant_id)
+        await tx.audit("forget", f"document:{document.id}")
     return Forgotten(dry_run=args.dry_run, deleted=len(doomed), notes=entries)
 
 

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Annotated, Any, Self
 from uuid import UUID
 
@@ -169,7 +168,6 @@ class Updated(DocumentInfo):
     hot: Maybe[bool] = None
 
 
-@dataclass(frozen=True)
 class EditorUnlessOnlyHot:
     """`hot` changes only the caller's own cache, so it needs no right to write."""
 

@@ -139,7 +139,8 @@ async def _text(
         *document.key,
     )
     oldest = min([oldest_now, *version.section_times])
-    shown = staleness.shown(version.content, oldest, document, tx.live, force=args.force_read)
+    aging = document.staleness_mode, document.doc_type
+    shown = staleness.shown(tx, version.content, oldest, *aging, force=args.force_read)
     if args.offset and (content := shown.get("content")):
         shown |= {"content": content[args.offset :], "truncated": True}
     await staleness.audit_forced(tx, args, [document.key])

@@ -90,7 +90,7 @@ async def _restore(tx: Tx, document: Document, draft: Draft, columns: writer.Col
             "with get_document_history and store it elsewhere."
         )
     saved = await writer.revise(tx, document, draft, columns, change="restore")
-    await tx.audit("restore_document", f"document:{document.id}", tenant_id=tx.tenant_id)
+    await tx.audit("restore_document", f"document:{document.id}")
     return saved.document
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any
 from uuid import UUID
 
 from pydantic import Field
@@ -66,11 +66,6 @@ class Hit(Label, SectionText):
         return text, centered
 
 
-class _Aging(NamedTuple):
-    staleness_mode: str
-    doc_type: DocType
-
-
 async def load(tx: Tx, ranked: Sequence[Ranked], *, force: bool = False) -> list[Hit]:
     """In the same order, less any section that has been deleted meanwhile."""
 
@@ -82,10 +77,10 @@ async def load(tx: Tx, ranked: Sequence[Ranked], *, force: bool = False) -> list
         doc_type: DocType,
         **rest: Any,
     ) -> Hit:
-        item, aging = ranked[at], _Aging(staleness_mode, doc_type)
+        item = ranked[at]
         return Hit(
             **rest,
-            **staleness.shown(content, checked_at, aging, tx.live, force=force),
+            **staleness.shown(tx, content, checked_at, staleness_mode, doc_type, force=force),
             section_id=item.section_id,
             document_id=item.document_id,
             doc_type=doc_type,

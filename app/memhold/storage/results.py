@@ -43,7 +43,8 @@ class DocumentView(DocumentInfo):
 def show_section(
     tx: Tx, section: Section, document: Document, *, force: bool = False
 ) -> SectionView:
-    shown = staleness.shown(section.content, section.checked_at, document, tx.live, force=force)
+    aging = document.staleness_mode, document.doc_type
+    shown = staleness.shown(tx, section.content, section.checked_at, *aging, force=force)
     return SectionView.of(section, **shown)
 
 

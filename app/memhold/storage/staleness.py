@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from itertools import islice
-from typing import Any, Protocol, Self
+from typing import Any, Self
 from uuid import UUID
 
 from pydantic import Field, model_validator
@@ -34,28 +34,18 @@ class ForceRead(Arguments):
         return self
 
 
-class Aging(Protocol):
-    """What decides how a note's text ages."""
-
-    @property
-    def staleness_mode(self) -> str: ...
-    @property
-    def doc_type(self) -> DocType: ...
-
-
 def shown(
-    content: str, checked_at: datetime, document: Aging, live: LiveSettings, *, force: bool
+    tx: Tx, content: str, checked_at: datetime, mode: str, doc_type: DocType, *, force: bool
 ) -> dict[str, Any]:
     """The fields of SectionText that depend on age. Every surface shows content through this."""
-    mode = document.staleness_mode
     if mode == "off":
         return {"content": content}
     age = (datetime.now(UTC) - checked_at).days
-    threshold = live.stale_after_days[document.doc_type]
+    threshold = tx.live.stale_after_days[doc_type]
     fields = {"content": content, "age_days": age, "threshold_days": threshold}
     if age <= threshold:
         return fields
-    if force or mode == "advisory" or document.doc_type == "journal":
+    if force or mode == "advisory" or doc_type == "journal":
         return fields | {"status": "stale"}
     mentioned = (match[0] for match in islice(_SOURCE_FILE.finditer(content), 100))
     return fields | {
@@ -89,5 +79,6 @@ async def audit_forced(tx: Tx, args: ForceRead, documents: Iterable[tuple[UUID, 
     """Records a forced read of each (tenant id, document id), in the tenant that owns it."""
     if args.force_read:
         for tenant_id, document_id in dict.fromkeys(documents):
-            target = f"document:{document_id}"
-            await tx.audit("force_read", target, tenant_id=tenant_id, reason=args.reason)
+            await tx.audit(
+                "force_read", f"document:{document_id}", tenant_id=tenant_id, reason=args.reason
+            )

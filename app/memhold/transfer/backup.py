@@ -7,7 +7,6 @@ the catalogue, so one that a migration adds is backed up without anyone having t
 import hashlib
 import zipfile
 import zlib
-from contextlib import AbstractContextManager, nullcontext
 from datetime import datetime
 from graphlib import TopologicalSorter
 from pathlib import Path
@@ -17,14 +16,12 @@ import asyncpg
 from pydantic import BaseModel
 
 from memhold.db.address import connect_arguments, verify_database
-from memhold.db.embedded import embedded_database
 from memhold.db.migrate import latest_revision, migrate, schema_revision
 from memhold.db.revisions import upgrade
 from memhold.db.sql import SCHEMA_LOCK, Connection, fetch_all
 from memhold.embeddings.base import Identity
 from memhold.errors import Conflict, InvalidInput
 from memhold.index import spaces
-from memhold.settings.boot import Settings
 from memhold.transfer.files import whole_file
 from memhold.transfer.sync.entries import RESTART_FEEDS
 
@@ -66,13 +63,6 @@ class Manifest(BaseModel):
 
     def was_made_with(self, master_key: bytes) -> bool:
         return self.master_key_digest == _key_digest(master_key)
-
-
-def database_of(settings: Settings) -> AbstractContextManager[str]:
-    """The database's URL. Unlike opening the services, this leaves its schema as it is."""
-    if settings.database_url:
-        return nullcontext(settings.database_url.get_secret_value())
-    return embedded_database(settings.memory_data_dir)
 
 
 async def back_up(url: str, path: Path, *, master_key: bytes) -> Manifest:

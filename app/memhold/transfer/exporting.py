@@ -118,7 +118,7 @@ async def _page(tx: Tx, args: ExportMemory, budget: int) -> Batch:
             if withheld and not overridden:
                 _require_force(args)
                 target = f"tenant:{tx.tenant_id}"
-                await tx.audit("force_read", target, tenant_id=tx.tenant_id, reason=args.reason)
+                await tx.audit("force_read", target, reason=args.reason)
                 overridden = True
             lines.append(line)
             last, count = (number, key), count + 1
@@ -135,7 +135,7 @@ async def _begin(tx: Tx, args: ExportMemory) -> Header:
     )
     if withheld:
         _require_force(args)
-    await tx.audit("export", f"tenant:{tx.tenant_id}", tenant_id=tx.tenant_id)
+    await tx.audit("export", f"tenant:{tx.tenant_id}")
     return Header(documents=documents)
 
 

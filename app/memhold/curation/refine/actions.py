@@ -106,4 +106,4 @@ async def record(tx: Tx, action: Action) -> None:
     """Marks an action as applied, in the report and in the audit log."""
     action.status = "applied"
     target = " ".join(f"document:{key}" for key in action.document_ids)
-    await tx.audit(f"refine_{action.action}", target, tenant_id=tx.tenant_id)
+    await tx.audit(f"refine_{action.action}", target)

@@ -109,7 +109,8 @@ async def _copies(tx: Tx, scope: Corpus, *, limit: int) -> list[Pair]:
     ids = [key for row in rows for key in row]
     found = await queries.where(tx, "d.tenant_id = $1 AND d.id = ANY ($2)", tx.tenant_id, ids)
     by_id = {document.id: document for document in found}
-    return [Pair(by_id[keeper], by_id[copy], 1) for keeper, copy in rows]
+    # One of a pair may have been erased between the two statements.
+    return [Pair(by_id[a], by_id[b], 1) for a, b in rows if a in by_id and b in by_id]
 
 
 async def _known_pairs(tx: Tx, pairs: str, ids: Sequence[UUID]) -> set[frozenset[UUID]]:

@@ -2,7 +2,6 @@
 
 from datetime import timedelta
 
-from memhold.authz import tuples
 from memhold.core import Tx
 from memhold.curation.refine.actions import Run, record
 from memhold.db.sql import Params, fetch_all
@@ -36,7 +35,7 @@ async def decay(run: Run) -> None:
 
 async def cleanup(run: Run) -> None:
     async with run.call.transaction() as tx:
-        if not await tx.can("manager", tuples.tenant(tx.tenant_id)):
+        if not await tx.holds("manager"):
             raise Forbidden("cleanup needs the manager relation on the tenant. Ask its manager.")
         bind = Params()
         # A note younger than the period has not had its chance to be used.

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from pydantic import TypeAdapter
+from pydantic.json_schema import GenerateJsonSchema
 
 from memhold.server.api.endpoint import Endpoint
 from memhold.version import VERSION
@@ -17,6 +18,23 @@ _ERROR = {
     "properties": {"error": {"type": "string", "description": "The cause, and the next step."}},
     "required": ["error"],
 }
+# Generated clients name their classes after these, so they keep the names first published.
+_PUBLISHED = {
+    "DocumentView": "Document",
+    "SectionView": "Section",
+    "LinkView": "Edge",
+    "VersionView": "DocumentVersion",
+    "memhold__storage__links__Linked": "memhold__links__edges__Linked",
+    "memhold__ranking__association__Linked": "memhold__refinement__neighbours__Linked",
+    "memhold__ranking__hits__Explanation": "memhold__search__hits__Explanation",
+    "memhold__accounts__explain__Explanation": "memhold__sharing__evidence__Explanation",
+}
+
+
+class _Schemas(GenerateJsonSchema):
+    def normalize_name(self, name: str) -> str:
+        name = super().normalize_name(name)
+        return _PUBLISHED.get(name, name)
 
 
 def describe(endpoints: Sequence[Endpoint]) -> Json:
@@ -26,7 +44,9 @@ def describe(endpoints: Sequence[Endpoint]) -> Json:
             result = TypeAdapter(endpoint.result) if endpoint.result else operation.adapter
             types.append((endpoint, "validation", TypeAdapter(operation.arguments)))
             types.append((endpoint, "serialization", result))
-    schemas, definitions = TypeAdapter.json_schemas(types, ref_template=_REFERENCE)
+    schemas, definitions = TypeAdapter.json_schemas(
+        types, ref_template=_REFERENCE, schema_generator=_Schemas
+    )
     models = definitions.get("$defs", {})
 
     paths: dict[str, Json] = {}

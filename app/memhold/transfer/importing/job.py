@@ -8,7 +8,6 @@ from uuid import UUID
 import asyncpg
 from pydantic import BaseModel
 
-from memhold.authz import tuples
 from memhold.authz.identity import credentials
 from memhold.authz.subject import OPERATOR, Subject
 from memhold.core import Effect, OnTenant, Services, Tx, job, operation, system_transaction
@@ -47,7 +46,7 @@ async def advance_import(tx: Tx, args: Advance) -> int:
     """Take an import's next step, and say how many it has taken; 0 once no record is left."""
     if (job := await queue.lock(tx, args.import_id)) is None:
         return 0
-    if not await tx.can(job.relation, tuples.tenant(tx.tenant_id)):
+    if not await tx.holds(job.relation):
         raise Forbidden(_NO_LONGER_ALLOWED)
     options, position = ImportOptions(**job.options), job.position
     if job.upload is not None:

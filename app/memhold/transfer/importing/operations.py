@@ -114,7 +114,7 @@ async def _create(
     job = await queue.create(tx, options, name, relation, upload)
     await run_import.enqueue(tx.conn, OfImport(tenant_id=tx.tenant_id, import_id=job.id))
     if not options.dry_run:
-        await tx.audit("import", f"import:{job.id}", tenant_id=tx.tenant_id)
+        await tx.audit("import", f"import:{job.id}")
     return job
 
 

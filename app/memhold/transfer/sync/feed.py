@@ -5,7 +5,6 @@ from typing import Annotated, Any
 
 from pydantic import Field, StringConstraints
 
-from memhold.authz import tuples
 from memhold.core import Effect, OnTenant, Target, Tx, operation
 from memhold.errors import Conflict, Forbidden, InvalidInput
 from memhold.schemas import TenantArguments
@@ -40,7 +39,7 @@ async def list_changes(tx: Tx, args: ListChanges) -> FeedPage:
     page = await read_page(tx, args.cursor)
     if withholds and page.changes:
         target = f"tenant:{tx.tenant_id}"
-        await tx.audit("force_read", target, tenant_id=tx.tenant_id, reason=args.reason)
+        await tx.audit("force_read", target, reason=args.reason)
     return page
 
 
@@ -99,7 +98,7 @@ async def _apply(tx: Tx, proposal: Proposal) -> Verdict:
     if held.change.digest != proposal.expected and digests != ("purged", "gone"):
         await entries.announce(tx, change.key)
         return Verdict(status="stale")
-    if change.state == "purged" and not await tx.can("manager", tuples.tenant(tx.tenant_id)):
+    if change.state == "purged" and not await tx.holds("manager"):
         change = Change(key=change.key, kind=change.kind, state="gone")
         reason = "a note that was purged here is only deleted there: a purge needs a manager's key"
     try:

@@ -120,7 +120,7 @@ async def _remove_document(tx: Tx, document_id: UUID, *, purge: bool) -> None:
     else:
         return
     action = "purge_document" if purge else "delete_document"
-    await tx.audit(action, f"document:{document_id}", tenant_id=tx.tenant_id, reason="sync")
+    await tx.audit(action, f"document:{document_id}", reason="sync")
 
 
 async def _put_link(tx: Tx, link: LinkLine) -> UUID:

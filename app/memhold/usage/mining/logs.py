@@ -1,7 +1,6 @@
 """An agent's output, held privately until it has been mined."""
 
 import asyncio
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Annotated, Any, Literal
 
@@ -27,7 +26,6 @@ LOGS_PER_RUN = 100
 _OWN = "(tenant_id, subject_id) = ($1, $2)"
 
 
-@dataclass(frozen=True)
 class OwnLogs:
     """Any caller, for its own logs and candidates, unless its key is kept from patterns."""
 
