@@ -17,11 +17,11 @@ from memhold.core import Call, NoPayload, Services, Tx, open_services, system_tr
 from memhold.embeddings.pieces import Piece
 from memhold.index.vectors import Embedded, label
 from memhold.ranking.query import Query, prepare_query
-from memhold.ranking.reindexing import align_graphs
 from memhold.search.searching import SearchMemory, search_memory
 from memhold.settings.boot import Settings
 from memhold.storage import drafts, paths, writer
 from memhold.storage.drafts import Draft
+from memhold.storage.index_jobs import align_graphs
 
 DOCUMENTS_PER_TRANSACTION = 20
 WRITERS = 3

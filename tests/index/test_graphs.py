@@ -4,7 +4,7 @@ import pytest
 
 from memhold.core import NoPayload
 from memhold.index import graphs, nearest
-from memhold.ranking.reindexing import align_graphs
+from memhold.storage.index_jobs import align_graphs
 
 WORDS = [f"w{n}" for n in range(60)]
 

@@ -8,7 +8,7 @@ from memhold.authz.readable import SharedDocument
 from memhold.core import NoPayload
 from memhold.index import packed, postings
 from memhold.index.corpus import Corpus
-from memhold.ranking.reindexing import renew_terms
+from memhold.storage.index_jobs import renew_terms
 from memhold.text import terms
 
 

@@ -13,7 +13,7 @@ from memhold.embeddings.settings import EmbeddingSettings
 from memhold.errors import Conflict, SetupError
 from memhold.index import models
 from memhold.ranking import reembed as run
-from memhold.storage.embedding import embed_lot
+from memhold.storage.index_jobs import embed_lot
 from tests.support.instance import eventually
 from tests.support.process import COMMAND
 

@@ -18,7 +18,7 @@ from memhold.embeddings.settings import EmbeddingSettings
 from memhold.server.app import create_app
 from memhold.server.process.serve import Server
 from memhold.settings.boot import Settings
-from memhold.storage.embedding import embed_pending
+from memhold.storage.index_jobs import embed_pending
 from memhold.transfer.importing.job import run_import
 
 MCP_HEADERS = {"Accept": "application/json, text/event-stream"}

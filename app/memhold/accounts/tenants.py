@@ -21,15 +21,7 @@ from memhold.db import models, orm, sql
 from memhold.db.models import TenantType
 from memhold.errors import Conflict, Forbidden, InvalidInput
 from memhold.index import keywords
-from memhold.schemas import (
-    Arguments,
-    Email,
-    Maybe,
-    Name,
-    Result,
-    Status,
-    TenantArguments,
-)
+from memhold.schemas import Arguments, Email, Maybe, Name, Result, Status, TenantArguments
 from memhold.settings.live import SelfServicePolicy, StalenessMode
 
 STRONGEST_FIRST = ("admin", "owner", "manager", "member", "viewer")

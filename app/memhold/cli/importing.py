@@ -10,7 +10,7 @@ from memhold.cli.output import plain, progress_bar
 from memhold.core import Services
 from memhold.core.jobs import running_jobs
 from memhold.errors import InvalidInput
-from memhold.storage.embedding import embed_pending
+from memhold.storage.index_jobs import embed_pending
 from memhold.transfer.importing.job import OfImport, step
 from memhold.transfer.importing.operations import get_import, import_path
 from memhold.transfer.importing.queue import ImportJob

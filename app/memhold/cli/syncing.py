@@ -15,7 +15,7 @@ from memhold.core import Services
 from memhold.core.jobs import running_jobs
 from memhold.errors import Conflict, Unavailable
 from memhold.remote import Remote
-from memhold.storage.embedding import embed_pending
+from memhold.storage.index_jobs import embed_pending
 from memhold.transfer.sync.client import Report, Syncer
 
 T = TypeVar("T")

@@ -144,9 +144,7 @@ def operation(
 
 
 def staged_operation(
-    *,
-    begins_in_transaction: bool = False,
-    **traits: Unpack[Traits],
+    *, begins_in_transaction: bool = False, **traits: Unpack[Traits]
 ) -> Callable[[Callable[[Call, A], Awaitable[R]]], Operation[A, R]]:
     """For a handler that does slow work, such as calling a model, between its transactions.
 

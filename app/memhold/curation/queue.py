@@ -111,16 +111,12 @@ async def get_cleanup_queue(tx: Tx, args: GetCleanupQueue) -> Sequence[Pair]:
     """List pairs of notes that seem to say the same, newest first. Settle each with
     merge_documents or mark_cleanup_done."""
     bind = Params()
-    return await fetch_all(
-        tx.conn,
-        Pair,
-        f"""{_readable_pairs(tx, bind)}
-            AND CASE WHEN e.resolved_at IS NULL THEN a.state = 'live' AND b.state = 'live'
-                     ELSE {bind(args.include_resolved, "boolean")} END
-            ORDER BY e.detected_at DESC, e.similarity DESC, e.id
-            LIMIT {bind(args.limit)} OFFSET {bind(args.offset)}""",
-        *bind,
-    )
+    query = f"""{_readable_pairs(tx, bind)}
+        AND CASE WHEN e.resolved_at IS NULL THEN a.state = 'live' AND b.state = 'live'
+                 ELSE {bind(args.include_resolved, "boolean")} END
+        ORDER BY e.detected_at DESC, e.similarity DESC, e.id
+        LIMIT {bind(args.limit)} OFFSET {bind(args.offset)}"""
+    return await fetch_all(tx.conn, Pair, query, *bind)
 
 
 @operation(access=OnTenant("member"), effect=Effect.WRITE, toolset="curation")

@@ -57,18 +57,14 @@ async def list_stale_sections(tx: Tx, args: ListStaleSections) -> Sequence[Stale
     """List the sections past their threshold, oldest first, whatever the staleness mode."""
     bind = Params()
     days = f"({bind(tx.live.stale_after_days, 'jsonb')} ->> d.doc_type)::integer"
-    return await fetch_all(
-        tx.conn,
-        StaleSection,
-        f"""SELECT {queries.LABEL}, s.id AS section_id, s.document_id, d.path,
-                   d.version, d.title AS doc_title, s.heading, s.verified_at,
-                   left(s.content, {staleness.PREVIEW_CHARS}) AS preview,
-                   extract(day FROM now() - coalesce(s.verified_at, s.created_at)) AS age_days,
-                   {days} AS threshold_days, t.staleness_mode = 'hard' AS withheld
-            FROM {queries.DOCUMENTS}
-            JOIN sections s ON (s.tenant_id, s.document_id) = (d.tenant_id, d.id)
-            WHERE {Corpus(tx.readable).documents(bind)} AND {staleness.overdue(bind, tx.live)}
-            ORDER BY coalesce(s.verified_at, s.created_at), d.id, s.ordinal
-            LIMIT {bind(args.limit)} OFFSET {bind(args.offset)}""",
-        *bind,
-    )
+    query = f"""SELECT {queries.LABEL}, s.id AS section_id, s.document_id, d.path,
+               d.version, d.title AS doc_title, s.heading, s.verified_at,
+               left(s.content, {staleness.PREVIEW_CHARS}) AS preview,
+               extract(day FROM now() - coalesce(s.verified_at, s.created_at)) AS age_days,
+               {days} AS threshold_days, t.staleness_mode = 'hard' AS withheld
+        FROM {queries.DOCUMENTS}
+        JOIN sections s ON (s.tenant_id, s.document_id) = (d.tenant_id, d.id)
+        WHERE {Corpus(tx.readable).documents(bind)} AND {staleness.overdue(bind, tx.live)}
+        ORDER BY coalesce(s.verified_at, s.created_at), d.id, s.ordinal
+        LIMIT {bind(args.limit)} OFFSET {bind(args.offset)}"""
+    return await fetch_all(tx.conn, StaleSection, query, *bind)

@@ -67,15 +67,11 @@ async def put(
 async def of(tx: Tx, document: Document) -> Annotation | None:
     """Of a document that the caller can read. It is withheld with any part of the note."""
     bind = Params()
-    return await fetch_first(
-        tx.conn,
-        Annotation,
-        f"""SELECT a.* FROM {queries.DOCUMENTS}
-            JOIN annotations a ON (a.tenant_id, a.document_id) = (d.tenant_id, d.id)
-            WHERE (d.tenant_id, d.id) = ({bind(document.tenant_id)}, {bind(document.id)})
-              AND {previews.QUOTABLE} AND NOT {staleness.any_withheld(bind, tx.live)}""",
-        *bind,
-    )
+    query = f"""SELECT a.* FROM {queries.DOCUMENTS}
+        JOIN annotations a ON (a.tenant_id, a.document_id) = (d.tenant_id, d.id)
+        WHERE (d.tenant_id, d.id) = ({bind(document.tenant_id)}, {bind(document.id)})
+          AND {previews.QUOTABLE} AND NOT {staleness.any_withheld(bind, tx.live)}"""
+    return await fetch_first(tx.conn, Annotation, query, *bind)
 
 
 class Description(BaseModel):

@@ -97,18 +97,14 @@ async def _load(
 ) -> list[Passage]:
     bind = Params()
     wanted = bind(ids, "uuid[]")
-    return await fetch_all(
-        tx.conn,
-        Passage,
-        f"""SELECT d.id AS document_id, s.id AS section_id, d.version, d.path, s.heading,
-                   left({previews.SECTION_TEXT}, {bind(chars)}) AS text,
-                   t.llm_enabled, coalesce(s.verified_at, s.created_at) AS fresh_at
-            FROM {queries.DOCUMENTS}, LATERAL (
-                SELECT * FROM sections s
-                WHERE (s.tenant_id, s.document_id) = (d.tenant_id, d.id) AND {repeatable(tx, bind)}
-                  AND coalesce(s.id = ANY ({bind(section_ids, "uuid[]")}), true)
-                ORDER BY s.content = '', s.ordinal LIMIT {bind(sections)}) s
-            WHERE {Corpus(tx.readable).documents(bind)} AND d.id = ANY ({wanted})
-            ORDER BY array_position({wanted}, d.id), s.ordinal""",
-        *bind,
-    )
+    query = f"""SELECT d.id AS document_id, s.id AS section_id, d.version, d.path, s.heading,
+               left({previews.SECTION_TEXT}, {bind(chars)}) AS text,
+               t.llm_enabled, coalesce(s.verified_at, s.created_at) AS fresh_at
+        FROM {queries.DOCUMENTS}, LATERAL (
+            SELECT * FROM sections s
+            WHERE (s.tenant_id, s.document_id) = (d.tenant_id, d.id) AND {repeatable(tx, bind)}
+              AND coalesce(s.id = ANY ({bind(section_ids, "uuid[]")}), true)
+            ORDER BY s.content = '', s.ordinal LIMIT {bind(sections)}) s
+        WHERE {Corpus(tx.readable).documents(bind)} AND d.id = ANY ({wanted})
+        ORDER BY array_position({wanted}, d.id), s.ordinal"""
+    return await fetch_all(tx.conn, Passage, query, *bind)

@@ -14,14 +14,7 @@ from memhold.db import orm
 from memhold.db.models import DocumentVersion, Merge
 from memhold.db.sql import fetch_all
 from memhold.errors import NotFound
-from memhold.schemas import (
-    DocumentArguments,
-    IfSet,
-    Limit,
-    Offset,
-    Result,
-    Version,
-)
+from memhold.schemas import DocumentArguments, IfSet, Limit, Offset, Result, Version
 from memhold.storage import queries, staleness
 from memhold.storage.document import Document
 from memhold.storage.results import SectionText

@@ -107,18 +107,14 @@ async def generate_index(tx: Tx, args: GenerateIndex) -> Sequence[IndexRow] | In
         return IndexText(text=await briefing.memory_md(tx, args))
     bind = Params()
     path = "NULL::text" if args.depth == "summary" else "d.path"
-    return await fetch_all(
-        tx.conn,
-        IndexRow,
-        f"""SELECT d.tenant_id, t.name AS tenant_name, d.category, d.subcategory, {path} AS path,
-                   count(*) AS doc_count,
-                   array_to_string((array_agg(d.title ORDER BY d.slug))[:{TITLES_PER_FOLDER}], ', ')
-                   || CASE WHEN count(*) > {TITLES_PER_FOLDER} THEN ', …' ELSE '' END AS topics
-            FROM {queries.DOCUMENTS} WHERE {args.corpus(tx).documents(bind)}
-            GROUP BY 1, 2, 3, 4, 5 ORDER BY 2, 3, 4 NULLS FIRST, 5
-            LIMIT {MAX_INDEX_ROWS} OFFSET {bind(args.offset)}""",
-        *bind,
-    )
+    query = f"""SELECT d.tenant_id, t.name AS tenant_name, d.category, d.subcategory,
+               {path} AS path, count(*) AS doc_count,
+               array_to_string((array_agg(d.title ORDER BY d.slug))[:{TITLES_PER_FOLDER}], ', ')
+               || CASE WHEN count(*) > {TITLES_PER_FOLDER} THEN ', …' ELSE '' END AS topics
+        FROM {queries.DOCUMENTS} WHERE {args.corpus(tx).documents(bind)}
+        GROUP BY 1, 2, 3, 4, 5 ORDER BY 2, 3, 4 NULLS FIRST, 5
+        LIMIT {MAX_INDEX_ROWS} OFFSET {bind(args.offset)}"""
+    return await fetch_all(tx.conn, IndexRow, query, *bind)
 
 
 async def _page(tx: Tx, args: ListDocuments) -> list[Browsed]:

@@ -21,7 +21,7 @@ from memhold.errors import Conflict, SetupError
 from memhold.index import servers, spaces, vectors
 from memhold.index.models import RETRY_SECONDS, Model
 from memhold.index.spaces import Space
-from memhold.storage.embedding import LOT, OfTenant, embed_lot, embed_pending
+from memhold.storage.index_jobs import LOT, OfTenant, embed_lot, embed_pending
 
 # A server's reported problem may have been fixed since, so it gets time to try again.
 GRACE_SECONDS = 2 * RETRY_SECONDS

@@ -17,7 +17,7 @@ from memhold.index import keywords, spaces, vectors
 from memhold.index.spaces import Space
 from memhold.storage.document import Document
 from memhold.storage.drafts import Draft, DraftSection
-from memhold.storage.embedding import queue_embedding
+from memhold.storage.index_jobs import queue_embedding
 
 
 class Unembedded(NamedTuple):

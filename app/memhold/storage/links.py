@@ -95,19 +95,15 @@ async def of_document(tx: Tx, document: Document, *, limit: int, offset: int) ->
     """In both directions, deliberate ones first. Those to an unreadable document are left out."""
     bind = Params()
     own = bind(document.id)
-    return await fetch_all(
-        tx.conn,
-        LinkView,
-        f"""SELECT e.*, source.path AS source_path, source.title AS source_title,
-                   source.state = 'archived' AS source_archived, target.path AS target_path,
-                   target.title AS target_title, target.state = 'archived' AS target_archived
-            FROM edges e, {readable_end(tx, bind, "e.source_id")} source,
-                 {readable_end(tx, bind, "e.target_id")} target
-            WHERE e.tenant_id = {bind(document.tenant_id)}
-              AND (e.source_id = {own} OR e.target_id = {own})
-            ORDER BY e.automatic, e.created_at, e.id LIMIT {bind(limit)} OFFSET {bind(offset)}""",
-        *bind,
-    )
+    query = f"""SELECT e.*, source.path AS source_path, source.title AS source_title,
+               source.state = 'archived' AS source_archived, target.path AS target_path,
+               target.title AS target_title, target.state = 'archived' AS target_archived
+        FROM edges e, {readable_end(tx, bind, "e.source_id")} source,
+             {readable_end(tx, bind, "e.target_id")} target
+        WHERE e.tenant_id = {bind(document.tenant_id)}
+          AND (e.source_id = {own} OR e.target_id = {own})
+        ORDER BY e.automatic, e.created_at, e.id LIMIT {bind(limit)} OFFSET {bind(offset)}"""
+    return await fetch_all(tx.conn, LinkView, query, *bind)
 
 
 def readable_end(tx: Tx, bind: Params, column: str, states: tuple[State, ...] = LINKABLE) -> str:

@@ -88,15 +88,11 @@ async def mark(tx: Tx, document: Document, *, hot: bool) -> None:
 async def idle(tx: Tx, corpus: Corpus, *, limit: int) -> list[Document]:
     """Notes that left the cache by going unused. One more use would bring them back."""
     bind = Params()
-    return await fetch_all(
-        tx.conn,
-        Document,
-        f"""SELECT {queries.COLUMNS} FROM tenants t, {_eligible(tx, bind, corpus, "'-infinity'")}
-            AND t.id = d.tenant_id
-            AND {_EARNED} AND NOT d.pinned AND {_ACTIVE_AT} <= {_RECENTLY}
-            ORDER BY {_ACTIVE_AT}, d.id LIMIT {bind(limit)}""",
-        *bind,
-    )
+    query = f"""SELECT {queries.COLUMNS}
+        FROM tenants t, {_eligible(tx, bind, corpus, "'-infinity'")} AND t.id = d.tenant_id
+        AND {_EARNED} AND NOT d.pinned AND {_ACTIVE_AT} <= {_RECENTLY}
+        ORDER BY {_ACTIVE_AT}, d.id LIMIT {bind(limit)}"""
+    return await fetch_all(tx.conn, Document, query, *bind)
 
 
 async def _notes(tx: Tx, corpus: Corpus) -> list[HotItem]:
@@ -104,21 +100,17 @@ async def _notes(tx: Tx, corpus: Corpus) -> list[HotItem]:
     # Whoever can pin a note in another tenant must not thereby move it up this caller's prompt.
     pinned = f"(d.pinned AND d.tenant_id = {bind(tx.subject.home)})"
     recency = priority.halved_every(HALF_LIFE_DAYS, since=f"coalesce({_ACTIVE_AT}, d.updated_at)")
-    return await fetch_all(
-        tx.conn,
-        HotItem,
-        f"""SELECT * FROM (
-                SELECT d.tenant_id, d.id, d.path, d.title, u.uses, u.used_at AS last_used_at,
-                       {previews.opening(tx, bind)} AS preview, u.uses + 0.5 * {recency} AS score,
-                       CASE WHEN {pinned} THEN 'pinned' WHEN m.hot THEN 'chosen' ELSE 'used' END
-                           AS reason
-                FROM {_eligible(tx, bind, corpus, _RECENTLY)} AND {previews.QUOTABLE}
-                AND CASE WHEN {pinned} THEN m.hot IS NULL OR {_EARNED}
-                         ELSE {_EARNED} AND {_ACTIVE_AT} > {_RECENTLY} END
-            ) note WHERE preview IS NOT NULL
-            ORDER BY reason <> 'pinned', reason <> 'chosen', score DESC, path LIMIT {SIZE}""",
-        *bind,
-    )
+    query = f"""SELECT * FROM (
+            SELECT d.tenant_id, d.id, d.path, d.title, u.uses, u.used_at AS last_used_at,
+                   {previews.opening(tx, bind)} AS preview, u.uses + 0.5 * {recency} AS score,
+                   CASE WHEN {pinned} THEN 'pinned' WHEN m.hot THEN 'chosen' ELSE 'used' END
+                       AS reason
+            FROM {_eligible(tx, bind, corpus, _RECENTLY)} AND {previews.QUOTABLE}
+            AND CASE WHEN {pinned} THEN m.hot IS NULL OR {_EARNED}
+                     ELSE {_EARNED} AND {_ACTIVE_AT} > {_RECENTLY} END
+        ) note WHERE preview IS NOT NULL
+        ORDER BY reason <> 'pinned', reason <> 'chosen', score DESC, path LIMIT {SIZE}"""
+    return await fetch_all(tx.conn, HotItem, query, *bind)
 
 
 def _eligible(tx: Tx, bind: Params, corpus: Corpus, since: str) -> str:

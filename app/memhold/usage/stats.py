@@ -74,37 +74,29 @@ async def memory_activity(tx: Tx, args: MemoryActivity) -> Sequence[Day]:
     bind = Params()
     corpus = args.corpus(tx).documents(bind)
     today = "(now() AT TIME ZONE 'UTC')::date"
-    return await fetch_all(
-        tx.conn,
-        Day,
-        f"""WITH stored AS (
-                SELECT (d.created_at AT TIME ZONE 'UTC')::date AS day, count(*) AS notes
-                FROM documents d WHERE {corpus} GROUP BY 1
-            ), recalled AS (
-                SELECT (u.used_at AT TIME ZONE 'UTC')::date AS day, sum(u.uses) AS recalls
-                FROM document_uses u, {document_at("u.tenant_id", "u.document_id")}
-                WHERE {corpus} AND (u.subject_id = {bind(tx.subject.id)}
-                    OR u.tenant_id = ANY ({bind(tx.readable.holding("member"), "uuid[]")}))
-                GROUP BY 1
-            )
-            SELECT day, coalesce(notes, 0) AS notes, coalesce(recalls, 0) AS recalls
-            FROM (SELECT {today} - generate_series(0, {bind(args.days, "integer")} - 1) AS day) days
-            LEFT JOIN stored USING (day) LEFT JOIN recalled USING (day) ORDER BY day""",
-        *bind,
-    )
+    query = f"""WITH stored AS (
+            SELECT (d.created_at AT TIME ZONE 'UTC')::date AS day, count(*) AS notes
+            FROM documents d WHERE {corpus} GROUP BY 1
+        ), recalled AS (
+            SELECT (u.used_at AT TIME ZONE 'UTC')::date AS day, sum(u.uses) AS recalls
+            FROM document_uses u, {document_at("u.tenant_id", "u.document_id")}
+            WHERE {corpus} AND (u.subject_id = {bind(tx.subject.id)}
+                OR u.tenant_id = ANY ({bind(tx.readable.holding("member"), "uuid[]")}))
+            GROUP BY 1
+        )
+        SELECT day, coalesce(notes, 0) AS notes, coalesce(recalls, 0) AS recalls
+        FROM (SELECT {today} - generate_series(0, {bind(args.days, "integer")} - 1) AS day) days
+        LEFT JOIN stored USING (day) LEFT JOIN recalled USING (day) ORDER BY day"""
+    return await fetch_all(tx.conn, Day, query, *bind)
 
 
 async def top_keywords(tx: Tx, corpus: Corpus) -> list[Keyword]:
     bind = Params()
-    return await fetch_all(
-        tx.conn,
-        Keyword,
-        f"""SELECT keyword, count(*), max(d.occurred_at) AS last_seen_at
-            FROM documents d, unnest({previews.keywords(tx, bind)}) keyword
-            WHERE {corpus.documents(bind)} AND {previews.QUOTABLE}
-            GROUP BY keyword ORDER BY count(*) DESC, keyword COLLATE "C" LIMIT {TOP_KEYWORDS}""",
-        *bind,
-    )
+    query = f"""SELECT keyword, count(*), max(d.occurred_at) AS last_seen_at
+        FROM documents d, unnest({previews.keywords(tx, bind)}) keyword
+        WHERE {corpus.documents(bind)} AND {previews.QUOTABLE}
+        GROUP BY keyword ORDER BY count(*) DESC, keyword COLLATE "C" LIMIT {TOP_KEYWORDS}"""
+    return await fetch_all(tx.conn, Keyword, query, *bind)
 
 
 def links_of(chosen: str, condition: str) -> str:
@@ -118,33 +110,29 @@ def links_of(chosen: str, condition: str) -> str:
 async def _with_totals(tx: Tx, corpus: Corpus, stats: Callable[..., Stats]) -> Stats:
     bind = Params()
     selected = corpus.documents(bind)
-    return await fetch_one(
-        tx.conn,
-        stats,
-        f"""WITH chosen AS (
-                SELECT d.tenant_id, d.id, d.category, d.memory_type, d.role, d.session_id,
-                       d.occurred_at, octet_length(d.content) AS bytes, (
-                           SELECT count(*) FROM sections s
-                           WHERE (s.tenant_id, s.document_id) = (d.tenant_id, d.id)
-                       ) AS sections
-                FROM documents d WHERE {selected}
-            )
-            SELECT count(*) AS documents, coalesce(sum(bytes), 0) AS content_bytes,
-                   min(occurred_at) AS oldest, max(occurred_at) AS newest,
-                   count(DISTINCT (tenant_id, session_id)) FILTER (WHERE session_id IS NOT NULL)
-                       AS sessions,
-                   coalesce(sum(sections), 0) AS sections,
-                   (SELECT count(*) FROM {links_of("chosen", selected)}) AS links,
-                   (SELECT count(*) FROM pending_embeddings p,
-                           {document_at("p.tenant_id", "p.document_id")}
-                    WHERE {selected}
-                      AND p.space_id = (SELECT id FROM embedding_spaces WHERE state = 'active')
-                   ) AS pending_embeddings,
-                   {_count_by("category")} AS by_category, {_count_by("memory_type")} AS by_type,
-                   {_count_by("role")} AS by_role
-            FROM chosen""",
-        *bind,
-    )
+    query = f"""WITH chosen AS (
+            SELECT d.tenant_id, d.id, d.category, d.memory_type, d.role, d.session_id,
+                   d.occurred_at, octet_length(d.content) AS bytes, (
+                       SELECT count(*) FROM sections s
+                       WHERE (s.tenant_id, s.document_id) = (d.tenant_id, d.id)
+                   ) AS sections
+            FROM documents d WHERE {selected}
+        )
+        SELECT count(*) AS documents, coalesce(sum(bytes), 0) AS content_bytes,
+               min(occurred_at) AS oldest, max(occurred_at) AS newest,
+               count(DISTINCT (tenant_id, session_id)) FILTER (WHERE session_id IS NOT NULL)
+                   AS sessions,
+               coalesce(sum(sections), 0) AS sections,
+               (SELECT count(*) FROM {links_of("chosen", selected)}) AS links,
+               (SELECT count(*) FROM pending_embeddings p,
+                       {document_at("p.tenant_id", "p.document_id")}
+                WHERE {selected}
+                  AND p.space_id = (SELECT id FROM embedding_spaces WHERE state = 'active')
+               ) AS pending_embeddings,
+               {_count_by("category")} AS by_category, {_count_by("memory_type")} AS by_type,
+               {_count_by("role")} AS by_role
+        FROM chosen"""
+    return await fetch_one(tx.conn, stats, query, *bind)
 
 
 def _count_by(column: str) -> str:

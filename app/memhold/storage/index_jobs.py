@@ -1,11 +1,12 @@
-"""The job that embeds the sections which a write left pending."""
+"""Jobs that complete the index: pending vectors, graphs for large tenants, and outdated terms."""
 
+from datetime import timedelta
 from uuid import UUID
 
 from pydantic import BaseModel
 
-from memhold.core import Services, Tx, job, system_transaction
-from memhold.index import spaces, vectors
+from memhold.core import NoPayload, Services, Tx, job, system_transaction
+from memhold.index import graphs, keywords, spaces, vectors
 from memhold.index.models import Model
 
 LOT = 64
@@ -47,3 +48,21 @@ async def embed_pending(services: Services, payload: OfTenant) -> None:
             return
     async with services.db.connection() as conn:
         await embed_pending.enqueue(conn, payload)
+
+
+@job(every=lambda _: timedelta(minutes=1), at_boot=True)
+async def align_graphs(services: Services, _: NoPayload) -> None:
+    async with system_transaction(services) as tx:
+        sizes = await graphs.tenant_sizes(tx.conn)
+    async with services.db.connection() as conn:
+        for space in await spaces.in_state(conn, "active", "building"):
+            await graphs.align(conn, space, sizes)
+
+
+@job(at_boot=True)
+async def renew_terms(services: Services, _: NoPayload) -> None:
+    async with system_transaction(services) as tx:
+        outdated = await keywords.outdated(tx.conn)
+    for tenant_id, document_id in outdated:
+        async with system_transaction(services) as tx:
+            await keywords.renew(tx.conn, tenant_id, document_id)
