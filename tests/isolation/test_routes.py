@@ -18,7 +18,7 @@ OFF = ("/bootstrap", "/~/metrics")
 
 def routes(world):
     found = [
-        (method, route.path)
+        (method, route.path_format)
         for route in iter_route_contexts(world.instance.app.routes)
         for method in route.methods - {"HEAD"}
         if not OPEN.fullmatch(route.path)
@@ -28,7 +28,7 @@ def routes(world):
 
 
 def filled(path, values):
-    return re.sub(r"{(\w+)(:\w+)?}", lambda match: values.get(match[1], values["id"]), path)
+    return re.sub(r"{(\w+)}", lambda match: values.get(match[1], values["id"]), path)
 
 
 async def console_visits(world, who):
