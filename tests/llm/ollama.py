@@ -16,7 +16,7 @@ from pathlib import Path
 
 import httpx
 import pytest
-from huggingface_hub import snapshot_download
+from huggingface_hub import hf_hub_download
 
 from memhold.llm import LlmSettings
 
@@ -25,6 +25,12 @@ EMBEDDING_MODEL = "all-minilm"
 SOURCES = {
     CHAT_MODEL: "HuggingFaceTB/SmolLM2-135M-Instruct",
     EMBEDDING_MODEL: "sentence-transformers/all-MiniLM-L6-v2",
+}
+# By name, since not every mirror of the hub can list a model's files.
+COMMON_FILES = ["config.json", "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json"]
+OWN_FILES = {
+    CHAT_MODEL: ["generation_config.json"],
+    EMBEDDING_MODEL: ["modules.json", "1_Pooling/config.json", "sentence_bert_config.json"],
 }
 PEERS = Path(__file__).parents[2] / ".peers"
 HOME = PEERS / "ollama-home"
@@ -93,7 +99,9 @@ def wait_until_up(url, server):
 
 
 def convert(name, url):
-    source = snapshot_download(SOURCES[name], allow_patterns=["*.json", "model.safetensors"])
+    for file in (*COMMON_FILES, *OWN_FILES[name]):
+        hf_hub_download(SOURCES[name], file)
+    source = Path(hf_hub_download(SOURCES[name], "model.safetensors")).parent
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(shutil.copytree(source, Path(scratch) / name))
         if name == EMBEDDING_MODEL:
