@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install run test lint format snapshots
+.PHONY: install run test quick lint format snapshots
 
 install: .venv/.installed
 
@@ -12,6 +12,9 @@ run: install
 test: .venv/.installed-dev lint
 	@$(BIN)/python -m compileall -q app
 	$(BIN)/pytest -n 3 --dist loadfile -ra $(ARGS)
+
+quick:
+	@$(MAKE) --no-print-directory test ARGS='-m "not slow" $(ARGS)'
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

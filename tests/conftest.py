@@ -3,7 +3,7 @@ import signal
 from contextlib import AsyncExitStack
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, is_hypothesis_test, settings
 
 from memhold import logs
 from tests.support import postgres
@@ -21,6 +21,16 @@ settings.load_profile("seeded")
 logs.defer_to_host()
 # A background job ignores Ctrl-C, and so would every process that the tests start.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+# Each of these starts a process or migrates a database.
+SLOW_FIXTURES = {
+    "benchmark_server", "browser", "database_url", "new_instance", "new_memhold", "ollama_url",
+}  # fmt: skip
+
+
+def pytest_itemcollected(item):
+    if SLOW_FIXTURES & set(item.fixturenames) or is_hypothesis_test(item.function):
+        item.add_marker("slow")
 
 
 @pytest.hookimpl(wrapper=True)

@@ -17,6 +17,8 @@ from tests.support.refinement import refine
 from tests.transfer.helpers import export, managed_tenant, upload
 from tests.transfer.test_sync import laptop_instance, new_pair
 
+pytestmark = pytest.mark.slow
+
 __all__ = ["laptop_instance", "new_pair"]
 
 WORDS = [

@@ -18,6 +18,8 @@ from memhold.authz.readable import readable_set
 from memhold.authz.subject import Subject
 from memhold.authz.tuples import EVERYONE, SYSTEM, Tuple
 
+pytestmark = pytest.mark.slow
+
 GRAPHS = 200
 RELATIONS = {
     "tenant": ("admin", "owner", "manager", "member", "viewer"),

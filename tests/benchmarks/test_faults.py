@@ -1,4 +1,8 @@
+import pytest
+
 from benchmarks import faults
+
+pytestmark = pytest.mark.slow
 
 
 def test_no_acknowledged_write_is_lost_to_any_kind_of_fault():

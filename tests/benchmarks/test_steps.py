@@ -1,8 +1,11 @@
 import json
 
+import pytest
 from typer.testing import CliRunner
 
 from benchmarks import notes, steps
+
+pytestmark = pytest.mark.slow
 
 NOTES = {
     "notes": [{"path": "notes/oboe", "content": "Reeds for the oboe."}],

@@ -11,6 +11,8 @@ from memhold.cli.hooks import _decoded
 from memhold.cli.marked_block import BEGIN, END
 from tests.support.process import COMMAND, free_port
 
+pytestmark = pytest.mark.slow
+
 # A busy test machine must not pass for a server that is away.
 PATIENT = [
     sys.executable,

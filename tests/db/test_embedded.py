@@ -20,6 +20,8 @@ from memhold.db.embedded import embedded_database, endpoint, programs, server
 from memhold.db.embedded.programs import bin_dir
 from memhold.errors import SetupError
 
+pytestmark = pytest.mark.slow
+
 USER = """
 import sys
 from pathlib import Path

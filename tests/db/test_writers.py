@@ -4,8 +4,12 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
+import pytest
+
 import memhold
 from memhold.db.models import Base
+
+pytestmark = pytest.mark.slow
 
 SOURCE = Path(memhold.__file__).parent
 

@@ -13,6 +13,8 @@ from tests.embeddings import services
 from tests.embeddings.services import TEXTS, expected
 from tests.llm.stand_in import Reply, stand_in
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def vertex(opened, monkeypatch, tmp_path):

@@ -11,6 +11,8 @@ from memhold.embeddings.profiles import E5, PROFILES
 from memhold.embeddings.settings import DEFAULT_MODEL
 from memhold.errors import SetupError
 
+pytestmark = pytest.mark.slow
+
 # The default model as its makers publish it: safetensors, and no profile here.
 SAFETENSORS_MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 QUESTIONS, NOTES = samples()

@@ -6,6 +6,8 @@ from memhold.embeddings import loading, rerank
 from memhold.embeddings.rerank import Reranker
 from memhold.errors import SetupError, Unavailable
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def reranker():

@@ -17,6 +17,8 @@ from tests.isolation.world import SECRET, UUIDS, with_unused_ids
 from tests.support import rest
 from tests.support.instance import ToolError, subject_of
 
+pytestmark = pytest.mark.slow
+
 # What differs between two equal calls.
 SECRETS_AND_TIMES = re.compile(
     r"mmcp_\w+|\"prefix\":\"\w+\"|\d{4}-\d\d-\d\dT[\d:.]+|-[0-9a-f]{10}\b|[0-9a-f]{32}-\d+"

@@ -8,6 +8,8 @@ from fastapi.routing import iter_route_contexts
 from tests.isolation.world import SECRET, UUIDS, with_unused_ids
 from tests.support.signin import csrf_in
 
+pytestmark = pytest.mark.slow
+
 OPEN = re.compile(
     r"/|/ui/|/~/(health|ready|version)|/api/openapi\.json|/static/.*|/\.well-known/.*"
     r"|/ui/log(in|in/provider|out)|/oauth/(authorize|consent|idp/callback|register|revoke|token)"

@@ -14,6 +14,8 @@ from memhold.server.api.routes import ENDPOINTS
 from memhold.version import VERSION
 from tests.promises.release import RELEASES
 
+pytestmark = pytest.mark.slow
+
 HEAVY = {"sqlalchemy", "asyncpg", "fastapi", "numpy"}
 
 

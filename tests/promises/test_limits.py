@@ -19,6 +19,8 @@ from tests.support.process import Memhold
 from tests.support.rest import unfinished_store
 from tests.support.signin import CALLBACK, App, plain_browser
 
+pytestmark = pytest.mark.slow
+
 KIB, MIB = 2**10, 2**20
 MEMORY_CAP = 2**30
 POOL = "00000000-0000-0000-0000-000000000001"

@@ -20,6 +20,8 @@ from hypothesis.stateful import (
 from tests.support.curation import section_ids
 from tests.support.instance import ToolError
 
+pytestmark = pytest.mark.slow
+
 WORDS = ["apple", "birch", "cedar", "delta", "ember"]
 PATHS = ["a/one", "a/two", "b/one", "b/two"]
 words = st.sampled_from(WORDS)

@@ -15,6 +15,8 @@ from tests.transfer import samples
 from tests.transfer.helpers import exported, finished, managed_tenant, start, texts, upload
 from tests.transfer.samples import EXPORTS, lines, write, zipped
 
+pytestmark = pytest.mark.slow
+
 COUNTS = ("total", "imported", "skipped", "failed")
 
 

@@ -10,6 +10,8 @@ from mcp import Client, StdioServerParameters
 from tests.transfer.helpers import exported, texts, upload
 from tests.transfer.samples import read, read_path
 
+pytestmark = pytest.mark.slow
+
 PEERS = Path(__file__).parents[2] / ".peers"
 
 

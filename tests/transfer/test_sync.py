@@ -21,6 +21,8 @@ from tests.support import postgres
 from tests.support.instance import running
 from tests.transfer.helpers import aged_note, ages, exported, link, managed_tenant, texts
 
+pytestmark = pytest.mark.slow
+
 SEEDS = int(os.environ.get("SYNC_SEEDS", "5"))
 
 

@@ -10,6 +10,8 @@ from memhold.server.console.dispatch import GuardedRoute
 from tests.support.console import send
 from tests.support.signin import console_session, plain_browser
 
+pytestmark = pytest.mark.slow
+
 ROUTES = [route for views in routes.VIEWS for route in views.routes]
 
 

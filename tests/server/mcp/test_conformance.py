@@ -9,6 +9,8 @@ from tests.support.node import CONFORMANCE, line_starting, node
 from tests.support.process import free_port
 from tests.support.signin import action_in, connected_app, csrf_in
 
+pytestmark = pytest.mark.slow
+
 SCENARIOS = {
     "2025-11-25": [
         "server-initialize",

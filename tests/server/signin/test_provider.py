@@ -6,6 +6,8 @@ import pytest
 from tests.support.process import free_port
 from tests.support.signin import App, accepted, plain_browser, set_sign_in
 
+pytestmark = pytest.mark.slow
+
 
 async def leave(instance, provider, account, **forged):
     """A browser that is back from the provider, and the callback that it is about to open."""
