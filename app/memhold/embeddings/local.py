@@ -12,6 +12,7 @@ from memhold.embeddings.base import Embedder, Identity, Vectors
 from memhold.embeddings.cache import kept_calibration, measure_calibration
 from memhold.embeddings.calibration import Calibration
 from memhold.embeddings.loading import WEIGHTS, declared_usage, explained, load_network, locate
+from memhold.embeddings.network import Feed
 from memhold.embeddings.pieces import Cutter
 from memhold.embeddings.pools import InferencePools
 from memhold.embeddings.profiles import PROFILES, usage_by_name
@@ -41,15 +42,15 @@ class LocalEmbedder(Embedder):
         overhead = _MARKER_TOKENS + self._network.count(self._usage.passage_prefix)
         self.cutter = Cutter(self._network.count, self._usage.window - overhead)
         self._pools = InferencePools()
-        self.identity = Identity("local", model, len(self._vector("a first run", query=True)))
+        dimension = len(self._vector(self._feed("a first run", query=True)))
+        self.identity = Identity("local", model, dimension)
 
     @property
     def answers_at_once(self) -> bool:
         return self._pools.are_free
 
     async def embed_query(self, text: str) -> Vectors:
-        spare = self._pools.have_a_spare_core
-        return await self._pools.query(partial(self._vector, text, query=True, two_threads=spare))
+        return await self._embed_one(text, query=True)
 
     async def embed_passages(self, texts: Sequence[str], *, bulk: bool = False) -> Vectors:
         return await self.embed(texts, query=False, bulk=bulk)
@@ -61,21 +62,27 @@ class LocalEmbedder(Embedder):
         return kept_calibration(key) or await measure_calibration(key, self.embed)
 
     async def embed(self, texts: Sequence[str], *, query: bool, bulk: bool = False) -> Vectors:
+        if len(texts) == 1 and not bulk and self._pools.are_free:
+            return (await self._embed_one(texts[0], query=query))[np.newaxis]
         vectors = np.empty((len(texts), self.identity.dimension), np.float32)
 
-        # Several texts take a thread each. One text alone gains from a second thread.
-        is_alone = len(texts) == 1 and not bulk and self._pools.have_a_spare_core
-
         def fill(row: int) -> None:
-            vectors[row] = self._vector(texts[row], query=query, two_threads=is_alone)
+            vectors[row] = self._vector(self._feed(texts[row], query=query))
 
         await self._pools.each(fill, len(texts), bulk=bulk)
         return vectors
 
-    def _vector(self, text: str, *, query: bool, two_threads: bool = False) -> Vectors:
+    async def _embed_one(self, text: str, *, query: bool) -> Vectors:
+        # Tokenised here, since a thread would give up the GIL for it and be slow to get it back.
+        feed, spare = self._feed(text, query=query), self._pools.have_a_spare_core
+        return await self._pools.query(partial(self._vector, feed, two_threads=spare))
+
+    def _feed(self, text: str, *, query: bool) -> Feed:
         prefix = self._usage.query_prefix if query else self._usage.passage_prefix
-        output = self._network.run(prefix + text, two_threads=two_threads)
-        output = output.astype(np.float32, copy=False)
+        return self._network.encode(prefix + text)
+
+    def _vector(self, feed: Feed, *, two_threads: bool = False) -> Vectors:
+        output = self._network.run(feed, two_threads=two_threads).astype(np.float32, copy=False)
         if output.ndim == 2:  # a row for each token, unless the graph has pooled them itself
             row = {"first": 0, "last": -1}.get(self._usage.pooling)
             output = output.sum(axis=0) if row is None else output[row]

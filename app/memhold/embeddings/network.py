@@ -11,10 +11,13 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import tokenizers
+from numpy.typing import NDArray
 
 from memhold import heap
 from memhold.embeddings.base import Vectors
 from memhold.embeddings.pieces import CHARS_PER_TOKEN
+
+Feed = dict[str, NDArray[np.int64]]
 
 # The largest graph that is held twice, to run on two threads.
 _WORTH_A_COPY = 50 * 2**20
@@ -52,8 +55,8 @@ class Network:
         heap.malloc_trim()
         return session
 
-    def run(self, text: str, pair: str | None = None, *, two_threads: bool = False) -> Vectors:
-        """The graph's output for one text, or for two read together."""
+    def encode(self, text: str, pair: str | None = None) -> Feed:
+        """The graph's input for one text, or for two read together."""
         text = text[: self._max_chars]
         encoding = self._tokenizer.encode(
             text if pair is None else (text, pair[: self._max_chars]),
@@ -65,7 +68,9 @@ class Network:
             "attention_mask": encoding.attention_mask,
             "position_ids": range(len(encoding)),
         }
-        feed = {name: np.array([columns[name]], np.int64) for name in self._inputs}
+        return {name: np.array([columns[name]], np.int64) for name in self._inputs}
+
+    def run(self, feed: Feed, *, two_threads: bool = False) -> Vectors:
         session = self._two_threads if two_threads else self._session
         output: Vectors = session.run([self._output], feed)[0][0]
         return output
@@ -73,10 +78,10 @@ class Network:
 
 def _open(graph: Path, *, threads: int) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
-    # The caller's own thread is the first. A second one spins between a run's operators, which
-    # saves 4% of a search or a store, and stops when the run ends, to free the database's core.
+    # The caller's own thread is the first. A second one must not spin between operators, or it
+    # takes the core on which the same call's statements run.
     options.intra_op_num_threads = threads
-    options.add_session_config_entry("session.force_spinning_stop", "1")
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     options.inter_op_num_threads = 1
     options.enable_mem_pattern = False  # it keeps a plan for every text length
     options.log_severity_level = 4  # failures are raised as well

@@ -16,7 +16,7 @@ BULK_WAIT_SECONDS = 0.02
 
 
 class InferencePools:
-    """Three thread pools: one for queries, one for what a caller waits for, one for bulk work.
+    """Three thread pools: for single texts, for lists that a caller waits for, for bulk work.
 
     The threads end when the last reference to this goes, so no call under way is cut off.
     """
@@ -62,10 +62,7 @@ class InferencePools:
 
         worker = bulk_worker if bulk else interactive_worker
         threads = self._bulk_threads if bulk else self._threads
-        if count == 1:  # the usual case, which should not wait for a task to start
-            await worker()
-        else:
-            await asyncio.gather(*(worker() for _ in range(min(threads, count))))
+        await asyncio.gather(*(worker() for _ in range(min(threads, count))))
 
     @contextmanager
     def _caller_waits(self) -> Iterator[None]:

@@ -38,7 +38,7 @@ class Reranker:
         scores = [0.0] * len(passages)
 
         def fill(index: int) -> None:
-            logit = float(network.run(query, passages[index])[0])
+            logit = float(network.run(network.encode(query, passages[index]))[0])
             scores[index] = 1 / (1 + math.exp(-logit))
 
         await self._pools.each(fill, len(passages), bulk=False)
