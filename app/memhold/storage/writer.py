@@ -137,7 +137,6 @@ async def revise(
     await require_may_expire(tx, document, values.get("expires_at"))
     revised = await _update(tx, document, values)
     written = await indexing.write_sections(tx, revised, draft, before=document, edited=edited)
-    pending = await indexing.write_vectors(tx, written, draft)
     if revised.state == "live" and document.state != "live":
         await edges.remove_superseding(tx, *document.key)
     await _record(tx, revised, change)
@@ -145,7 +144,7 @@ async def revise(
         await backlog.add(tx, Task.LINK, revised.id)
     if rewritten or revised.sensitivity or revised.expires_at != document.expires_at:
         await _erase_derived(tx, document)
-    return Saved(revised, "changed", pending)
+    return Saved(revised, "changed", await indexing.write_vectors(tx, written, draft))
 
 
 async def amend(tx: Tx, document: Document, columns: Columns, *, change: Change) -> Document:
@@ -281,8 +280,9 @@ async def _record(tx: Tx, document: Document, change: Change) -> None:
 
 
 async def _erase_derived(tx: Tx, source: Document) -> None:
-    condition = """(d.tenant_id, d.id) IN (SELECT tenant_id, document_id FROM derivations
-                                           WHERE (tenant_id, source_id) = ($1, $2))
+    # An array, since for a join the planner walks all of the tenant's documents in order.
+    condition = """d.tenant_id = $1 AND d.id = ANY (ARRAY(
+                       SELECT document_id FROM derivations WHERE (tenant_id, source_id) = ($1, $2)))
                    ORDER BY d.id LIMIT 1 FOR UPDATE OF d"""
     # One at a time, since erasing one also erases those derived from it in turn.
     while derived := await queries.where(tx, condition, *source.key):
