@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -13,6 +14,8 @@ Item = TypeVar("Item")
 MAX_THREADS = 4
 # How long bulk work gives way before each item. Bounded, or steady traffic would starve it.
 BULK_WAIT_SECONDS = 0.02
+# The longest that the event loop stands still for an idle thread to wake.
+WAKE_SECONDS = 0.001
 
 
 class InferencePools:
@@ -40,8 +43,17 @@ class InferencePools:
         return self.are_free and self._threads > 1
 
     async def query(self, work: Callable[[], Item]) -> Item:
+        is_alone, started = self.are_free, threading.Event()
+
+        def start() -> Item:
+            started.set()
+            return work()
+
         with self._caller_waits():
-            return await asyncio.get_running_loop().run_in_executor(self._queries, work)
+            done = asyncio.get_running_loop().run_in_executor(self._queries, start)
+            if is_alone:  # or the loop would keep the GIL, and the model would start late
+                started.wait(WAKE_SECONDS)
+            return await done
 
     async def each(self, work: Callable[[int], None], count: int, *, bulk: bool) -> None:
         """Calls `work` with each index. Callers take turns, so a short list passes a long one."""
