@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from memhold.embeddings.pools import InferencePools
+from memhold.embeddings.pools import SHORT_QUEUE, InferencePools
 
 
 @pytest.fixture
@@ -24,6 +24,18 @@ async def test_a_query_runs_while_every_other_thread_is_stuck(pools, gate):
     assert await pools.query(lambda: "answer") == "answer"
     gate.set()
     await stuck
+
+
+async def test_only_a_few_callers_find_the_queue_short(pools, gate):
+    short, queries = [], []
+    for _ in range(2 * SHORT_QUEUE):
+        short.append(pools.have_a_short_queue)
+        queries.append(asyncio.create_task(pools.query(gate.wait)))
+        await asyncio.sleep(0)
+    gate.set()
+    await asyncio.gather(*queries)
+    assert short == [True] * SHORT_QUEUE + [False] * SHORT_QUEUE
+    assert pools.have_a_short_queue
 
 
 async def test_a_small_store_passes_a_large_one(pools):

@@ -47,7 +47,7 @@ class LocalEmbedder(Embedder):
 
     @property
     def answers_at_once(self) -> bool:
-        return self._pools.are_free
+        return self._pools.have_a_short_queue
 
     async def embed_query(self, text: str) -> Vectors:
         return await self._embed_one(text, query=True)

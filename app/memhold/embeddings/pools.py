@@ -16,6 +16,8 @@ MAX_THREADS = 4
 BULK_WAIT_SECONDS = 0.02
 # The longest that the event loop stands still for an idle thread to wake.
 WAKE_SECONDS = 0.001
+# So many callers may hold a connection while they wait, which saves each a second transaction.
+SHORT_QUEUE = 4
 
 
 class InferencePools:
@@ -37,6 +39,10 @@ class InferencePools:
     @property
     def are_free(self) -> bool:
         return not self._waiting_callers
+
+    @property
+    def have_a_short_queue(self) -> bool:
+        return self._waiting_callers < SHORT_QUEUE
 
     @property
     def have_a_spare_core(self) -> bool:
