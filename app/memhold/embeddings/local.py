@@ -62,6 +62,7 @@ class LocalEmbedder(Embedder):
         return kept_calibration(key) or await measure_calibration(key, self.embed)
 
     async def embed(self, texts: Sequence[str], *, query: bool, bulk: bool = False) -> Vectors:
+        # A lone text borrows a query's thread only while all are idle, so queries keep their own.
         if len(texts) == 1 and not bulk and self._pools.are_free:
             return (await self._embed_one(texts[0], query=query))[np.newaxis]
         vectors = np.empty((len(texts), self.identity.dimension), np.float32)

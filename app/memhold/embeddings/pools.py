@@ -21,7 +21,7 @@ SHORT_QUEUE = 4
 
 
 class InferencePools:
-    """Three thread pools: for single texts, for lists that a caller waits for, for bulk work.
+    """Three thread pools: one for queries, one for what a caller waits for, one for bulk work.
 
     The threads end when the last reference to this goes, so no call under way is cut off.
     """

@@ -46,7 +46,7 @@ def label(title: str | None, heading: str | None) -> str | None:
 async def embed(
     embedder: Embedder, sections: Sequence[tuple[str | None, str]], *, bulk: bool = False
 ) -> list[Embedded]:
-    """Takes (`label`, content) pairs. Call it outside any transaction."""
+    """Takes (`label`, content) pairs. A transaction may wait only for `Models.at_hand`."""
 
     def cut_all() -> list[list[Piece]]:
         return [embedder.cut(heading, content) for heading, content in sections]
