@@ -17,7 +17,7 @@ from memhold.index.corpus import Corpus
 from memhold.index.models import Model
 from memhold.index.postings import Postings, Statistics
 from memhold.text.dates import Period, periods
-from memhold.text.terms import identifiers, query_terms, without
+from memhold.text.terms import identifiers, is_known, query_terms, query_words, without
 
 # A term in over this share of the sections, such as the team's own name, would pull the vector
 # towards all of them alike. Among a handful of notes a share means nothing, hence the least number.
@@ -38,6 +38,10 @@ class Query:
     # Terms that are meant exactly, each with its share of the query's words.
     identifiers: dict[str, float]
     periods: Sequence[Period]
+    # Each telling word as it was written, with those of `terms` that stand for it.
+    words: dict[str, tuple[str, ...]]
+    # Those of the words that no readable section has.
+    unknown: list[str]
 
     @property
     def statistics(self) -> Statistics:
@@ -96,6 +100,7 @@ async def of_terms(tx: Tx, corpus: Corpus, model: Model, terms: Sequence[str]) -
 
 
 async def _read(tx: Tx, corpus: Corpus, model: Model, text: str, statistics: Statistics) -> Query:
+    words, held = query_words(text), set(compress(statistics.terms, statistics.holders))
     return Query(
         text=text,
         corpus=corpus,
@@ -103,6 +108,8 @@ async def _read(tx: Tx, corpus: Corpus, model: Model, text: str, statistics: Sta
         model=model,
         identifiers=identifiers(text),
         periods=periods(text),
+        words=words,
+        unknown=[word for word, terms in words.items() if not is_known(word, terms, held)],
     )
 
 

@@ -9,8 +9,9 @@ import heapq
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache
+from itertools import chain
 
 from memhold.text.english import STOP_WORDS, stem
 
@@ -40,6 +41,8 @@ _STANDS_ALONE = re.compile(f"[{_IDEOGRAPHS}{_HANGUL}]")
 _CONTRACTION = re.compile(r"^[a-z]+n['’]t$|['’](?:s|m|d|re|ve|ll)$", re.IGNORECASE)
 # People write `back-end` and `backend` alike.
 _COMPOUND = re.compile(r"([A-Za-z][a-z]*)[-\u2010\u2011]([a-z]{2,})")
+# Plain words that are joined in passing, as in `read/write` or `up-to-date`.
+_PHRASE = re.compile(r"[^\W\d_]+(?:[-/'’\u2010\u2011][^\W\d_]+)+")
 _HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 # In a sentence `re-run`, `S3` and `GitHub` are plain words. As a whole query they are identifiers.
 _IDENTIFIER = re.compile(
@@ -69,16 +72,42 @@ def terms(text: str) -> list[str]:
 
 def query_terms(text: str) -> list[str]:
     """The first `MAX_QUERY_TERMS` distinct terms to look up."""
-    found: dict[str, None] = {}
+    return list(dict.fromkeys(chain.from_iterable(query_words(text).values())))
+
+
+def query_words(text: str) -> dict[str, tuple[str, ...]]:
+    """Each word as written, less any `'s`, with those of the `query_terms` that it gives."""
+    words: dict[str, tuple[str, ...]] = {}
+    found: set[str] = set()
     for token in _TOKEN.finditer(text):
         wanted = _terms_of(token[0])
         if _IS_UNSPACED.match(token[0]):
             # Single characters are indexed for one-character queries; in others they are noise.
             wanted = tuple(term for term in wanted if len(term) > 1) or wanted
-        found.update(dict.fromkeys(wanted))
-        if len(found) >= MAX_QUERY_TERMS:
+        found.update(
+            [t for t in dict.fromkeys(wanted) if t not in found][: MAX_QUERY_TERMS - len(found)]
+        )
+        if kept := tuple(term for term in dict.fromkeys(wanted) if term in found):
+            words[_CONTRACTION.sub("", token[0])] = kept
+        if len(found) == MAX_QUERY_TERMS:
             break
-    return list(found)[:MAX_QUERY_TERMS]
+    return words
+
+
+def is_known(word: str, wanted: Sequence[str], held: Collection[str]) -> bool:
+    """Whether the `held` terms amount to one of the `query_words`, whose terms are `wanted`."""
+    if wanted[0] in held:
+        return True
+    if _IS_UNSPACED.match(word):
+        return any(term in held for term in wanted)
+    if _IDENTIFIER.search(word) or not _PHRASE.fullmatch(word):
+        return False
+    parts = wanted[1:]
+    if _COMPOUND.fullmatch(word) and parts:
+        *parts, joined = parts
+        if joined in held:
+            return True
+    return all(term in held for term in parts)
 
 
 def identifiers(query: str) -> dict[str, float]:
