@@ -1,4 +1,4 @@
-"""What 0.1.0 left out, its data gains on upgrade: empty sections, and attributes in history."""
+"""What 0.1.0 left out, its data gains on upgrade: empty sections, attributes, and authors."""
 
 import json
 import shutil
@@ -11,6 +11,7 @@ from memhold.assets import MIGRATIONS
 from memhold.db import revisions
 from memhold.db.address import connect_arguments
 from memhold.index import keywords
+from memhold.storage.authorship import BY, DATE
 from tests.promises.release import EMBEDDING, RELEASES, RESTORES, TURN
 from tests.promises.test_releases import imported, load_backup, load_dump
 
@@ -191,3 +192,78 @@ async def test_an_export_gains_its_empty_sections(name, instance, team):
     await imported(instance, team, RELEASE / name)
     assert texts(await team.call("get_document", category="drills", slug="live")) == SECTIONS
     assert (await team.search("quokka", semantic_weight=0))[0]["heading"] == "Ask the quokka"
+
+
+async def credited(conn, path):
+    """The `by` and `date` of each of the note's sections that has a body."""
+    rows = await conn.fetch(
+        f"""SELECT {BY}, {DATE} FROM documents d JOIN sections s ON s.document_id = d.id
+            WHERE d.path = $1 AND s.content <> '' ORDER BY s.ordinal""",
+        path,
+    )
+    return list(map(tuple, rows))
+
+
+async def versions_of(conn, path):
+    return await conn.fetch(
+        """SELECT v.*, d.occurred_at FROM documents d JOIN document_versions v
+           ON v.document_id = d.id WHERE d.path = $1 ORDER BY v.version""",
+        path,
+    )
+
+
+async def test_old_notes_gain_their_authors_and_dates(conn, database_url):
+    service = "SELECT subject_id FROM credentials WHERE label = 'bootstrap'"
+    await conn.execute(
+        f"""UPDATE documents SET occurred_at = created_at WHERE path = 'drills/live';
+            UPDATE document_versions v SET actor = CASE d.path
+                WHEN 'drills/live' THEN ({service}) ELSE 'service-whose-key-is-purged' END
+            FROM documents d WHERE d.id = v.document_id
+            AND (d.path, v.version) IN (('drills/live', 2), ('ops/old', 2), ('ops/new', 1));
+            INSERT INTO annotations
+            SELECT tenant_id, id, 'model', 'summary', NULL, '{{}}', '{{}}', '{{}}' FROM documents"""
+    )
+    kept = ["TABLE annotations", "SELECT id, version, updated_at, content FROM documents"]
+    before = await snapshot(conn, kept)
+    await revisions.upgrade(connect_arguments(database_url))
+    assert await snapshot(conn, kept) == before
+
+    first, second = await versions_of(conn, "drills/live")
+    assert await credited(conn, "drills/live") == [
+        ("bootstrap", second["created_at"]),
+        (first["actor"], first["occurred_at"]),
+    ]
+    assert [(v["author"], v["rewritten_at"], v["text_date"]) for v in (first, second)] == [
+        (first["actor"], None, first["occurred_at"]),
+        ("bootstrap", second["created_at"], second["created_at"]),
+    ]
+    stored, archived = await versions_of(conn, "ops/old")
+    assert await credited(conn, "ops/old") == [(stored["actor"], stored["occurred_at"])]
+    assert (archived["author"], archived["text_version"]) == (stored["actor"], 1)
+    assert (await credited(conn, "ops/new"))[0][0] == "unknown"
+
+
+async def test_old_notes_without_history_name_their_sole_author(conn, database_url):
+    first, second = await versions_of(conn, "ops/db/runbook")
+    await conn.execute(
+        """DELETE FROM document_versions;
+           UPDATE documents SET sole_author = NULL WHERE path = 'ops/old'"""
+    )
+    await revisions.upgrade(connect_arguments(database_url))
+    assert await credited(conn, "ops/db/runbook") == [(first["actor"], second["created_at"])] * 2
+    assert (await credited(conn, "ops/old"))[0][0] == "unknown"
+    rewritten = await conn.fetch("SELECT path FROM documents WHERE rewritten_at IS NOT NULL")
+    assert sorted(path for (path,) in rewritten) == ["drills/live", "ops/db/runbook"]
+
+
+@pytest.mark.parametrize("release", sorted(RELEASES.iterdir()), ids=lambda path: path.name)
+async def test_a_restored_backup_gains_its_authors(release, database_url):
+    await load_backup(database_url, release)
+    conn = await asyncpg.connect(**connect_arguments(database_url))
+    await conn.execute("SET memhold.operator = 'on'")
+    authors = await conn.fetch(
+        """SELECT author FROM documents UNION SELECT author FROM sections
+           UNION SELECT author FROM document_versions"""
+    )
+    await conn.close()
+    assert {author.partition("@")[2] for (author,) in authors} == {"example.org"}

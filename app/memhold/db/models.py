@@ -86,6 +86,8 @@ BigIntKey = Annotated[int, mapped_column(sa.BigInteger, primary_key=True)]
 Now = Annotated[datetime, mapped_column(server_default=sa.func.now())]
 Flag = Annotated[bool, mapped_column(server_default=sa.false())]
 Count = Annotated[int, mapped_column(server_default="0")]
+VersionNumber = Annotated[int, mapped_column(server_default="1")]
+Author = Annotated[str, mapped_column(server_default="unknown")]
 
 
 # Tenants, people, their credentials and rights, and the audit log.
@@ -329,6 +331,9 @@ class DocumentRow(Base):
         partial_index(
             "documents_expiring", "tenant_id", "expires_at", where="expires_at IS NOT NULL"
         ),
+        partial_index(
+            "documents_rewritten", "tenant_id", "rewritten_at", where="rewritten_at IS NOT NULL"
+        ),
         partial_index("documents_pinned", "tenant_id", where="pinned"),
         # The condition is always true. It keeps look-ups by id from scanning this index.
         partial_index(
@@ -345,13 +350,18 @@ class DocumentRow(Base):
         sa.Computed("category || coalesce('/' || subcategory, '') || '/' || slug", persisted=True)
     )
     state: Mapped[Literal["live", "archived", "deleted"]] = mapped_column(server_default="live")
-    version: Mapped[int] = mapped_column(server_default="1")
+    version: Mapped[VersionNumber]
     title: Mapped[str]
     doc_type: Mapped[str]
     content: Mapped[str]
     frequent_words: Mapped[list[str]]
     section_count: Mapped[int]
     sole_author: Mapped[str | None]  # the subject that made every version, if one did
+    # The last change of the text: who made it, in which version, and when. The first has no time.
+    author: Mapped[Author]
+    text_version: Mapped[VersionNumber]
+    rewritten_at: Mapped[datetime | None]
+    dated_version: Mapped[VersionNumber]  # the version that last changed `occurred_at`
     derived_by: Mapped[str | None]
     created_at: Mapped[Now]
     updated_at: Mapped[Now]
@@ -377,6 +387,9 @@ class Section(Base):
     heading: Mapped[str | None]
     content: Mapped[str]
     digest: Mapped[bytes]
+    # A trigger copies these two from the document whenever the section's text is written.
+    author: Mapped[Author]
+    text_version: Mapped[VersionNumber]
     verified_at: Mapped[datetime | None]
     created_at: Mapped[Now]
     updated_at: Mapped[Now]
@@ -402,6 +415,11 @@ class DocumentVersion(Base):
     attributes: Mapped[Json] = mapped_column(server_default="{}")
     # When each section was last written or verified, so that old text never passes for new.
     section_times: Mapped[list[datetime]] = mapped_column(server_default="{}")
+    # As the document had them, with its `authorship.TEXT_DATE`.
+    author: Mapped[Author]
+    text_version: Mapped[VersionNumber]
+    rewritten_at: Mapped[datetime | None]
+    text_date: Mapped[Now]
     created_at: Mapped[Now]
 
 

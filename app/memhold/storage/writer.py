@@ -18,7 +18,7 @@ from memhold.core import Tx
 from memhold.db.models import Section
 from memhold.db.sql import Params, fetch_first
 from memhold.errors import Conflict, Forbidden, InvalidInput, NotFound
-from memhold.storage import backlog, drafts, edges, indexing, queries
+from memhold.storage import authorship, backlog, drafts, edges, indexing, queries
 from memhold.storage.backlog import Task
 from memhold.storage.document import Document, State
 from memhold.storage.drafts import Draft
@@ -101,7 +101,8 @@ async def create(
     }
     _require_consistent(values)
     bind = Params()
-    insert = f"""INSERT INTO documents {bind.row(values)}
+    insert = f"""INSERT INTO documents ({", ".join(values)}, author)
+                 VALUES ({", ".join(map(bind, values.values()))}, {authorship.caller(tx, bind)})
                  ON CONFLICT (tenant_id, path) WHERE state = 'live' DO NOTHING"""
     if not (document := await _write_row(tx, insert, bind)):
         return None
@@ -255,6 +256,7 @@ async def _update(tx: Tx, document: Document, values: Columns) -> Document:
     now = "" if "updated_at" in values else ", updated_at = now()"
     update = f"""UPDATE documents SET {bind.assignments(values)}, version = version + 1{now},
                      sole_author = CASE sole_author WHEN {writer} THEN {writer} END
+                     {_authorship(tx, bind, document, values)}
                  WHERE (tenant_id, id) = ({bind(document.tenant_id)}, {bind(document.id)})"""
     try:
         updated = await _write_row(tx, update, bind)
@@ -266,15 +268,31 @@ async def _update(tx: Tx, document: Document, values: Columns) -> Document:
     return updated
 
 
+def _authorship(tx: Tx, bind: Params, document: Document, values: Columns) -> str:
+    """Further assignments, for an update that changes the text or `occurred_at`."""
+    more = ""
+    if "content" in values:
+        # An import or sync brings the time of its edit. It counts if it keeps the texts in order.
+        given = bind(values.get("updated_at"), "timestamptz")
+        more += f""", author = {authorship.caller(tx, bind)}, text_version = version + 1,
+            rewritten_at = CASE WHEN {given} > coalesce(rewritten_at, created_at)
+                                THEN least({given}, now()) ELSE now() END"""
+    if values.get("occurred_at", document.occurred_at) != document.occurred_at:
+        more += ", dated_version = version + 1"
+    return more
+
+
 async def _record(tx: Tx, document: Document, change: Change) -> None:
     if tx.live.history_enabled:
         await tx.conn.execute(
-            """INSERT INTO document_versions (tenant_id, document_id, version, operation, actor,
-                                              title, content, attributes, section_times)
-               SELECT tenant_id, id, version, $3, actor_name($4), title, content, $5,
-                      ARRAY(SELECT coalesce(verified_at, created_at) FROM sections
-                            WHERE (tenant_id, document_id) = ($1, $2) ORDER BY ordinal)
-               FROM documents WHERE (tenant_id, id) = ($1, $2)""",
+            f"""INSERT INTO document_versions (tenant_id, document_id, version, operation, actor,
+                                               title, content, attributes, section_times,
+                                               author, text_version, rewritten_at, text_date)
+                SELECT tenant_id, id, version, $3, actor_name($4), title, content, $5,
+                       ARRAY(SELECT coalesce(verified_at, created_at) FROM sections
+                             WHERE (tenant_id, document_id) = ($1, $2) ORDER BY ordinal),
+                       author, text_version, rewritten_at, {authorship.TEXT_DATE}
+                FROM documents d WHERE (tenant_id, id) = ($1, $2)""",
             *(*document.key, change, tx.subject.id, to_jsonable_python(document.attributes())),
         )
 
