@@ -1,7 +1,9 @@
 """Chat sessions as documents: one for each session, with a section for each turn."""
 
+import gzip
 import json
 import re
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
@@ -15,6 +17,7 @@ T = TypeVar("T")
 
 # Lines that would open a section, or a block that swallows the turns after it.
 _STRUCTURE = re.compile(r"^( {0,3})(?=##?(?:\s|$)|```|~~~|<|[-=]+[ \t]*$)", re.MULTILINE)
+_MALFORMED = (AttributeError, EOFError, KeyError, OSError, TypeError, ValueError, zlib.error)
 
 
 @dataclass(frozen=True)
@@ -57,10 +60,11 @@ class Session:
 
 
 def read_data_set(path: Path, parse: Callable[[Any], T], *, name: str) -> list[T]:
-    """Both data sets are a JSON list of records."""
+    """A data set is a JSON list of records, which may be gzipped."""
     try:
-        records = [parse(record) for record in json.loads(path.read_bytes())]
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        data = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+        records = [parse(record) for record in json.loads(data)]
+    except _MALFORMED as error:
         problem = f"{type(error).__name__}: {error}"
         raise BenchmarkError(f"{path} is not in the format of {name} ({problem})") from error
     if not records:

@@ -11,7 +11,7 @@ from typing import Any
 from benchmarks.dialogue import Session, Turn, read_data_set
 from benchmarks.metrics import Outcome, all_found, any_found, distinct, recall, summarise
 from benchmarks.report import Table, progress
-from benchmarks.server import Server, Tenant
+from benchmarks.server import ONE_SIDE, Server, Tenant
 
 # Category 5 is adversarial: the conversation does not hold the answer.
 CATEGORIES = (1, 2, 3, 4)
@@ -25,6 +25,7 @@ METHOD = (
     "R@10: the share of evidence turns in the top 10. any@5, all@5: any or all evidence sessions "
     "among the first 5 distinct documents of the top 50. Only conversations 1-3 are for tuning."
 )
+SIDES_METHOD = "Keywords and meaning are the same search with semantic_weight 0 and 1."
 
 
 @dataclass(frozen=True)
@@ -47,13 +48,16 @@ def read(path: Path) -> list[Conversation]:
     return read_data_set(path, _conversation, name="LoCoMo")
 
 
-def measure(server: Server, conversations: list[Conversation], *, rerank: bool) -> Table:
+def measure(
+    server: Server, conversations: list[Conversation], *, rerank: bool, sides: bool = False
+) -> Table:
     outcomes: list[Outcome] = []
     for number, conversation in enumerate(progress(conversations, "Conversations"), 1):
         part = f"conversations {_part(number, len(conversations))}"
         with server.temporary_tenant() as tenant:
-            outcomes += _outcomes(tenant, conversation, part, rerank=rerank)
-    return Table(title="LoCoMo", rows=summarise(outcomes), method=METHOD)
+            outcomes += _outcomes(tenant, conversation, part, rerank=rerank, sides=sides)
+    method = f"{METHOD} {SIDES_METHOD}" if sides else METHOD
+    return Table(title="LoCoMo", rows=summarise(outcomes), method=method)
 
 
 def _part(number: int, total: int) -> str:
@@ -65,7 +69,7 @@ def _part(number: int, total: int) -> str:
 
 
 def _outcomes(
-    tenant: Tenant, conversation: Conversation, part: str, *, rerank: bool
+    tenant: Tenant, conversation: Conversation, part: str, *, rerank: bool, sides: bool
 ) -> Iterator[Outcome]:
     search = partial(tenant.search, rerank=rerank)
     places = dict(zip(conversation.turns, store(tenant, conversation), strict=True))
@@ -74,10 +78,16 @@ def _outcomes(
         sections = {places[turn][1] for turn in question.evidence}
         top_10 = [hit["section_id"] for hit in search(question.text, limit=10)]
         top_50 = distinct(hit["document_id"] for hit in search(question.text, limit=50))
+        alone = {
+            side: [hit["section_id"] for hit in search(question.text, limit=10, **how)]
+            for side, how in ONE_SIDE.items()
+            if sides
+        }
         yield Outcome(
             ("all", f"category {question.category}", part),
             {
                 "R@10": recall(top_10, sections, 10),
+                **{f"{side} R@10": recall(ranked, sections, 10) for side, ranked in alone.items()},
                 "any@5": any_found(top_50, documents, 5),
                 "all@5": all_found(top_50, documents, 5),
             },

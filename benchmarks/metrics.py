@@ -34,6 +34,7 @@ class Outcome:
 
     groups: tuple[str, ...]
     scores: dict[str, float]
+    reply_chars: int | None = None
 
 
 def summarise(outcomes: Iterable[Outcome]) -> dict[str, dict[str, float]]:
@@ -41,9 +42,15 @@ def summarise(outcomes: Iterable[Outcome]) -> dict[str, dict[str, float]]:
     groups = defaultdict(list)
     for outcome in outcomes:
         for group in outcome.groups:
-            groups[group].append(outcome.scores)
-    return {
-        group: {"questions": len(scores)}
-        | {name: 100 * fmean(each[name] for each in scores) for name in scores[0]}
-        for group, scores in sorted(groups.items())
-    }
+            groups[group].append(outcome)
+    return {group: _means(members) for group, members in sorted(groups.items())}
+
+
+def _means(outcomes: list[Outcome]) -> dict[str, float]:
+    """Each is taken over the questions that have that score."""
+    row: dict[str, float] = {"questions": len(outcomes)}
+    for name in distinct(name for each in outcomes for name in each.scores):
+        row[name] = 100 * fmean(each.scores[name] for each in outcomes if name in each.scores)
+    if sizes := [each.reply_chars for each in outcomes if each.reply_chars is not None]:
+        row["reply chars"] = round(fmean(sizes))
+    return row

@@ -2,13 +2,14 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 from benchmarks.metrics import Outcome, any_found, distinct, summarise
 from benchmarks.report import Table, progress
-from benchmarks.server import Server, Tenant
+from benchmarks.server import ONE_SIDE, Server, Tenant
 
 DATA = Path(__file__).parent / "data"
-SIDES = {"hybrid": {}, "keywords": {"semantic_weight": 0}, "meaning": {"semantic_weight": 1}}
+SIDES = {"hybrid": {}, **ONE_SIDE}
 
 METHOD = (
     "Percent of questions whose note is first, or among the first 5 distinct notes of the top 10 "
@@ -17,8 +18,8 @@ METHOD = (
 )
 
 
-def read(name: str) -> list[dict[str, str]]:
-    """The rows of `notes`, `questions` or `pairs`."""
+def read(name: str) -> list[dict[str, Any]]:
+    """The rows of a file in data/, such as `notes`."""
     return [json.loads(line) for line in (DATA / f"{name}.jsonl").read_bytes().splitlines()]
 
 

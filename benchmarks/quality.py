@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from benchmarks import locomo, longmemeval, notes
+from benchmarks import dated, locomo, longmemeval, notes, sets
 from benchmarks.report import JsonOption, publish, run_command
 from benchmarks.server import open_server
 
@@ -26,6 +26,7 @@ def run_locomo(
     path: DataSet,
     first: First = None,
     rerank: Annotated[bool, typer.Option(help="Search with the cross-encoder.")] = False,
+    sides: Annotated[bool, typer.Option(help="Also R@10 by keywords or meaning alone.")] = False,
     url: Url = None,
     token: Token = None,
     json_path: JsonOption = None,
@@ -33,7 +34,7 @@ def run_locomo(
     """Long conversations: locomo10.json of snap-research/locomo."""
     conversations = locomo.read(path)[:first]
     with open_server(url, token) as server:
-        publish([locomo.measure(server, conversations, rerank=rerank)], json_path)
+        publish([locomo.measure(server, conversations, rerank=rerank, sides=sides)], json_path)
 
 
 @app.command("notes")
@@ -41,6 +42,32 @@ def run_notes(url: Url = None, token: Token = None, json_path: JsonOption = None
     """Short team notes, which come with the repository."""
     with open_server(url, token) as server:
         publish([notes.measure(server, notes.read("notes"), notes.read("questions"))], json_path)
+
+
+@app.command("dated")
+def run_dated(
+    half: Annotated[dated.Half | None, typer.Option(help="Ask only this half.")] = None,
+    url: Url = None,
+    token: Token = None,
+    json_path: JsonOption = None,
+) -> None:
+    """Changed facts, time, and things never stored, in notes that come with the repository."""
+    questions = [row for row in notes.read("dated-questions") if half in (None, row["half"])]
+    with open_server(url, token) as server:
+        publish([dated.measure(server, notes.read("dated-notes"), questions)], json_path)
+
+
+@app.command("sets")
+def run_sets(
+    paths: Annotated[list[Path], typer.Argument(exists=True, dir_okay=False)],
+    url: Url = None,
+    token: Token = None,
+    json_path: JsonOption = None,
+) -> None:
+    """Your own notes and questions, in the format that benchmarks/sets.py describes."""
+    named = sets.read_all(paths)
+    with open_server(url, token) as server:
+        publish([sets.measure(server, named)], json_path)
 
 
 @app.command("longmemeval")

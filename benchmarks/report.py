@@ -32,13 +32,16 @@ class Table:
     rows: dict[str, dict[str, float]]
     method: str
     decimals: int = 1
+    # Their order, where rows differ in which they have.
+    columns: tuple[str, ...] = ()
 
 
 def publish(tables: list[Table], json_path: Path | None) -> None:
     console = Console(markup=False, highlight=False)
     for table in tables:
         console.print(table.title, style="bold")
-        console.print(_drawn(table), table.method, "", sep="\n")
+        console.print(_drawn(table), crop=False)
+        console.print(table.method, "", sep="\n")
     if json_path:
         report = {
             "memhold": version("memhold"),
@@ -68,11 +71,14 @@ def run_command(app: typer.Typer) -> None:
 
 
 def _drawn(table: Table) -> rich.table.Table:
-    columns = list(dict.fromkeys(name for row in table.rows.values() for name in row))
+    filled = dict.fromkeys(name for row in table.rows.values() for name in row)
+    columns = [name for name in table.columns or filled if name in filled]
     drawn = rich.table.Table(box=rich.box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    drawn.add_column(no_wrap=True)
+    drawn.add_column(no_wrap=True, min_width=max(map(len, table.rows), default=0))
     for name in columns:
-        drawn.add_column(name, justify="right", overflow="fold")
+        # A table with many columns runs past the edge rather than break a word or a number.
+        cells = [_cell(row.get(name), table.decimals) for row in table.rows.values()]
+        drawn.add_column(name, justify="right", min_width=max(map(len, name.split() + cells)))
     for label, row in table.rows.items():
         drawn.add_row(label, *(_cell(row.get(name), table.decimals) for name in columns))
     return drawn

@@ -11,13 +11,23 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+import httpx
 
 from benchmarks import BenchmarkError, process
 from benchmarks.client import Client
 
 MEMHOLD = (sys.executable, "-m", "memhold")
 STALLED_SECONDS = 300
+# The arguments that leave one side of a hybrid search.
+ONE_SIDE = {"keywords": {"semantic_weight": 0}, "meaning": {"semantic_weight": 1}}
+
+
+class Reply(NamedTuple):
+    text: str
+    fields: dict[str, Any]
+    notice: str
 
 
 @dataclass(frozen=True)
@@ -31,26 +41,44 @@ class Tenant:
         """The new document's id, once it can be found by meaning."""
         *folders, slug = path.split("/")
         place = dict(zip(("category", "subcategory"), folders, strict=False))
-        stored = self.client.call("store_memory", **place, slug=slug, content=content, **attributes)
-        if stored["status"] != "ok":
-            raise BenchmarkError(f"{path} was not stored: {stored['status']}")
+        stored = self.submit(**place, slug=slug, content=content, **attributes)
         if stored.get("embedding") == "pending":
-            self._wait_until_embedded()
+            self.wait_until_embedded()
         return str(stored["id"])
 
-    def search(self, query: str, **arguments: Any) -> list[dict[str, Any]]:
-        """The hits, from this tenant alone: a running server's common pool may hold notes."""
-        text, *notice = self.client.blocks(
-            "search_memory", query=query, tenant_id=self.id, **arguments
-        )
-        found = json.loads(text)
-        if found.get("degraded"):
+    def submit(self, **note: Any) -> dict[str, Any]:
+        """The reply of store_memory. A long note may not have its vectors yet."""
+        stored: dict[str, Any] = self.client.call("store_memory", **note)
+        if stored["status"] != "ok":
+            raise BenchmarkError(f"{note['slug']} was not stored: {stored['status']}")
+        return stored
+
+    def ask(self, tool: str, query: str, **arguments: Any) -> Reply:
+        """From this tenant alone: a running server's common pool may hold notes."""
+        text, *notice = self.client.blocks(tool, query=query, tenant_id=self.id, **arguments)
+        fields = json.loads(text)
+        if fields.get("degraded"):
             raise BenchmarkError("search fell back to keywords; is the embedding provider up?")
+        return Reply(text, fields, "".join(notice))
+
+    def search(self, query: str, **arguments: Any) -> list[dict[str, Any]]:
+        """The hits. Raises if some were cut to fit the reply."""
+        _, found, notice = self.ask("search_memory", query, **arguments)
         if notice and len(found["results"]) < arguments["limit"]:
-            raise BenchmarkError(f"hits were cut from a reply: {notice[0]}")
+            raise BenchmarkError(f"hits were cut from a reply: {notice}")
         return list(found["results"])
 
-    def _wait_until_embedded(self) -> None:
+    def section_ids(self, document_id: str) -> list[str]:
+        """Through REST, since /mcp cuts a long document short."""
+        url = f"{self.client.url.rstrip('/').removesuffix('/mcp')}/api/documents/{document_id}"
+        headers = {"Authorization": f"Bearer {self.client.token}"}
+        while (reply := httpx.get(url, headers=headers, trust_env=False)).status_code == 429:
+            time.sleep(1)
+        if not reply.is_success:
+            raise BenchmarkError(f"{url} answered {reply.status_code}: {reply.text[:300]}")
+        return [section["id"] for section in reply.json()["sections"]]
+
+    def wait_until_embedded(self) -> None:
         """A long document is stored at once, and gets its vectors a little later."""
         fewest, deadline = sys.maxsize, 0.0
         while pending := self.client.call("memory_stats", tenant_id=self.id)["pending_embeddings"]:
@@ -114,6 +142,10 @@ def local_server(**settings: str) -> Iterator[LocalServer]:
         url, data_dir = f"http://{address}", folder / "data"
         env = {name: value for name, value in os.environ.items() if name != "DATABASE_URL"}
         env |= {"MEMORY_DATA_DIR": str(data_dir), "SERVER_ADDR": address, "PUBLIC_BASE_URL": url}
+        if search_path := env.get("PYTHONPATH"):
+            # The server starts in another folder, where it would import the installed memhold.
+            parts = (str(Path(part).resolve()) for part in search_path.split(os.pathsep))
+            env["PYTHONPATH"] = os.pathsep.join(parts)
         serve = Process(folder, env | {"RATE_LIMIT_RPS": "0", **settings})
         serve.start()
         try:

@@ -11,10 +11,10 @@ FILLER = [f"Chapter {number} of the novel is about a lighthouse." for number in 
 
 @pytest.fixture
 def run(benchmark_server, tmp_path):
-    def run_on(command, records):
+    def run_on(command, records, *more):
         data, report, admin = tmp_path / "data.json", tmp_path / "out.json", benchmark_server.admin
         data.write_text(json.dumps(records))
-        options = ["--url", admin.url, "--token", admin.token, "--json", str(report)]
+        options = ["--url", admin.url, "--token", admin.token, "--json", str(report), *more]
         CliRunner().invoke(quality.app, [command, str(data), *options], catch_exceptions=False)
         return json.loads(report.read_text())["tables"][0]["rows"]
 
@@ -55,6 +55,12 @@ def test_locomo_keeps_the_tuning_conversations_apart(run):
     rows = run("locomo", [conversation([["I play the oboe."]], [("oboe", 4, ["D1:1"])])] * 6)
     parts = {name: row["questions"] for name, row in rows.items() if "conversations" in name}
     assert parts == {"conversations 1-3": 3, "conversations 4-5": 2, "conversations 6-6": 1}
+
+
+def test_locomo_can_score_each_side_alone(run):
+    talk = conversation([["Dogs and cats are welcome."], FILLER], [("Any puppy?", 4, ["D1:1"])])
+    row = run("locomo", [talk], "--sides")["all"]
+    assert (row["meaning R@10"], row["keywords R@10"]) == (100, 0)
 
 
 def test_longmemeval_scores_sessions_by_question_type(run):

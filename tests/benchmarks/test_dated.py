@@ -1,0 +1,30 @@
+from benchmarks import dated
+from benchmarks.server import Reply, Tenant
+
+
+def question(kind, text, *right, half="tune"):
+    return {"kind": kind, "half": half, "question": text, "right": list(right)}
+
+
+def test_each_kind_of_question_has_its_figure(benchmark_server, monkeypatch):
+    def reply_with_the_query(tenant, tool, query, *, as_of):
+        verdict, *paths = query.split()
+        return Reply("x" * 10, {"verdict": verdict, "notes": [{"path": p} for p in paths]}, "")
+
+    monkeypatch.setattr(Tenant, "ask", reply_with_the_query)
+    questions = [
+        question("changed", "found new old", "new"),
+        question("changed", "found old new", "new"),
+        question("standing", "weak rule", "rule"),
+        question("past", "nothing", "old"),
+        question("time", "found a b c", "c", "d"),
+        question("time", "found a b c d", "d", half="test"),
+        question("absent", "nothing"),
+        question("absent", "weak a"),
+    ]
+
+    rows = dated.measure(benchmark_server, [], questions).rows
+
+    expected = [7, 50, 100, 0, 100, 100, 50, 40, 10]
+    assert rows["tune"] == dict(zip(dated.COLUMNS, expected, strict=True))
+    assert rows["test"]["time top-3"] == 0
