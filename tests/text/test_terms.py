@@ -8,9 +8,11 @@ from hypothesis import strategies as st
 from memhold.text.terms import (
     MAX_QUERY_TERMS,
     MAX_TERM_LENGTH,
+    adjacent,
     identifiers,
     keywords,
     matches,
+    own_terms,
     query_terms,
     terms,
     without,
@@ -113,7 +115,7 @@ def test_irregular_forms_meet_their_word():
 
 def test_identifiers_are_told_from_the_words_of_a_sentence():
     query = r"did the 2nd re-run of PAY-4821 in C:\srv\app.py call getUser, e.g. on GitHub in 2023?"
-    assert list(identifiers(query)) == ["pay-4821", "c:/srv/app.py", *terms("getuser")]
+    assert list(identifiers(query)) == ["pay-4821", "c:/srv/app.py", *query_terms("getuser")]
 
 
 def test_a_lone_joined_word_or_number_is_an_identifier():
@@ -124,3 +126,24 @@ def test_a_lone_joined_word_or_number_is_an_identifier():
 
 def test_a_query_can_lose_some_of_its_words():
     assert without("What is Ada's role at ada-labs?", {"ada"}) == "What is role at ada-labs?"
+
+
+def test_only_a_word_that_is_not_english_has_a_second_term():
+    assert terms("Maria paid 20 invoices") == own_terms("Maria paid 20 invoices")
+    assert terms("Rechnungen nicht") == ["rechnungen", "~rechnung", "nicht"]
+    assert own_terms("Rechnungen") == query_terms("Rechnungen") == ["rechnungen"]
+
+
+def test_a_family_marks_each_of_its_forms():
+    text = "Rechnung, Rechner und docs/rechnungen.md"
+    found = [text[start:end] for start, end in matches(text, ["~rechnung"])]
+    assert found == ["Rechnung", "rechnungen"]
+
+
+def test_a_family_does_not_part_neighbouring_words():
+    assert set(adjacent(terms("open Rechnungen page"))) == {
+        ("open", "rechnungen"),
+        ("open", "~rechnung"),
+        ("rechnungen", "page"),
+        ("~rechnung", "page"),
+    }

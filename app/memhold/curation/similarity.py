@@ -16,7 +16,7 @@ from memhold.embeddings.base import Vectors
 from memhold.index import vectors
 from memhold.index.models import Model
 from memhold.index.spaces import Space
-from memhold.text.terms import terms
+from memhold.text.terms import own_terms
 
 # A shorter section, like "None yet.", is no sign of a duplicate if its note has longer ones.
 TELLING_BYTES = 40
@@ -110,7 +110,7 @@ def _heading_sets_apart(first: Passage, second: Passage) -> bool:
 
 
 def _similarity(model: Model, cosine: float, first: str, second: str) -> float:
-    ours, theirs = set(terms(first)), set(terms(second))
+    ours, theirs = set(own_terms(first)), set(own_terms(second))
     shared_words = 2 * len(ours & theirs) / (len(ours) + len(theirs) or 1)
     meaning = min(1.0, max(0.0, model.embedder.calibrate(cosine)))
     return 1 - (1 - meaning) * (1 - shared_words)

@@ -17,7 +17,7 @@ from memhold.derived.passages import Passage
 from memhold.errors import Unavailable
 from memhold.llm import LlmClient, Reply
 from memhold.schemas import Result
-from memhold.text.terms import terms
+from memhold.text.terms import own_terms
 
 PROMPT_CHARS = 12_000
 MAX_STATEMENTS = 5
@@ -79,7 +79,7 @@ class Reading:
         fits = sum(len(passage.text) for passage in allowed) <= PROMPT_CHARS
         share = PROMPT_CHARS if fits else PROMPT_CHARS // len(allowed)
         self.numbered = {n: replace(p, text=p.text[:share]) for n, p in enumerate(allowed, 1)}
-        self._terms = {p: set(terms(_labelled(p))) for p in self.numbered.values()}
+        self._terms = {p: set(own_terms(_labelled(p))) for p in self.numbered.values()}
 
     def __bool__(self) -> bool:
         return bool(self.numbered)
@@ -91,7 +91,7 @@ class Reading:
     def support(self, text: str, numbers: Sequence[int]) -> list[Passage]:
         """The cited passages that were given, or none if the text is not drawn from them."""
         cited = [self.numbered[n] for n in dict.fromkeys(numbers) if n in self.numbered]
-        said = set(terms(text))
+        said = set(own_terms(text))
         known = {term for passage in cited for term in self._terms[passage]}
         return cited if said and len(said & known) >= LEAST_SUPPORT * len(said) else []
 

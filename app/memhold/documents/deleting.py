@@ -101,7 +101,8 @@ async def forget(call: Call, args: Forget) -> Forgotten:
     """Delete notes in two steps: preview by query or selectors, then call again with their ids
     and dry_run=false. Pinned and system notes are skipped. restore_document undoes it."""
     if args.query and not args.ids:
-        async with prepare_query(call, [args.query], args.in_target) as (tx, (query,)):
+        prepared = prepare_query(call, [args.query], args.in_target, literal=True)
+        async with prepared as (tx, (query,)):
             return await _forget(tx, args, await _matching(tx, args, query))
     async with call.transaction() as tx:
         reasons = dict.fromkeys(args.ids, "named in ids") if args.ids else await _selected(tx, args)

@@ -25,7 +25,7 @@ from memhold.schemas import IfSet, Maybe, Result
 from memhold.storage import previews, queries, staleness
 from memhold.storage.document import Label
 from memhold.storage.edges import LinkType
-from memhold.text.terms import MAX_QUERY_TERMS, terms
+from memhold.text.terms import MAX_QUERY_TERMS, own_terms
 
 STARTS, STEPS, WALKERS = 3, 3, 3
 THEME_TERMS = 10
@@ -151,7 +151,7 @@ class Walk:
             *bind,
         )
         counts = dict(
-            Counter(t for (text,) in rows for t in terms(text)).most_common(MAX_QUERY_TERMS)
+            Counter(t for (text,) in rows for t in own_terms(text)).most_common(MAX_QUERY_TERMS)
         )
         known = await postings.gather(self.tx.conn, self.corpus, list(counts))
         # A term that only one section holds leads nowhere, however distinctive it is.
@@ -208,7 +208,7 @@ class Walk:
         return list(islice((key for key in dict.fromkeys(ids) if key not in self.paths), count))
 
     def _scored(self, note: _Visited, theme: Sequence[str], roles: set[str | None]) -> Associated:
-        shared = sum(not set(terms(word)).isdisjoint(theme) for word in note.keywords)
+        shared = sum(not set(own_terms(word)).isdisjoint(theme) for word in note.keywords)
         path = self.paths[note.document_id]
         worth = score(
             overlap=shared / max(1, len(note.keywords)),

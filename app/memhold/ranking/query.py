@@ -16,8 +16,10 @@ from memhold.index import postings
 from memhold.index.corpus import Corpus
 from memhold.index.models import Model
 from memhold.index.postings import Postings, Statistics
+from memhold.ranking import wording
+from memhold.ranking.wording import Wording
 from memhold.text.dates import Period, periods
-from memhold.text.terms import identifiers, is_known, query_terms, query_words, without
+from memhold.text.terms import identifiers, without
 
 # A term in over this share of the sections, such as the team's own name, would pull the vector
 # towards all of them alike. Among a handful of notes a share means nothing, hence the least number.
@@ -30,6 +32,7 @@ log = structlog.get_logger(__name__)
 class Query:
     """Valid only in the transaction that it was made in."""
 
+    # With its typos corrected.
     text: str
     corpus: Corpus
     postings: Postings
@@ -59,57 +62,57 @@ class Query:
 
 @asynccontextmanager
 async def prepare_query(
-    call: Call, texts: Sequence[str], corpus_of: Callable[[Tx], Corpus]
+    call: Call, texts: Sequence[str], corpus_of: Callable[[Tx], Corpus], *, literal: bool = False
 ) -> AsyncIterator[tuple[Tx, list[Query]]]:
     """Gives a transaction of the call, and a query for each text. An empty corpus embeds nothing.
 
     A model that answers at once runs while the postings are read. Any other runs between two
     transactions, so that no connection is held while it does.
+
+    A call that changes what it finds must be `literal`: no typo is corrected, and no foreign word
+    finds its other forms.
     """
+    read_words = wording.literal if literal else wording.lenient
     models = call.services.models
     async with call.transaction() as tx:
         corpus = corpus_of(tx)
-        counted = [await postings.gather(tx.conn, corpus, query_terms(text)) for text in texts]
-        model = models.loaded if counted[0].is_empty else models.at_hand
+        worded = [await read_words(tx.conn, corpus, text) for text in texts]
+        model = models.loaded if worded[0].statistics.is_empty else models.at_hand
         if model:
-            embedding = asyncio.gather(*map(partial(_embed, model), texts, counted))
+            embedding = asyncio.gather(*map(partial(_embed, model), worded))
             try:
                 await asyncio.sleep(0)  # lets it start
-                queries = [
-                    await _read(tx, corpus, model, *each)
-                    for each in zip(texts, counted, strict=True)
-                ]
+                queries = [await _read(tx, corpus, model, each) for each in worded]
                 yield tx, _with_vectors(queries, await embedding)
             finally:
                 embedding.cancel()
             return
 
     model = await models.active()
-    vectors = await asyncio.gather(*map(partial(_embed, model), texts, counted))
+    vectors = await asyncio.gather(*map(partial(_embed, model), worded))
     async with call.transaction() as tx:
         corpus, queries = corpus_of(tx), []
         for text in texts:  # counted again, since notes and access may have changed
-            statistics = await postings.gather(tx.conn, corpus, query_terms(text))
-            queries.append(await _read(tx, corpus, model, text, statistics))
+            queries.append(await _read(tx, corpus, model, await read_words(tx.conn, corpus, text)))
         yield tx, _with_vectors(queries, vectors)
 
 
 async def of_terms(tx: Tx, corpus: Corpus, model: Model, terms: Sequence[str]) -> Query:
     """A query by keywords only."""
-    return await _read(tx, corpus, model, "", await postings.gather(tx.conn, corpus, terms))
+    statistics = await postings.gather(tx.conn, corpus, terms)
+    return await _read(tx, corpus, model, Wording("", {}, [], statistics))
 
 
-async def _read(tx: Tx, corpus: Corpus, model: Model, text: str, statistics: Statistics) -> Query:
-    words, held = query_words(text), set(compress(statistics.terms, statistics.holders))
+async def _read(tx: Tx, corpus: Corpus, model: Model, worded: Wording) -> Query:
     return Query(
-        text=text,
+        text=worded.text,
         corpus=corpus,
-        postings=await postings.read(tx.conn, corpus, statistics),
+        postings=await postings.read(tx.conn, corpus, worded.statistics),
         model=model,
-        identifiers=identifiers(text),
-        periods=periods(text),
-        words=words,
-        unknown=[word for word, terms in words.items() if not is_known(word, terms, held)],
+        identifiers=identifiers(worded.text),
+        periods=periods(worded.text),
+        words=worded.words,
+        unknown=worded.unknown,
     )
 
 
@@ -117,17 +120,18 @@ def _with_vectors(queries: Sequence[Query], vectors: Sequence[Vectors | None]) -
     return [replace(query, vector=vector) for query, vector in zip(queries, vectors, strict=True)]
 
 
-async def _embed(model: Model, text: str, statistics: Statistics) -> Vectors | None:
-    if statistics.is_empty or not model.space.has_vectors:
+async def _embed(model: Model, worded: Wording) -> Vectors | None:
+    if worded.statistics.is_empty or not model.space.has_vectors:
         return None
     try:
-        return await model.embedder.embed_query(_without_common_terms(text, statistics))
+        return await model.embedder.embed_query(_without_common_terms(worded))
     except Unavailable as error:
         log.warning("searching by keywords only", cause=str(error))
         return None
 
 
-def _without_common_terms(text: str, statistics: Statistics) -> str:
+def _without_common_terms(worded: Wording) -> str:
+    text, statistics = worded.text, worded.statistics
     most = max(COMMON_SHARE * statistics.sections, COMMON_SECTIONS)
     common = set(compress(statistics.terms, statistics.holders > most))
     return without(text, common) if 0 < len(common) < len(statistics.terms) else text

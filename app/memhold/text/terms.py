@@ -2,6 +2,7 @@
 
 A token is a word, words joined into an identifier or path, or a run of a script written without
 spaces. `app/getUser.py` gives itself, `getuser.py`, `getuser`, and each plain word.
+A plain word gives its English stem. One that is not English also gives its family.
 """
 
 import hashlib
@@ -9,14 +10,17 @@ import heapq
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import chain
 
+from memhold.text.dictionary import is_word
 from memhold.text.english import STOP_WORDS, stem
+from memhold.text.families import MARK, family
+from memhold.text.languages import ANY_STOP_WORD
 
 # Raise this whenever any text would give other terms: the next start then renews the postings.
-VERSION = 1
+VERSION = 2
 
 MAX_TERM_LENGTH = 64
 MAX_QUERY_TERMS = 64
@@ -39,6 +43,7 @@ _PLAIN_WORD = re.compile(_WORD)
 _IS_UNSPACED = re.compile(f"[{_UNSPACED}]")
 _STANDS_ALONE = re.compile(f"[{_IDEOGRAPHS}{_HANGUL}]")
 _CONTRACTION = re.compile(r"^[a-z]+n['’]t$|['’](?:s|m|d|re|ve|ll)$", re.IGNORECASE)
+_APOSTROPHE = re.compile("(['’])")
 # People write `back-end` and `backend` alike.
 _COMPOUND = re.compile(r"([A-Za-z][a-z]*)[-\u2010\u2011]([a-z]{2,})")
 # Plain words that are joined in passing, as in `read/write` or `up-to-date`.
@@ -66,8 +71,35 @@ def terms(text: str) -> list[str]:
     """The terms to index, with repeats."""
     found: list[str] = []
     for token in _TOKEN.finditer(text):
-        found += _terms_of(token[0])
+        found += _indexed(token[0])
     return found
+
+
+def own_terms(text: str) -> list[str]:
+    """The `terms` less the families, so that no word counts twice when texts are compared."""
+    return [term for term in terms(text) if term[0] != MARK]
+
+
+def adjacent(found: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """Each of some `terms` with each that comes next. A family shares the place of its word."""
+    before: list[str] = []
+    here: list[str] = []
+    for term in found:
+        if term[0] == MARK:
+            here.append(term)
+        else:
+            before, here = here, [term]
+        for earlier in before:
+            yield earlier, term
+
+
+def term_of(word: str) -> str:
+    """The own term of one plain word."""
+    return _bounded(stem(fold(word)))
+
+
+def plain_words(text: str) -> list[str]:
+    return _PLAIN_WORD.findall(text)
 
 
 def query_terms(text: str) -> list[str]:
@@ -122,9 +154,22 @@ def without(query: str, unwanted: Collection[str]) -> str:
 
     def kept(token: re.Match[str]) -> str:
         found = _terms_of(token[0])
+        # A plain word may be named by its family instead.
+        if len(found) == 1 and _indexed(token[0])[-1] in unwanted:
+            return ""
         return "" if found and all(term in unwanted for term in found) else token[0]
 
     return " ".join(_TOKEN.sub(kept, query).split())
+
+
+def replaced(query: str, words: Mapping[str, str]) -> str:
+    """The query with some of its `query_words` exchanged for others."""
+
+    def exchanged(token: re.Match[str]) -> str:
+        # The word may have an `'s` after it, or an `l'` before it.
+        return "".join(words.get(part, part) for part in _APOSTROPHE.split(token[0]))
+
+    return _TOKEN.sub(exchanged, query)
 
 
 def keywords(text: str, count: int) -> list[str]:
@@ -143,15 +188,15 @@ def matches(text: str, wanted: Collection[str]) -> Iterator[tuple[int, int]]:
     """The ranges of the words that have a wanted term, in order and never overlapping."""
     wanted = frozenset(wanted)
     for token in _TOKEN.finditer(text):
-        if wanted.isdisjoint(_terms_of(token[0])):
+        if wanted.isdisjoint(_indexed(token[0])):
             continue
         if _IS_UNSPACED.match(token[0]):
             ranges = _unspaced_matches(token[0], wanted)
-        elif _bounded(_fold(token[0])) in wanted:
+        elif _bounded(fold(token[0])) in wanted:
             ranges = []
         else:
             words = _PLAIN_WORD.finditer(token[0])
-            ranges = [word.span() for word in words if not wanted.isdisjoint(_terms_of(word[0]))]
+            ranges = [word.span() for word in words if not wanted.isdisjoint(_indexed(word[0]))]
         for start, end in ranges or [(0, len(token[0]))]:
             yield token.start() + start, token.start() + end
 
@@ -168,6 +213,12 @@ def _unspaced_matches(run: str, wanted: frozenset[str]) -> list[tuple[int, int]]
 
 
 def _terms_of(token: str) -> tuple[str, ...]:
+    """Its own terms, without families."""
+    found = _indexed(token)
+    return tuple(t for t in found if t[0] != MARK) if found and found[-1][0] == MARK else found
+
+
+def _indexed(token: str) -> tuple[str, ...]:
     return _cached(token) if len(token) <= _MAX_CACHED_LENGTH else _analyse(token)
 
 
@@ -176,15 +227,24 @@ def _analyse(token: str) -> tuple[str, ...]:
         return _grams(unicodedata.normalize("NFKC", token))
     token = _CONTRACTION.sub("", token)
     words = _PLAIN_WORD.findall(token)
-    found = [] if words == [token] else _identifiers(_fold(token))
+    found = [] if words == [token] else _identifiers(fold(token))
+    families = []
     for word in words:
         humps = _HUMP.split(word)
-        for part in map(_fold, [word, *humps] if len(humps) > 1 else humps):
+        if len(humps) > 1 and (whole := fold(word)) not in STOP_WORDS:
+            found.append(stem(whole))
+        for part in map(fold, humps):
             if part not in STOP_WORDS:
                 found.append(stem(part))
+                families.append(_family_unless_english(part))
     if compound := _COMPOUND.fullmatch(token):
         found.append(stem("".join(compound.groups()).lower()))
-    return tuple(_bounded(term) for term in found if term)
+    return tuple(_bounded(term) for term in (*found, *families) if term)
+
+
+@lru_cache(maxsize=20_000)
+def _family_unless_english(word: str) -> str | None:
+    return None if word in ANY_STOP_WORD or is_word(word) else family(word)
 
 
 _cached = lru_cache(maxsize=20_000)(_analyse)
@@ -204,7 +264,8 @@ def _grams(run: str) -> tuple[str, ...]:
     return (*pairs, *_STANDS_ALONE.findall(run)) or (run,)
 
 
-def _fold(text: str) -> str:
+def fold(text: str) -> str:
+    """In lower case and without accents."""
     if text.isascii():
         return text.lower().replace("\\", "/").replace("//", "/")
     plain = unicodedata.normalize("NFKD", text).casefold().translate(_PLAIN_FORMS)

@@ -49,6 +49,6 @@ async def refine_memories(call: Call, args: RefineMemories) -> Refined:
 
 
 async def _matching(run: Run, text: str) -> list[UUID]:
-    async with prepare_query(run.call, [text], run.scope) as (tx, (query,)):
+    async with prepare_query(run.call, [text], run.scope, literal=True) as (tx, (query,)):
         hits = await ranking.rank(tx, query, limit=MAX_LIMIT)
     return [hit.document_id for hit in hits if hit.relevance != "low"]

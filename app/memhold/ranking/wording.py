@@ -1,0 +1,106 @@
+"""Decides which terms stand for a query's words, given what the readable notes hold.
+
+A word stands for its own terms, unless it is a stop word of the query's language, a foreign word
+that the notes have in other forms, or a typo. It is never looked up in two ways at once, so it
+counts once in a score.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from itertools import chain, compress
+
+import numpy as np
+
+from memhold.db.sql import Connection
+from memhold.index import postings, samples
+from memhold.index.corpus import Corpus
+from memhold.index.postings import Statistics
+from memhold.index.samples import Sample
+from memhold.ranking import typos
+from memhold.text import terms
+from memhold.text.foreign import language_of_query, other_terms, without_stop_words
+from memhold.text.languages import language_of, looks_english
+
+Words = dict[str, tuple[str, ...]]
+
+
+@dataclass(frozen=True)
+class Wording:
+    # With its typos corrected.
+    text: str
+    # By the word as it was typed.
+    words: Words
+    unknown: list[str]
+    statistics: Statistics
+
+
+async def literal(conn: Connection, corpus: Corpus, text: str) -> Wording:
+    """Each word stands for its own terms only."""
+    words = terms.query_words(text)
+    return _wording(text, words, await postings.gather(conn, corpus, _flat(words)))
+
+
+async def lenient(conn: Connection, corpus: Corpus, text: str) -> Wording:
+    language = language_of_query(text)
+    typed = await _with_other_forms(conn, corpus, text, language)
+    if typed.statistics.is_empty:
+        return typed
+    meant = await typos.corrections(conn, corpus, typed.unknown, language)
+    if not meant:
+        return typed
+    corrected = await _with_other_forms(conn, corpus, terms.replaced(text, meant), language)
+    as_typed = {word: meant.get(word, word) for word in typed.words}
+    return replace(
+        corrected,
+        words={w: corrected.words[each] for w, each in as_typed.items() if each in corrected.words},
+        unknown=[word for word, each in as_typed.items() if each in corrected.unknown],
+    )
+
+
+async def _with_other_forms(
+    conn: Connection, corpus: Corpus, text: str, language: str | None
+) -> Wording:
+    words = without_stop_words(terms.query_words(text), language)
+    others = {w: other_terms(w, language) for w, own in words.items() if len(own) == 1}
+    counted = await postings.gather(conn, corpus, _flat(words, others))
+    holders = dict(zip(counted.terms, counted.holders.tolist(), strict=True))
+    wider = {
+        word: term
+        for word, options in others.items()
+        if (term := _widest(word, holders[words[word][0]], options, holders))
+    }
+    if wider and language in (None, "en"):
+        found = await samples.of_terms(conn, corpus, set(wider.values()))
+        wider = {w: t for w, t in wider.items() if _is_foreign(found.get(t, []), language)}
+    return _wording(text, words | {word: (term,) for word, term in wider.items()}, counted)
+
+
+def _widest(
+    word: str, own_holders: float, options: tuple[str, ...], holders: Mapping[str, float]
+) -> str | None:
+    """Where notes have the word itself, only a term that all of those were given may replace it."""
+    if own_holders:
+        options = tuple(term for term in options if term in terms.terms(word))
+    return next((term for term in options if holders[term] > own_holders), None)
+
+
+def _is_foreign(found: list[Sample], query_language: str | None) -> bool:
+    """Names and jargon in English notes have families too, which would join `config` to `conf`."""
+    texts = [terms.plain_words(terms.fold(each.text.strip() or each.labels)) for each in found]
+    if query_language == "en":
+        return any(language_of(words) not in (None, "en") for words in texts)
+    return not all(map(looks_english, texts))
+
+
+def _wording(text: str, words: Words, counted: Statistics) -> Wording:
+    """`counted` may have more terms than the words do."""
+    if (wanted := _flat(words)) != counted.terms:
+        places = np.array([counted.terms.index(term) for term in wanted], np.intp)
+        counted = replace(counted, terms=wanted, holders=counted.holders[places])
+    held = set(compress(counted.terms, counted.holders.tolist()))
+    unknown = [word for word, own in words.items() if not terms.is_known(word, own, held)]
+    return Wording(text, words, unknown, counted)
+
+
+def _flat(*mappings: Words) -> list[str]:
+    return list(dict.fromkeys(term for each in mappings for term in chain(*each.values())))
