@@ -471,6 +471,8 @@ class SectionTerms(Base):
     counts: Mapped[list[int]]
     heading_terms: Mapped[SmallInt]  # so many of the terms, from the first, are the heading's
     tokeniser: Mapped[SmallInt]
+    stretches: Mapped[list[int]] = mapped_column(server_default="{}")
+    followers: Mapped[list[int]] = mapped_column(server_default="{}")
 
 
 class Posting(Base):
@@ -482,7 +484,14 @@ class Posting(Base):
             "tenant_id",
             "term",
             "section_id",
-            postgresql_include=["document_id", "count", "length", "heading_terms"],
+            postgresql_include=[
+                "document_id",
+                "count",
+                "length",
+                "heading_terms",
+                "stretches",
+                "followers",
+            ],
         ),
     )
 
@@ -493,6 +502,8 @@ class Posting(Base):
     length: Mapped[int]
     heading_terms: Mapped[SmallInt]  # how many terms the heading has, if this is one; else 0
     term: Mapped[CText]
+    stretches: Mapped[int] = mapped_column(server_default="2147483647")
+    followers: Mapped[int] = mapped_column(server_default="0")
 
 
 class TermTotal(Base):

@@ -1,20 +1,38 @@
 """Keeps the postings, and the totals that BM25 needs, in step with a document's sections."""
 
 import asyncio
-from collections import Counter
-from collections.abc import Collection, Mapping
+import zlib
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 from uuid import UUID
 
 from memhold.db.sql import Connection
-from memhold.text import terms
+from memhold.text import passages, terms
+
+# Two masks in a posting let a search score passages and phrases without reading any text.
+# `stretches` has a bit for each of so many equal stretches of the section, set if a passage that
+# starts there holds the term. `followers` has the `bit_of` each term that comes right after it.
+BITS = 31
+EVERYWHERE = 2**BITS - 1
 
 
-class Terms(NamedTuple):
+@dataclass(frozen=True)
+class Terms:
     """A section's terms. The first `in_heading` of them are its heading's."""
 
-    counts: Counter[str]
-    in_heading: int
+    in_heading: int = 0
+    counts: Counter[str] = field(default_factory=Counter)
+    stretches: defaultdict[str, int] = field(default_factory=lambda: defaultdict(int))
+    followers: defaultdict[str, int] = field(default_factory=lambda: defaultdict(int))
+
+    def add(self, found: Sequence[str], stretches: int) -> None:
+        self.counts.update(found)
+        for term in found:
+            self.stretches[term] |= stretches
+        for term, following in terms.adjacent(found):
+            self.followers[term] |= bit_of(following)
 
 
 class Place(NamedTuple):
@@ -25,39 +43,69 @@ class Place(NamedTuple):
     category: str
 
 
+class Names(NamedTuple):
+    """What a note is also found by. The title counts in every section, the labels in the first."""
+
+    title: str = ""
+    labels: str = ""
+    first_section: UUID | None = None
+
+
+def labels(path: str, project: str | None, tags: Sequence[str], keywords: Sequence[str]) -> str:
+    """Without the category, which too many notes share."""
+    return " ".join([*path.split("/")[1:], project or "", *tags, *keywords])
+
+
+def bit_of(term: str) -> int:
+    return 1 << zlib.crc32(term.encode()) % BITS
+
+
 def analyse(heading: str | None, content: str) -> Terms:
     """Takes CPU time, so it is done before the transaction."""
-    counts = Counter(terms.terms(heading or ""))
-    in_heading = len(counts)
-    counts.update(terms.terms(content))
-    return Terms(counts, in_heading)
+    in_heading = terms.terms(heading or "")
+    found = Terms(len(set(in_heading)))
+    found.add(in_heading, EVERYWHERE)
+    cut, start = passages.split(content), 0
+    for passage in cut:
+        stretch = 1 << passage.start * BITS // max(len(content), 1)
+        end = len(content) if passage is cut[-1] else passage.end
+        found.add(terms.terms(content[start:end]), stretch)
+        for context in (*passage.headings, *(content[a:b] for a, b in passage.leads)):
+            for term in terms.terms(context):
+                found.stretches[term] |= stretch
+        start = end
+    return found
 
 
 async def update(
     conn: Connection,
     place: Place,
     *,
-    title: str,
+    names: Names,
     added: Mapping[UUID, Terms],
     removed: Collection[UUID],
     documents: int,
 ) -> None:
     """`documents` is 1 when the document enters the index, -1 when it leaves, and else 0."""
     sections, length = await _remove(conn, place, removed) if removed else (0, 0)
-    document = place.tenant_id, place.document_id
-    title_terms = Counter(terms.terms(title))
-    entries = {section_id: each.counts + title_terms for section_id, each in added.items()}
+    title = Terms()
+    title.add(terms.terms(names.title), EVERYWHERE)
+    entries = {
+        key: _entry(each, title, names.labels if key == names.first_section else "")
+        for key, each in added.items()
+    }
     await conn.executemany(
         f"""WITH listed AS (
-               INSERT INTO section_terms VALUES ($1, $2, $3, $4, $5, $6, $7, {terms.VERSION}))
-           INSERT INTO postings
-               (tenant_id, document_id, section_id, length, term, count, heading_terms)
-           SELECT $1, $2, $3, $4, term, count, CASE WHEN at <= $7::smallint THEN $7 ELSE 0 END
-           FROM unnest($5::text[], $6::integer[]) WITH ORDINALITY t (term, count, at)""",
-        [
-            (*document, key, c.total(), list(c), list(c.values()), added[key].in_heading)
-            for key, c in entries.items()
-        ],
+               INSERT INTO section_terms (tenant_id, document_id, section_id, length, heading_terms,
+                                          terms, counts, stretches, followers, tokeniser)
+               VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, {terms.VERSION}))
+           INSERT INTO postings (tenant_id, document_id, section_id, length, heading_terms,
+                                 term, count, stretches, followers)
+           SELECT $1, $2, $3, $4, CASE WHEN at <= $5::smallint THEN $5 ELSE 0 END,
+                  term, count, stretches, followers
+           FROM unnest($6::text[], $7::integer[], $8::integer[], $9::integer[])
+                WITH ORDINALITY t (term, count, stretches, followers, at)""",
+        [(place.tenant_id, place.document_id, key, *entry) for key, entry in entries.items()],
     )
     # Each write also folds in the deltas that no other writer holds, so few rows remain.
     await conn.execute(
@@ -74,7 +122,7 @@ async def update(
         place.category,
         documents,
         len(entries) - sections,
-        sum(counts.total() for counts in entries.values()) - length,
+        sum(entry.length for entry in entries.values()) - length,
     )
 
 
@@ -87,7 +135,7 @@ async def outdated(conn: Connection) -> list[tuple[UUID, UUID]]:
 async def renew(conn: Connection, tenant_id: UUID, document_id: UUID) -> None:
     """Indexes a document's text again, if it is still live."""
     document = await conn.fetchrow(
-        """SELECT category, title FROM documents
+        """SELECT category, title, path, project, tags, keywords FROM documents
            WHERE (tenant_id, id) = ($1, $2) AND state = 'live' FOR NO KEY UPDATE""",
         tenant_id,
         document_id,
@@ -95,19 +143,46 @@ async def renew(conn: Connection, tenant_id: UUID, document_id: UUID) -> None:
     if document is None:
         return
     rows = await conn.fetch(
-        "SELECT id, heading, content FROM sections WHERE (tenant_id, document_id) = ($1, $2)",
+        """SELECT id, heading, content FROM sections
+           WHERE (tenant_id, document_id) = ($1, $2) ORDER BY ordinal""",
         tenant_id,
         document_id,
     )
     fresh = await asyncio.to_thread(lambda: {key: analyse(*text) for key, *text in rows})
-    category, title = document
+    category, title, *labelled = document
+    names = Names(title, labels(*labelled), next(iter(fresh), None))
     place = Place(tenant_id, document_id, category)
-    await update(conn, place, title=title, added=fresh, removed=fresh, documents=0)
+    await update(conn, place, names=names, added=fresh, removed=fresh, documents=0)
 
 
 async def drop_tenant(conn: Connection, tenant_id: UUID) -> None:
     """The rest of the index goes with the tenant's row."""
     await conn.execute("DELETE FROM postings WHERE tenant_id = $1", tenant_id)
+
+
+class _Entry(NamedTuple):
+    length: int
+    heading_terms: int
+    terms: list[str]
+    counts: list[int]
+    stretches: list[int]
+    followers: list[int]
+
+
+def _entry(own: Terms, title: Terms, labels: str) -> _Entry:
+    """A term that only the labels have counts 0, which tells it from those of the text."""
+    counts = own.counts + title.counts
+    labelled = dict.fromkeys(terms.terms(labels), 0)
+    counts.update(labelled)
+    named = title.counts.keys() | labelled
+    return _Entry(
+        counts.total(),
+        own.in_heading,
+        list(counts),
+        list(counts.values()),
+        [EVERYWHERE if term in named else own.stretches[term] for term in counts],
+        [own.followers.get(term, 0) | title.followers.get(term, 0) for term in counts],
+    )
 
 
 async def _remove(conn: Connection, place: Place, section_ids: Collection[UUID]) -> tuple[int, int]:

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from memhold.db.sql import Connection, Params, opaque_param
 from memhold.index import packed
 from memhold.index.corpus import Corpus
+from memhold.index.keywords import EVERYWHERE
 from memhold.index.packed import Floats, Ids, Integers, Rows
 
 K1, B = 1.2, 0.75
@@ -21,6 +22,8 @@ K1, B = 1.2, 0.75
 COUNTED = 1000
 BUDGET = 12_000
 SHORTLIST = 800
+# A word that no section has is worth less than its rarity says: it may be mere phrasing.
+UNKNOWN_WORD = 0.5
 _LEAST_SAMPLE = 100
 # As a candidate, one holder of a rare term is worth so many sampled ones.
 _RARE_WORTH = 4
@@ -46,6 +49,13 @@ class Statistics:
     @cached_property
     def idf(self) -> Floats:
         return rarity(self.holders, self.sections)
+
+    @cached_property
+    def worth(self) -> Floats:
+        """Each term's share of the query."""
+        worth = self.idf * np.where(self.holders, 1, UNKNOWN_WORD)
+        shares: Floats = worth / worth.sum()
+        return shares
 
 
 def rarity(holders: Floats, total: int) -> Floats:
@@ -93,9 +103,11 @@ async def gather(conn: Connection, corpus: Corpus, terms: Sequence[str]) -> Stat
 
 class PostingRows(Rows):
     place: Integers  # of the term in the query, from 1
-    count: Integers
+    count: Integers  # 0 if only the note's labels have the term
     length: Integers
     heading_terms: Integers
+    stretches: Integers
+    followers: Integers
 
 
 class Postings:
@@ -111,13 +123,18 @@ class Postings:
         # For each posting: its term's index in the query, and what it adds to its section's BM25.
         self.terms = rows.place.astype(np.intp) - 1
         lengths = rows.length * (statistics.sections / statistics.length)
-        self.scores = statistics.idf[self.terms] * saturated(rows.count, lengths)
+        self.counts = rows.count.clip(min=1)
+        self.scores = statistics.idf[self.terms] * saturated(self.counts, lengths)
         self.document_idf = self._document_idf()
         self._leaders, self._sums = packed.top(rows.sections, self.scores, SHORTLIST)
 
     def best(self, limit: int) -> tuple[PostingRows, Floats]:
         """A posting of each section with the highest BM25, best first, and those scores."""
         return self.rows.take(self._leaders[:limit]), self._sums[:limit]
+
+    def without_labels(self) -> "Postings":
+        in_text = self.rows.take(self.rows.count.nonzero()[0])
+        return Postings(self.statistics, in_text, self.is_sampled)
 
     def _document_idf(self) -> Floats:
         """Each term's rarity among documents. The postings that were read stand for the rest."""
@@ -178,15 +195,17 @@ async def _fetch(
     query = f"unnest({opaque_param(bind, terms, 'text[]')}) WITH ORDINALITY q (wanted, place)"
     found = await conn.fetchval(
         f"""SELECT {PostingRows.aggregate} FROM (
-                SELECT section_id, document_id, place, count, length, heading_terms
+                SELECT place, p.*
                 FROM {query}, unnest({corpus.tenant_array(bind)}) tenant,
-                    LATERAL (SELECT section_id, document_id, count, length, heading_terms
+                    LATERAL (SELECT section_id, document_id, count, length, heading_terms,
+                                    stretches, followers
                              FROM postings p WHERE (tenant_id, term) = (tenant, wanted)
                                AND {which}) p
                 WHERE wanted IS NOT NULL
                 UNION ALL
-                SELECT section_id, document_id, place, counts[at], length,
-                       CASE WHEN at <= heading_terms THEN heading_terms ELSE 0 END
+                SELECT place, section_id, document_id, counts[at], length,
+                       CASE WHEN at <= heading_terms THEN heading_terms ELSE 0 END,
+                       coalesce(stretches[at], {EVERYWHERE}), coalesce(followers[at], 0)
                 FROM section_terms s, {query}, array_position(terms, wanted) at
                 WHERE at IS NOT NULL AND {corpus.in_shared(bind, "s")}) found""",
         *bind,

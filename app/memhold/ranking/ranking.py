@@ -1,6 +1,5 @@
 """Ranks the sections of a corpus for a query: finds candidates, scores them and varies the top."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, time
 from itertools import count
@@ -11,9 +10,9 @@ import numpy as np
 
 from memhold.core import Tx
 from memhold.db.sql import Connection, Params, by_key, fetch_all, opaque_param
+from memhold.embeddings.base import Vectors
 from memhold.index import graphs, nearest, packed, postings
 from memhold.index.corpus import Corpus
-from memhold.index.models import Model
 from memhold.index.nearest import Pieces
 from memhold.index.packed import Floats, Ids, Indexes, Rows
 from memhold.ranking import scoring
@@ -32,8 +31,8 @@ SEMANTIC_WEIGHT = 0.5
 LEAST_SPREAD = 0.25
 # Beyond the hits asked for, so that varying the top has some to choose from.
 RUNNERS_UP = 10
-# A section that ends by asking seldom holds the answer.
-QUESTION_DISCOUNT = 0.9
+# When a section ends by asking, the answer tends to be in the next.
+QUESTION_DISCOUNT = 0.87
 
 Relevance = Literal["high", "standard", "low"]
 
@@ -49,6 +48,10 @@ class Ranked:
     similarity: float | None
     # The range of the section's content that is closest in meaning.
     piece: tuple[int, int] | None
+    # Of that piece; zeros if there is none.
+    vector: Vectors
+    # Which of its stretches holds most of the query's words.
+    stretch: int
     # Ranks in each arm's own list, from 1.
     keyword_rank: int | None
     semantic_rank: int | None
@@ -68,9 +71,9 @@ class _Finalist(NamedTuple):
 
 
 async def rank(
-    tx: Tx, query: Query, *, limit: int, semantic_weight: float | None = None
+    tx: Tx, query: Query, *, limit: int, semantic_weight: float | None = None, varied: bool = True
 ) -> list[Ranked]:
-    """The best sections, best first, with scores in 0-1."""
+    """The best sections, best first, with scores in 0-1. If `varied`, near copies lose some."""
     conn, corpus, model = tx.conn, query.corpus, query.model
     calibrated = model.embedder.calibration.all_to_question
     by_meaning = await _closest(conn, corpus, query, limit=PER_ARM)
@@ -84,7 +87,7 @@ async def rank(
     candidates = await _candidates(conn, query, [by_words, by_meaning], shares, limit=limit)
     if not candidates:
         return []
-    scores, coverages = scoring.score(
+    scores, coverages, by_stretch = scoring.score(
         candidates,
         query,
         found,
@@ -97,7 +100,13 @@ async def rank(
     top = top[scores[top] > 0]
     finalists = await _finalists(conn, query, candidates, top)
     top = top[[each.at for each in finalists]]  # in a write, some may have been deleted by now
-    totals = scores[top] * [QUESTION_DISCOUNT if each.asks else 1 for each in finalists]
+    asks = np.array([each.asks for each in finalists], bool)
+    has_next = candidates.ordinal[top] + 1 < candidates.section_count[top]
+    totals = scores[top] * np.where(asks & has_next, QUESTION_DISCOUNT, 1)
+    vectors = packed.half_vectors(
+        [each.embedding for each in finalists], model.space.identity.dimension
+    )
+    stretches = by_stretch[top].argmax(axis=1).tolist()
     similarities = calibrated([each.cosine or 0 for each in finalists]).tolist()
     keys, coverage = candidates.sections[top].tolist(), coverages[top].tolist()
     keyword_ranks, semantic_ranks = _ranks(by_words), _ranks(by_meaning)
@@ -113,11 +122,14 @@ async def rank(
             relevance=_relevance(similarity or 0, coverage[at]),
             similarity=similarity,
             piece=None if similarity is None else (finalist.start_at, finalist.end_at),
+            vector=vectors[at],
+            stretch=stretches[at],
             keyword_rank=keyword_ranks.get(keys[at]),
             semantic_rank=semantic_ranks.get(keys[at]),
         )
 
-    picked = _varied(totals, _mutual_similarity(model, finalists), tx.live.mmr_lambda, limit)
+    similar = model.embedder.calibration.all_between_notes(vectors @ vectors.T).clip(0, 1).round(4)
+    picked = _varied(totals, similar, tx.live.mmr_lambda if varied else 1, limit)
     return [ranked(at, score) for at, score in picked]
 
 
@@ -220,13 +232,6 @@ async def _finalists(
                     LEFT JOIN LATERAL ({piece}) piece ON true
                ORDER BY place"""
     return await fetch_all(conn, _Finalist, text, *bind)
-
-
-def _mutual_similarity(model: Model, finalists: Sequence[_Finalist]) -> Floats:
-    """Of each finalist to each, from 0 to 1."""
-    sent = [each.embedding for each in finalists]
-    vectors = packed.half_vectors(sent, model.space.identity.dimension)
-    return model.embedder.calibration.all_between_notes(vectors @ vectors.T).clip(0, 1).round(4)
 
 
 def _varied(scores: Floats, similar: Floats, keep: float, limit: int) -> list[tuple[int, float]]:

@@ -2,42 +2,48 @@
 
 Search has two arms: keywords and meaning. Each is scaled so that its best section has 1, and then
 gains from context: from neighbouring sections, from the whole document, and for keywords from the
-heading. The arms are mixed, with keywords trusted only as far as a passage holds most of the query.
+heading. Keywords also gain from standing in one passage, and side by side as in the query. The arms
+are mixed, with keywords trusted only as far as some passage holds most of the query, or much of it.
 """
 
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from memhold.index import packed
+from memhold.index.keywords import bit_of
 from memhold.index.packed import Floats, Ids, Indexes, Integers, Keys, Rows
-from memhold.index.postings import Postings, Statistics, saturated
+from memhold.index.postings import Postings, saturated
 from memhold.ranking.query import Query
 
 # Sections on either side that count as a section's context.
 REACH = 2
 # Keywords are trusted least when the best passage holds the first share of the query's IDF, as
-# with one accidental word, and fully from the second.
-DOUBTFUL_COVERAGE, CONVINCING_COVERAGE = 0.25, 0.75
+# with one accidental word, and fully from the second. No passage holds most of a long query, so a
+# number of terms convinces too.
+DOUBTFUL_COVERAGE, CONVINCING_COVERAGE = 0.5, 0.75
+DOUBTFUL_TERMS, CONVINCING_TERMS = 2, 4.5
 LEAST_TRUST = 0.1
-# In that share, a word that no section has counts for less: it may be a typo, or mere phrasing.
-UNKNOWN_WORD = 0.5
 # An identifier that at most this many sections hold outweighs the rest of the query.
 RARE_IDENTIFIER = 10
 RRF_K = 60
 
 # The weights of context. Each is relative to a section's own match in the same arm.
 WORDS_BEFORE = 0.35  # for terms that only the previous section has: a question, then its answer
-WORDS_NEARBY = 0.45
-WORDS_IN_DOCUMENT = 0.5
-WORDS_IN_HEADING = 0.7
-MEANING_BEFORE = 0.35
+WORDS_NEARBY = 0.6
+WORDS_IN_DOCUMENT = 0.4
+WORDS_IN_HEADING = 0.85
+WORDS_IN_PASSAGE = 0.45
+WORDS_IN_PAIRS = 1.4
+MEANING_NEARBY = 0.25
 MEANING_IN_DOCUMENT = 0.5
-# Relative to both arms together.
-DATE_WEIGHT = 0.5
+# Relative to both arms together. A note's first section tends to say what the note is about.
+DATE_WEIGHT = 0.55
+LEAD_WEIGHT = 0.175
 
 
 class CandidateSet(Rows):
@@ -80,6 +86,34 @@ class _Arm:
     most: float
 
 
+class Scores(NamedTuple):
+    """For each section. A total is 0 if neither the section nor its neighbours match."""
+
+    total: Floats
+    # The share of the query's IDF that it holds.
+    coverage: Floats
+    # For each of its stretches, the share of the query's worth that its passages hold.
+    by_stretch: Floats
+
+
+class _Matches:
+    """The postings of the candidates, as arrays of terms by sections."""
+
+    def __init__(self, candidates: CandidateSet, query: Query, postings: Postings) -> None:
+        at, present = packed.locate(postings.rows.sections, candidates.sections)
+        cells, shape = (postings.terms[present], at[present]), (len(query.terms), len(candidates))
+        self.bm25 = np.zeros(shape)
+        self.stretches, self.followers = np.zeros((2, *shape), "<i4")
+        self.bm25[cells] = postings.scores[present]
+        self.stretches[cells] = postings.rows.stretches[present]
+        self.followers[cells] = postings.rows.followers[present]
+        self.around = candidates.around(self.bm25)
+        bits = np.unpackbits(self.stretches.view(np.uint8), axis=-1, bitorder="little")
+        # Each term counts once for the number held, and by its worth for the share.
+        weights = np.array([np.ones(len(query.terms)), query.statistics.worth], np.float32)
+        self.terms_held, self.by_stretch = (weights @ bits).reshape(2, len(candidates), -1)
+
+
 def score(
     candidates: CandidateSet,
     query: Query,
@@ -88,27 +122,19 @@ def score(
     *,
     semantic_weight: float,
     by_rank: bool,
-) -> tuple[Floats, Floats]:
-    """Each section's score, and the share of the query's IDF that it holds.
-
-    `closeness` is its match by meaning. All run from 0 to 1. A score is 0 if neither the section
-    nor its neighbours match.
-    """
-    at, present = packed.locate(postings.rows.sections, candidates.sections)
-    by_term = np.zeros((len(query.terms), len(candidates)))
-    by_term[postings.terms[present], at[present]] = postings.scores[present]
-    around = candidates.around(by_term)
-
-    words = _by_words(candidates, postings, around)
+) -> Scores:
+    """`closeness` is each section's match by meaning. All run from 0 to 1."""
+    matches = _Matches(candidates, query, postings)
+    words = _by_words(candidates, query, postings, matches)
     meaning = _by_meaning(candidates, closeness)
-    trust = _trust(query.statistics, around) if semantic_weight and closeness.any() else 1.0
+    trust = _trust(query, matches) if semantic_weight and closeness.any() else 1.0
     arms = [((1 - semantic_weight) * trust, words), (semantic_weight, meaning)]
 
-    total = np.zeros(len(candidates))
+    total = LEAD_WEIGHT * (candidates.ordinal == 0)
     for weight, arm in arms:
         values = arm.near + arm.document
         total += weight * (arm.most * _reciprocal_rank(values) if by_rank else values)
-    most = (1 - semantic_weight) * words.most + semantic_weight * meaning.most
+    most = (1 - semantic_weight) * words.most + semantic_weight * meaning.most + LEAD_WEIGHT
     evidence = sum(weight * arm.near for weight, arm in arms)
     if query.periods:
         dated = DATE_WEIGHT * _nearness_in_time(candidates, query)
@@ -117,38 +143,51 @@ def score(
         most += DATE_WEIGHT
     total /= max(most, total.max())
 
-    holds = by_term > 0
+    holds = matches.bm25 > 0
     if query.identifiers and semantic_weight < 1:
         bonus = _exactness(query) @ holds
         total = (total + bonus) / (1 + bonus.max())
     coverage = query.statistics.idf / query.statistics.idf.sum() @ holds
     # Rounded, so that equal sections tie whatever order their sums were taken in.
-    return total.round(9) * (evidence > 0), coverage
+    return Scores(total.round(6) * (evidence > 0), coverage, matches.by_stretch)
 
 
-def _by_words(candidates: CandidateSet, postings: Postings, around: Floats) -> _Arm:
-    by_term, nearby = around[REACH], around.max(axis=0)
-    own = by_term.sum(axis=0)
-    before = np.maximum(around[REACH - 1] - by_term, 0).sum(axis=0)
-    context = WORDS_BEFORE * before + WORDS_NEARBY * (nearby.sum(axis=0) - own)
+def _by_words(
+    candidates: CandidateSet, query: Query, postings: Postings, matches: _Matches
+) -> _Arm:
+    own = matches.bm25.sum(axis=0)
+    before = np.maximum(matches.around[REACH - 1] - matches.bm25, 0).sum(axis=0)
+    nearby = matches.around.max(axis=0).sum(axis=0) - own
     rows = postings.rows
     in_heading = rows.heading_terms.nonzero()
     named = candidates.spread(rows.sections[in_heading], 1 / rows.heading_terms[in_heading])
     by_document = _document_bm25(candidates, postings)
     return _Arm(
-        near=(own + context) / _peak(own) + WORDS_IN_HEADING * named,
+        near=(own + WORDS_BEFORE * before + WORDS_NEARBY * nearby) / _peak(own)
+        + WORDS_IN_HEADING * named
+        + WORDS_IN_PASSAGE * matches.by_stretch.max(axis=1)
+        + WORDS_IN_PAIRS * _in_pairs(query, matches),
         document=WORDS_IN_DOCUMENT * by_document / _peak(by_document),
-        most=1 + WORDS_IN_HEADING + WORDS_IN_DOCUMENT,
+        most=1 + WORDS_IN_HEADING + WORDS_IN_PASSAGE + WORDS_IN_DOCUMENT,
     )
 
 
+def _in_pairs(query: Query, matches: _Matches) -> Floats:
+    """The share of the query's IDF in pairs of terms that the section has side by side."""
+    idf, following = query.statistics.idf, np.array([*map(bit_of, query.terms[1:])], np.int32)
+    is_followed = (matches.followers[:-1] & following[:, None]) > 0
+    share_a_passage = (matches.stretches[:-1] & matches.stretches[1:]) > 0
+    pairs: Floats = np.minimum(idf[:-1], idf[1:]) / idf.sum() @ (is_followed & share_a_passage)
+    return pairs
+
+
 def _by_meaning(candidates: CandidateSet, closeness: Floats) -> _Arm:
-    before = np.maximum(candidates.around(closeness)[REACH - 1] - closeness, 0)
+    beside = candidates.around(closeness)[[REACH - 1, REACH + 1]]
     _, document = candidates.by_document
     closest = np.zeros(len(closeness))
     np.maximum.at(closest, document, closeness)
     return _Arm(
-        near=closeness + MEANING_BEFORE * before,
+        near=closeness + MEANING_NEARBY * np.maximum(beside - closeness, 0).sum(axis=0),
         document=MEANING_IN_DOCUMENT * closest[document],
         most=1 + MEANING_IN_DOCUMENT,
     )
@@ -161,7 +200,7 @@ def _document_bm25(candidates: CandidateSet, postings: Postings) -> Floats:
     documents = candidates.documents[first]
     at, present = packed.locate(postings.rows.documents, documents)
     counts = np.zeros((len(statistics.terms), len(documents)))
-    np.add.at(counts, (postings.terms[present], at[present]), postings.rows.count[present])
+    np.add.at(counts, (postings.terms[present], at[present]), postings.counts[present])
     lengths = candidates.section_count[first] * (statistics.documents / statistics.sections)
     scores: Floats = postings.document_idf @ saturated(counts, lengths)
     return scores[document]
@@ -173,10 +212,12 @@ def _exactness(query: Query) -> Floats:
     return np.where(query.statistics.holders <= RARE_IDENTIFIER, np.ceil(shares), shares)
 
 
-def _trust(statistics: Statistics, around: Floats) -> float:
-    worth = statistics.idf * np.where(statistics.holders, 1, UNKNOWN_WORD)
-    coverage = (worth / worth.sum() @ around.any(axis=0)).max()
-    return float(np.interp(coverage, [DOUBTFUL_COVERAGE, CONVINCING_COVERAGE], [LEAST_TRUST, 1]))
+def _trust(query: Query, matches: _Matches) -> float:
+    coverage = (query.statistics.worth @ matches.around.any(axis=0)).max()
+    trusted = [LEAST_TRUST, 1]
+    by_share = np.interp(coverage, [DOUBTFUL_COVERAGE, CONVINCING_COVERAGE], trusted)
+    by_number = np.interp(matches.terms_held.max(), [DOUBTFUL_TERMS, CONVINCING_TERMS], trusted)
+    return float(max(by_share, by_number))
 
 
 def _nearness_in_time(candidates: CandidateSet, query: Query) -> Floats:

@@ -68,8 +68,11 @@ async def write_sections(
     indexed = {row.id for row in old} if before and before.state == "live" else set()
     to_index = new if document.state == "live" else {}
     vectors_kept = same & indexed & set(to_index)
-    # The title's terms are part of every section's.
-    terms_kept = vectors_kept if before and before.title == document.title else set()
+    names = _names(document, ids[0])
+    names_before = _names(before, old[0].id) if before and old else names
+    terms_kept = vectors_kept if names.title == names_before.title else set()
+    if names != names_before:
+        terms_kept = terms_kept - {names.first_section, names_before.first_section}
 
     await _write_rows(tx, document, new, draft.section_times, same=same, old=old)
     if same and draft.section_times:
@@ -77,7 +80,7 @@ async def write_sections(
     await keywords.update(
         tx.conn,
         _place(document),
-        title=document.title,
+        names=names,
         added={key: s.terms for key, s in to_index.items() if key not in terms_kept},
         removed=indexed - terms_kept,
         documents=bool(to_index) - bool(indexed),
@@ -107,7 +110,9 @@ async def write_vectors(tx: Tx, sections: Unembedded, draft: Draft) -> bool:
 async def unindex(tx: Tx, document: Document) -> None:
     """Takes a live document out of the index. Its section rows stay, for a later restore."""
     ids = [row.id for row in await stored_sections(tx, document)]
-    await keywords.update(tx.conn, _place(document), title="", added={}, removed=ids, documents=-1)
+    await keywords.update(
+        tx.conn, _place(document), names=keywords.Names(), added={}, removed=ids, documents=-1
+    )
     await vectors.remove(tx.conn, await spaces.in_use(tx.conn), document.tenant_id, ids)
 
 
@@ -131,6 +136,11 @@ async def take_later_checks(tx: Tx, document: Document, times: Sequence[datetime
 
 def _place(document: Document) -> keywords.Place:
     return keywords.Place(*document.key, document.category)
+
+
+def _names(document: Document, first_section: UUID) -> keywords.Names:
+    labels = keywords.labels(document.path, document.project, document.tags, document.keywords)
+    return keywords.Names(document.title, labels, first_section)
 
 
 def _assign_ids(
