@@ -21,7 +21,7 @@ from memhold.attributes import ATTRIBUTES, IMPORTANCE_LEVELS, STORED_TYPES
 from memhold.core import Tx
 from memhold.db.sql import Params
 from memhold.schemas import Time
-from memhold.storage import previews, priority
+from memhold.storage import previews, priority, tags
 
 MAX_CHARS = 2000
 MAX_DEPTH = 10
@@ -139,10 +139,10 @@ _SPELLED: dict[str | None, TypeAdapter[Any]] = {
 }
 
 
-def condition(tx: Tx, bind: Params, tree: Filter) -> str:
+def condition(tx: Tx, bind: Params, tree: Filter, *, exact_tags: bool = True) -> str:
     """On `d`. What is missing or of another type never matches: with no NOT, NULL is false."""
     if isinstance(tree, Joined):
-        parts = (condition(tx, bind, part) for part in tree.parts)
+        parts = (condition(tx, bind, part, exact_tags=exact_tags) for part in tree.parts)
         return f"({f' {tree.joiner} '.join(parts)})"
     if tree.name in _SPELLED:
         return _compare_spelled(bind, tree)
@@ -150,11 +150,23 @@ def condition(tx: Tx, bind: Params, tree: Filter) -> str:
     if name == "importance" and isinstance(value, str) and value.lower() in IMPORTANCE_LEVELS:
         value = Decimal(str(IMPORTANCE_LEVELS[value.lower()]))
     if tree.operator == "CONTAINS":
+        if name == "tags" and isinstance(value, str) and not exact_tags:
+            return tags.condition(bind, value)
         return f"{_as_json(tx, bind, name)} @> jsonb_build_array({_bound(bind, value)})"
     # Strict, so that a list is not unwrapped; silent, so that unlike types give no match.
     operator = "==" if tree.operator == "=" else tree.operator
     return f"""jsonb_path_exists({_as_json(tx, bind, name)}, 'strict $ ? (@ {operator} $value)',
         jsonb_build_object('value', {_bound(bind, value)}), true)"""
+
+
+def text_sought(tx: Tx, bind: Params, tree: Filter) -> tuple[str, str] | None:
+    """If the filter only asks for one text in a field: SQL for the texts that `d` has, and that."""
+    if isinstance(tree, Joined) or tree.name in _SPELLED or tree.name in _COMPUTED:
+        return None
+    if tree.operator not in ("=", "CONTAINS") or not isinstance(tree.value, str):
+        return None
+    items = f"jsonb_path_query({_as_json(tx, bind, str(tree.name))}, 'lax $[*]')"
+    return f"ARRAY(SELECT item #>> '{{}}' FROM {items} item)", tree.value
 
 
 def _as_json(tx: Tx, bind: Params, name: str) -> str:

@@ -11,7 +11,7 @@ from memhold.core import Tx
 from memhold.db.sql import Params
 from memhold.index.corpus import Corpus
 from memhold.schemas import Name, NotBlank, TenantArguments, Time
-from memhold.storage import filters
+from memhold.storage import filters, tags
 from memhold.storage.paths import Category, Segment
 
 MAX_QUERY = 10_000
@@ -52,20 +52,25 @@ class Selectors(TenantArguments):
         return [name for name in Selectors.model_fields if getattr(self, name)]
 
     def corpus(self, tx: Tx) -> Corpus:
-        return Corpus(tx.readable, partial(self._conditions, tx))
+        """For reads. A tag matches in any case, and matches the tags below it."""
+        return Corpus(tx.readable, partial(self._conditions, tx, exact_tags=False))
 
     def in_target(self, tx: Tx) -> Corpus:
-        """The part of `corpus` in the one tenant that the call was admitted to."""
-        return self.corpus(tx).within(tx.tenant_id)
+        """For changes: in the one tenant that the call was admitted to, and by exact tags."""
+        exactly = Corpus(tx.readable, partial(self._conditions, tx, exact_tags=True))
+        return exactly.within(tx.tenant_id)
 
-    def _conditions(self, tx: Tx, bind: Params) -> list[str]:
+    def _conditions(self, tx: Tx, bind: Params, *, exact_tags: bool) -> list[str]:
         found = [f"d.{name} = {bind(value)}" for name in _EQUAL if (value := getattr(self, name))]
-        if self.tags:
+        if self.tags and exact_tags:
             found.append(f"d.tags @> {bind(self.tags, 'text[]')}")
+        elif self.tags:
+            found += (tags.condition(bind, tag) for tag in self.tags)
         if self.date_from:
             found.append(f"d.occurred_at >= {bind(self.date_from)}")
         if self.date_to:
             found.append(f"d.occurred_at <= {bind(self.date_to)}")
         if self.filter:
-            found.append(filters.condition(tx, bind, filters.parse(self.filter)))
+            tree = filters.parse(self.filter)
+            found.append(filters.condition(tx, bind, tree, exact_tags=exact_tags))
         return found
