@@ -142,6 +142,7 @@ FORMS = [
     ("Deux réseaux privés", "réseau"),
     ("El despliegue falló.", "despliegues"),
     ("Migraciones pendientes", "migración"),
+    ("This is what they wrote to us. Die Lieferung ist da.", "Lieferungen"),
     ("Fattura scaduta", "fatture"),
     ("As implantações são semanais.", "implantação"),
     ("De vergadering is verplaatst.", "vergaderingen"),
@@ -191,3 +192,13 @@ async def test_what_changes_notes_takes_a_query_literally(team, text):
     assert (await team.call("forget", query=text))["notes"] == []
     refined = await team.call("refine_memories", operation="consolidation", query=text)
     assert refined["actions"] == []
+
+
+async def test_only_the_first_few_typos_are_looked_up(notes, ask):
+    query = await ask("kuberntes postgers grafna recieve")
+    assert query.unknown == ["recieve"]
+
+
+async def test_a_word_is_found_deep_in_a_section_and_in_a_tag(team, ask):
+    await team.store("Some words come first. " * 500 + "We use Terraform.", tags=["halcyonix"])
+    assert (await ask("terrafrom halcyoinx")).text == "terraform halcyonix"

@@ -11,6 +11,7 @@ from memhold.text.families import MARK
 PER_TERM = 3
 MAX_SAMPLES = 48
 CHARS = 400
+SEARCHED_CHARS = 100_000
 
 
 class Sample(NamedTuple):
@@ -48,7 +49,7 @@ async def of_terms(
                  {by_key("documents", "tenant", "s.document_id")} d,
                  -- A stem's last letter may differ from the word's.
                  left(ltrim(wanted, '{MARK}'), greatest(length(wanted) - 1, 4)) opening,
-                 strpos(lower(s.content), opening) at""",
+                 strpos(lower(left(s.content, {SEARCHED_CHARS})), opening) at""",
         *bind,
     )
     found = defaultdict(list)

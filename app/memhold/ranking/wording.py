@@ -5,6 +5,7 @@ that the notes have in other forms, or a typo. It is never looked up in two ways
 counts once in a score.
 """
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import chain, compress
@@ -22,6 +23,8 @@ from memhold.text.foreign import language_of_query, other_terms, without_stop_wo
 from memhold.text.languages import language_of, looks_english
 
 Words = dict[str, tuple[str, ...]]
+
+_SENTENCE_END = re.compile(r"[.!?:]\s|\n")
 
 
 @dataclass(frozen=True)
@@ -71,7 +74,7 @@ async def _with_other_forms(
     }
     if wider and language in (None, "en"):
         found = await samples.of_terms(conn, corpus, set(wider.values()))
-        wider = {w: t for w, t in wider.items() if _is_foreign(found.get(t, []), language)}
+        wider = {w: t for w, t in wider.items() if _is_foreign(t, found.get(t, []), language)}
     return _wording(text, words | {word: (term,) for word, term in wider.items()}, counted)
 
 
@@ -84,12 +87,18 @@ def _widest(
     return next((term for term in options if holders[term] > own_holders), None)
 
 
-def _is_foreign(found: list[Sample], query_language: str | None) -> bool:
+def _is_foreign(term: str, found: list[Sample], query_language: str | None) -> bool:
     """Names and jargon in English notes have families too, which would join `config` to `conf`."""
-    texts = [terms.plain_words(terms.fold(each.text.strip() or each.labels)) for each in found]
-    if query_language == "en":
-        return any(language_of(words) not in (None, "en") for words in texts)
-    return not all(map(looks_english, texts))
+    texts = [each.text.strip() or each.labels for each in found]
+    # An English note may quote a foreign sentence.
+    sentences = [s for text in texts for s in _SENTENCE_END.split(text) if term in terms.terms(s)]
+    if any(language_of(_folded(each)) not in (None, "en") for each in (*texts, *sentences)):
+        return True
+    return query_language != "en" and not all(looks_english(_folded(text)) for text in texts)
+
+
+def _folded(text: str) -> list[str]:
+    return terms.plain_words(terms.fold(text))
 
 
 def _wording(text: str, words: Words, counted: Statistics) -> Wording:

@@ -12,8 +12,8 @@ from string import ascii_lowercase
 from memhold.text.dictionary import is_common_english, is_word
 
 MIN_LENGTH, MAX_LENGTH = 5, 24
-# From here on a word may have two slips, if both only swap or double letters.
-TWO_SLIPS_LENGTH = 9
+# Such a word may have two slips, if both only swap or double letters. A longer has too many pairs.
+TWO_SLIPS = range(9, 17)
 
 
 class Slip(IntEnum):
@@ -32,7 +32,7 @@ _LEAST_LENGTHS = {
     Slip.OMITTED: (MIN_LENGTH, 6),
     Slip.NEARBY: (6, 8),
     Slip.STRAY: (7, 10),
-    Slip.SHUFFLED_TWICE: (TWO_SLIPS_LENGTH, TWO_SLIPS_LENGTH),
+    Slip.SHUFFLED_TWICE: (TWO_SLIPS.start, TWO_SLIPS.start),
 }
 _CYRILLIC = "абвгдежзийклмнопрстуфхцчшщъыьэюя"
 _CORRECTABLE = re.compile(r"[a-zß-öø-ž]+|[а-яё]+")
@@ -63,7 +63,7 @@ def respellings(word: str) -> dict[str, Slip]:
     """For a word in lower case, each with the likeliest slip that leads from it to the word."""
     found = dict.fromkeys(_shuffles(word), Slip.SHUFFLED)
     if not _is_coined(word):
-        twice = list(found) if len(word) >= TWO_SLIPS_LENGTH else []
+        twice = list(found) if len(word) in TWO_SLIPS else []
         others = [(each, Slip.SHUFFLED_TWICE) for once in twice for each in _shuffles(once)]
         for each, slip in [*_letter_changes(word), *others]:
             if len(word) >= _LEAST_LENGTHS[slip][0]:
