@@ -17,7 +17,7 @@ from memhold.errors import NotFound
 # In the order in which agents see the tools, after those that they need most.
 _FEATURES = ("search", "documents", "curation", "usage", "derived", "transfer", "accounts")
 _PACKAGES = (*_FEATURES, "storage", "ranking", "core")
-_FIRST = ("search_memory", "store_memory", "get_document", "get_document_by_id")
+_FIRST = ("recall", "search_memory", "store_memory", "get_document", "get_document_by_id")
 
 
 def _definitions() -> Iterator[Any]:

@@ -52,8 +52,7 @@ class Names(NamedTuple):
 
 
 def labels(path: str, project: str | None, tags: Sequence[str], keywords: Sequence[str]) -> str:
-    """Without the category, which too many notes share."""
-    return " ".join([*path.split("/")[1:], project or "", *tags, *keywords])
+    return " ".join([*path.split("/"), project or "", *tags, *keywords])
 
 
 def bit_of(term: str) -> int:

@@ -10,7 +10,7 @@ from memhold.db.database import Database
 from memhold.db.sql import Connection
 from memhold.embeddings.base import Embedder, Identity
 from memhold.embeddings.providers import configured, open_embedder
-from memhold.embeddings.rerank import Reranker
+from memhold.embeddings.rerank import SMALL_MODEL, SMALL_REVISION, Reranker
 from memhold.embeddings.settings import EmbeddingSettings
 from memhold.errors import MemholdError, SetupError
 from memhold.index import spaces
@@ -51,6 +51,7 @@ class _Trial:
 class Models:
     def __init__(self, db: Database, settings: EmbeddingSettings) -> None:
         self.reranker = Reranker()
+        self.small_reranker = Reranker(SMALL_MODEL, SMALL_REVISION)
         self._db = db
         self._settings = settings
         self._active: Model | None = None

@@ -1,10 +1,10 @@
 """Prepares a query for ranking: counts its terms, embeds it, and reads its postings."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Container, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import compress
 
 import structlog
@@ -45,6 +45,8 @@ class Query:
     words: dict[str, tuple[str, ...]]
     # Those of the words that no readable section has.
     unknown: list[str]
+    # It is for a call that changes what it finds, so tags and file names do not count.
+    is_literal: bool
 
     @property
     def statistics(self) -> Statistics:
@@ -53,6 +55,14 @@ class Query:
     @property
     def terms(self) -> Sequence[str]:
         return self.statistics.terms
+
+    @cached_property
+    def worth(self) -> dict[str, float]:
+        """Each term's share of the query."""
+        return dict(zip(self.terms, self.statistics.worth.tolist(), strict=True))
+
+    def share_held(self, terms: Container[str]) -> float:
+        return sum(worth for term, worth in self.worth.items() if term in terms)
 
     @property
     def degraded(self) -> bool:
@@ -69,8 +79,8 @@ async def prepare_query(
     A model that answers at once runs while the postings are read. Any other runs between two
     transactions, so that no connection is held while it does.
 
-    A call that changes what it finds must be `literal`: no typo is corrected, and no foreign word
-    finds its other forms.
+    A call that changes what it finds must be `literal`: no typo is corrected, no foreign word finds
+    its other forms, and no note is found by its labels.
     """
     read_words = wording.literal if literal else wording.lenient
     models = call.services.models
@@ -113,6 +123,7 @@ async def _read(tx: Tx, corpus: Corpus, model: Model, worded: Wording) -> Query:
         periods=periods(worded.text),
         words=worded.words,
         unknown=worded.unknown,
+        is_literal=worded.is_literal,
     )
 
 

@@ -50,8 +50,8 @@ class Ranked:
     piece: tuple[int, int] | None
     # Of that piece; zeros if there is none.
     vector: Vectors
-    # Which of its stretches holds most of the query's words.
-    stretch: int
+    # Which of its stretches holds most of the query's words. None if meaning knows better.
+    stretch: int | None
     # Ranks in each arm's own list, from 1.
     keyword_rank: int | None
     semantic_rank: int | None
@@ -79,6 +79,8 @@ async def rank(
     by_meaning = await _closest(conn, corpus, query, limit=PER_ARM)
     closeness = _closeness(calibrated(by_meaning.cosine))
     found = await postings.complete(conn, corpus, query.postings, also=by_meaning.section_id)
+    if query.is_literal:
+        found = found.without_labels()
     by_words, bm25 = found.best(PER_ARM)
 
     weight = SEMANTIC_WEIGHT if semantic_weight is None else semantic_weight
@@ -107,6 +109,7 @@ async def rank(
         [each.embedding for each in finalists], model.space.identity.dimension
     )
     stretches = by_stretch[top].argmax(axis=1).tolist()
+    has_words = (by_stretch[top].max(axis=1) >= scoring.DOUBTFUL_COVERAGE).tolist()
     similarities = calibrated([each.cosine or 0 for each in finalists]).tolist()
     keys, coverage = candidates.sections[top].tolist(), coverages[top].tolist()
     keyword_ranks, semantic_ranks = _ranks(by_words), _ranks(by_meaning)
@@ -123,7 +126,7 @@ async def rank(
             similarity=similarity,
             piece=None if similarity is None else (finalist.start_at, finalist.end_at),
             vector=vectors[at],
-            stretch=stretches[at],
+            stretch=stretches[at] if has_words[at] or similarity is None else None,
             keyword_rank=keyword_ranks.get(keys[at]),
             semantic_rank=semantic_ranks.get(keys[at]),
         )

@@ -1,8 +1,8 @@
 """Decides which terms stand for a query's words, given what the readable notes hold.
 
-A word stands for its own terms, unless it is a stop word of the query's language, a foreign word
-that the notes have in other forms, or a typo. It is never looked up in two ways at once, so it
-counts once in a score.
+A word stands for its own terms, unless it is a stop word of the query's language, a word that only
+frames the question, a foreign word that the notes have in other forms, or a typo. It is never
+looked up in two ways at once, so it counts once in a score.
 """
 
 import re
@@ -19,6 +19,7 @@ from memhold.index.postings import Statistics
 from memhold.index.samples import Sample
 from memhold.ranking import typos
 from memhold.text import terms
+from memhold.text.english import framing_words
 from memhold.text.foreign import language_of_query, other_terms, without_stop_words
 from memhold.text.languages import language_of, looks_english
 
@@ -35,12 +36,14 @@ class Wording:
     words: Words
     unknown: list[str]
     statistics: Statistics
+    is_literal: bool = False
 
 
 async def literal(conn: Connection, corpus: Corpus, text: str) -> Wording:
     """Each word stands for its own terms only."""
     words = terms.query_words(text)
-    return _wording(text, words, await postings.gather(conn, corpus, _flat(words)))
+    counted = await postings.gather(conn, corpus, _flat(words))
+    return replace(_wording(text, words, counted), is_literal=True)
 
 
 async def lenient(conn: Connection, corpus: Corpus, text: str) -> Wording:
@@ -64,6 +67,8 @@ async def _with_other_forms(
     conn: Connection, corpus: Corpus, text: str, language: str | None
 ) -> Wording:
     words = without_stop_words(terms.query_words(text), language)
+    framing = framing_words(text)
+    words = {word: own for word, own in words.items() if word not in framing} or words
     others = {w: other_terms(w, language) for w, own in words.items() if len(own) == 1}
     counted = await postings.gather(conn, corpus, _flat(words, others))
     holders = dict(zip(counted.terms, counted.holders.tolist(), strict=True))

@@ -21,7 +21,7 @@ QueryText = Annotated[str, StringConstraints(max_length=MAX_QUERY), NotBlank]
 _EQUAL = ("category", "subcategory", "memory_type", "owner", "project", "role", "session_id")
 
 
-def _whole_day(value: Any) -> Any:
+def whole_day(value: Any) -> Any:
     is_day = isinstance(value, str) and re.fullmatch(r"\d{4}-\d\d-\d\d", value)
     return f"{value}T23:59:59.999999Z" if is_day else value
 
@@ -41,7 +41,7 @@ class Selectors(TenantArguments):
     role: Role | None = None
     session_id: Name | None = None
     date_from: Time | None = None
-    date_to: Annotated[Time, BeforeValidator(_whole_day)] | None = None
+    date_to: Annotated[Time, BeforeValidator(whole_day)] | None = None
     filter: Annotated[str, AfterValidator(_well_formed)] | None = Field(
         None, description="Like @metadata.importance > 0.5"
     )

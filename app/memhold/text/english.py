@@ -1,5 +1,6 @@
 """What the tokeniser knows of English."""
 
+import re
 import threading
 
 import Stemmer
@@ -15,6 +16,22 @@ STOP_WORDS = frozenset(
     whom why will with you your yours yourself yourselves
     also cannot could might shall would
     """.split()  # noqa: SIM905
+)
+
+# In each of these phrases the last word only frames a question. Notes seldom have it, so it would
+# count as rare, and so as telling.
+_FRAME = re.compile(
+    r"""\b(?: how\ (many|much|long|often|far|big|large|soon)
+          | (?:ha(?:ve|s)|did)\ \w+\ (ever)
+          | (?:did|have)\ (?:i|we|you)\ (say|said|mention|mentioned|tell|told)
+          | (?:can|could|would|do|did)\ you\ (?:please\ )?
+            (tell|help|suggest|recommend|remind|remember|recall|explain|know|think|give|show)
+          | (?:what|which)\ (kinds?|types?|sorts?)(?=\ of)
+          | (?:do|does|did|should)\ (?:\w+\ ){1,3}?(use|get|need|want)
+          | (notes?)(?=\ (?:from|about)\b)
+          | (please)
+        )(?![\w-]|\.\w)""",
+    re.IGNORECASE | re.VERBOSE,
 )
 
 # Forms that a suffix stemmer cannot join to their word. Those that are as often another word
@@ -52,6 +69,11 @@ class _PerThread(threading.local):
 
 
 _thread = _PerThread()
+
+
+def framing_words(query: str) -> set[str]:
+    """As they are written."""
+    return {frame[frame.lastindex or 0] for frame in _FRAME.finditer(query)}
 
 
 def stem(word: str) -> str:

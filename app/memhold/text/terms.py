@@ -35,7 +35,9 @@ _UNSPACED = _IDEOGRAPHS + _HANGUL + _KANA + _SOUTHEAST_ASIAN
 # Every repeat is bounded, since Unicode normalisation is quadratic in a run of marks.
 _LETTERS = rf"[^\W_{_UNSPACED}]"
 _WORD = rf"{_LETTERS}{{1,128}}+(?:[{_MARKS}\xad]{{1,4}}+{_LETTERS}{{0,32}}+){{0,32}}+"
-_JOINER = r"(?:_{1,3}|::|:?[/\\]{1,2}[._]?|[-.:@=#'’\u2010\u2011])"
+_JOINER = r"(?:(?:\\?_){1,3}|::|\\-|:?[/\\]{1,2}[._]?|[-.:@=#'’\u2010\u2011])"
+# Converters to markdown write `us\-east\-1`. A Windows path has other backslashes too.
+_ONLY_ESCAPES = re.compile(r"[^\\]++(?:\\[-._][^\\]*+)++")
 _TOKEN = re.compile(
     rf"{_WORD}(?:{_JOINER}{_WORD}){{0,31}}+(?:(?:\+\+|#)(?!\w))?|[{_UNSPACED}]{{1,1024}}+"
 )
@@ -226,6 +228,8 @@ def _analyse(token: str) -> tuple[str, ...]:
     if _IS_UNSPACED.match(token):
         return _grams(unicodedata.normalize("NFKC", token))
     token = _CONTRACTION.sub("", token)
+    if _ONLY_ESCAPES.fullmatch(token):
+        token = token.replace("\\", "")
     words = _PLAIN_WORD.findall(token)
     found = [] if words == [token] else _identifiers(fold(token))
     families = []

@@ -34,6 +34,10 @@ class Timing:
     is_past: bool
     # False if it asks only for a time's notes, as "what happened yesterday?" does.
     has_subject: bool
+    # The words of `rest` that give the span.
+    dates: str = ""
+    # It is past, and asks for the very first state, not for the one before the last change.
+    is_original: bool = False
 
 
 class _Tense(Enum):
@@ -137,6 +141,7 @@ _FORMERLY = _words(
     r"|start(?:ed)? (?:out|off)(?: with| as| on)?"
     rf"|(?:before|prior to) (?:(?:the|we|it|they|that|our|was|were|got) ){{0,3}}{_CHANGE}"
 )
+_ORIGINAL = re.compile("origin|initial|first|begin|start|outset")
 _USED_TO = _words("used to")
 _PASSIVE = re.compile(r"\b(?:is|are|was|were|be|been|being|get|gets|got|getting|am)\b|'[sm]\b")
 _AFTER_SUBJECT = re.compile(r"\b(?:i|we|you|he|she|they|who) $")
@@ -192,6 +197,8 @@ def read(query: str, today: date) -> Timing:
         order=order,
         is_past=is_past,
         has_subject=not (span or order) or _has_subject(subject),
+        dates=" ".join(query[w.at.start : w.at.stop] for w in whens if not w.is_relative),
+        is_original=any(_ORIGINAL.search(lower, at.start, at.stop) for at in past),
     )
 
 

@@ -1,0 +1,257 @@
+"""Tells when a later note gives a new value for the fact that an earlier one states.
+
+A bonus for recency would bury every old rule under this week's chatter, so pairs are judged. The
+weights are those of a logistic regression on model-labelled pairs, rounded.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import cache, cached_property
+from math import inf, log
+from statistics import fmean
+from typing import NamedTuple
+
+import numpy as np
+
+from memhold.errors import Unavailable
+from memhold.index.packed import Floats
+from memhold.ranking.query import Query
+from memhold.search.recall.excerpts import Excerpt
+from memhold.search.recall.verdicts import Judge
+from memhold.text import claims, passages
+from memhold.text.terms import terms
+
+# The best excerpts, among which pairs are looked for.
+COMPARED = 20
+# Each costs a run of the model.
+EMBEDDED_ITEMS = 3
+# Up to this length, prose is taken as one statement.
+ONE_STATEMENT = 300
+# The least of `like_query` plus `like_earlier` less `crowding`, for a pair to be looked into.
+LEAST_CLOSENESS = 0.3
+SAME_FACT = 0.75
+# Even a few unrelated notes are this alike.
+LEAST_CROWDING = 0.25
+
+_ITEM = re.compile(r"^[ \t]*+(?:[-*+|]|\d{1,9}[.)]) ", re.MULTILINE)
+
+
+class Signs(NamedTuple):
+    """Of a later claim beside an earlier one. Each is about 0 to 1."""
+
+    # It speaks of the same thing.
+    like_query: float
+    coverage: float
+    like_earlier: float
+    shares_other_words: float
+    is_likest_to_earlier: float
+    # How like the earlier one other notes are. In a crowd, being like it says little.
+    crowding: float
+    # It says something else of it.
+    tells_of_change: float
+    has_other_value: float
+    changes_to_other_value: float
+    has_it_beside_same_word: float
+    lacks_a_value: float
+    # Logs and manuals give many values, and replace nothing.
+    values: float
+    length: float
+    earlier_is_item: float
+
+
+WEIGHTS = Signs(
+    like_query=7.0,
+    coverage=1.3,
+    like_earlier=4.9,
+    shares_other_words=2.9,
+    is_likest_to_earlier=0.8,
+    crowding=-7.6,
+    tells_of_change=0.9,
+    has_other_value=0.9,
+    changes_to_other_value=1.2,
+    has_it_beside_same_word=1.3,
+    lacks_a_value=-2.1,
+    values=-2.8,
+    length=-0.7,
+    earlier_is_item=-1.5,
+)
+# From the first sum, the later replaces the earlier. From the second it may, and is shown too.
+SURE, POSSIBLE = 5.5, 3.9
+
+
+class Claim:
+    """The statement of an excerpt that speaks to the query."""
+
+    def __init__(self, query: Query, excerpt: Excerpt) -> None:
+        self._query, self.excerpt = query, excerpt
+        self.is_item = len(_ITEM.findall(excerpt.text)) > 1
+
+    @cached_property
+    def text(self) -> str:
+        whole = self.excerpt.text
+        if len(whole) <= ONE_STATEMENT and not self.is_item:
+            return whole
+        held = self._query.share_held
+        return max(passages.statements(whole), key=lambda s: held(terms(s)), default=whole)
+
+    @cached_property
+    def terms(self) -> set[str]:
+        return set(terms(self.text))
+
+    @cached_property
+    def coverage(self) -> float:
+        return self._query.share_held(self.terms.union(self.excerpt.context))
+
+    @cached_property
+    def values(self) -> list[claims.Value]:
+        """A value that the query gives is part of the subject, not of the answer."""
+        return [each for each in claims.values(self.text) if not each.is_in(self._query.text)]
+
+    @cached_property
+    def tells_of_change(self) -> bool:
+        return claims.tells_of_change(self.text)
+
+    @property
+    def needs_own_vector(self) -> bool:
+        """A short list has one vector for all its subjects."""
+        source = self.excerpt.source
+        is_one_piece = source.closest == (0, len(source.content))
+        return self.is_item and is_one_piece and self._query.share_held(self.terms) > 0
+
+
+async def among(judge: Judge, excerpts: Sequence[Excerpt]) -> "Changes":
+    query, embedder = judge.query, judge.query.model.embedder
+    found = [Claim(query, each) for each in excerpts[:COMPARED]]
+    vectors = {claim: v for claim in found if (v := claim.excerpt.source.vector) is not None}
+    if query.vector is None or len(vectors) < len(found):
+        return Changes(judge, found, *_by_words(found))
+    items = sorted((c for c in found if c.needs_own_vector), key=lambda claim: -claim.coverage)
+    if items := items[:EMBEDDED_ITEMS]:
+        with suppress(Unavailable):
+            made = await embedder.embed_passages([claim.text for claim in items])
+            vectors.update(zip(items, made, strict=True))
+    rows, calibration = np.array([*vectors.values()]), embedder.calibration
+    to_query = calibration.all_to_question(rows @ query.vector)
+    return Changes(judge, found, to_query, calibration.all_between_notes(rows @ rows.T))
+
+
+def _by_words(found: Sequence[Claim]) -> tuple[Floats, Floats]:
+    """Stands in for the similarities, on about their scale."""
+    shared = [
+        [len(a.terms & b.terms) / (len(a.terms | b.terms) or 1) for b in found] for a in found
+    ]
+    coverages = np.array([claim.coverage for claim in found])
+    return 0.3 + 0.45 * coverages, 0.25 + 0.75 * np.sqrt(shared)
+
+
+class Changes:
+    """Among the claims for one query, given how like the query and like each other they are."""
+
+    def __init__(
+        self, judge: Judge, found: Sequence[Claim], to_query: Floats, alike: Floats
+    ) -> None:
+        self._judge, self._claims = judge, found
+        self._to_query: list[float] = to_query.tolist()
+        self._alike: list[list[float]] = alike.tolist()
+        self._places = {claim.excerpt: at for at, claim in enumerate(found)}
+        self._odds = cache(self._find_odds)
+
+    def line_from(self, excerpt: Excerpt, *, backwards: bool = False) -> list[Excerpt]:
+        """The excerpt and those that replace it in turn, the oldest first. Sets their `newer`."""
+        line = [excerpt]
+        while backwards and (earlier := self._likeliest_before(line[0])):
+            line.insert(0, earlier)
+        while later := self.likeliest_after(line, SURE):
+            line.append(later)
+        for each in line[:-1]:
+            each.newer = line[-1]
+        return line
+
+    def likeliest_after(self, line: Sequence[Excerpt], least: float) -> Excerpt | None:
+        later = (each for each in self._places if _is_after(each, line[-1]))
+        return _likeliest({each: max(self._odds(e, each) for e in line) for each in later}, least)
+
+    def _likeliest_before(self, later: Excerpt) -> Excerpt | None:
+        odds = {
+            each: self._odds(each, later)
+            for each in self._places
+            if _is_after(later, each)
+            and (self._judge.verdict(each) == "found" or _is_recorded(each, later))
+        }
+        return _likeliest(odds, SURE)
+
+    def _find_odds(self, earlier: Excerpt, later: Excerpt) -> float:
+        old, new = self._places.get(earlier), self._places.get(later)
+        if old is None or new is None:
+            return -inf
+        if _is_recorded(earlier, later):
+            return 2 * SURE + self._alike[old][new]
+        # Most pairs end here, before their texts are read.
+        closeness = self._to_query[new] + self._alike[old][new] - self._crowding(old, new)
+        if closeness < LEAST_CLOSENESS:
+            return -inf
+        if self._judge.is_about_another(later) and not self._judge.is_about_another(earlier):
+            return -inf
+        return sum(
+            weight * sign for weight, sign in zip(WEIGHTS, self.signs(old, new), strict=True)
+        )
+
+    def signs(self, old: int, new: int) -> Signs:
+        earlier, later = self._claims[old], self._claims[new]
+        asked = set(self._judge.query.terms)
+        own, theirs = earlier.terms - asked, later.terms - asked
+        fresh = [value for value in later.values if not value.is_in(earlier.text)]
+        pairs = [(a, b) for a in earlier.values for b in fresh if a.kind == b.kind]
+        return Signs(
+            like_query=self._to_query[new],
+            coverage=later.coverage,
+            like_earlier=self._alike[old][new],
+            shares_other_words=len(own & theirs) / max(1, min(len(own), len(theirs))),
+            is_likest_to_earlier=not self._has_liker_forerunner(old, new),
+            crowding=self._crowding(old, new),
+            tells_of_change=later.tells_of_change,
+            has_other_value=bool(pairs),
+            changes_to_other_value=later.tells_of_change and bool(pairs),
+            has_it_beside_same_word=any(a.beside & b.beside & asked for a, b in pairs),
+            lacks_a_value=bool(earlier.values) and not later.values,
+            values=min(len(later.values), 4) / 4,
+            length=log((len(later.excerpt.source.content) + 200) / 330),
+            earlier_is_item=earlier.is_item,
+        )
+
+    def _crowding(self, old: int, new: int) -> float:
+        """Less the very likest, which may be a further change."""
+        others = sorted(like for at, like in enumerate(self._alike[old]) if at not in (old, new))
+        return max(fmean(others[-6:-1] or [0]), LEAST_CROWDING)
+
+    def _has_liker_forerunner(self, old: int, new: int) -> bool:
+        """Then it is that one which the later replaces, unless that is a step between the two."""
+        earlier, later = (self._claims[at].excerpt.source for at in (old, new))
+        return any(
+            self._alike[new][at] > self._alike[new][old]
+            and source.date < later.date
+            and source.document_id not in (earlier.document_id, later.document_id)
+            and not (source.date > earlier.date and self._alike[old][at] > SAME_FACT)
+            for at, source in enumerate(claim.excerpt.source for claim in self._claims)
+        )
+
+
+def _likeliest(odds: Mapping[Excerpt, float], least: float) -> Excerpt | None:
+    return max((each for each in odds if odds[each] >= least), key=odds.__getitem__, default=None)
+
+
+def _is_after(later: Excerpt, earlier: Excerpt) -> bool:
+    """Retired text replaces nothing that still stands, whatever its date."""
+    new, old = later.source, earlier.source
+    if new.is_retired != old.is_retired:
+        return old.is_retired and (new.date > old.date or _is_recorded(earlier, later))
+    return new.date > old.date
+
+
+def _is_recorded(earlier: Excerpt, later: Excerpt) -> bool:
+    """By a link, or as two versions of one section."""
+    old, new = earlier.source, later.source
+    if old.status == "earlier_version":
+        return (old.document_id, old.heading) == (new.document_id, new.heading)
+    return (old.tenant_id, old.newer) == (new.tenant_id, new.path)

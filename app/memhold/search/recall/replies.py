@@ -1,0 +1,100 @@
+"""What recall answers, and how it is made to fit."""
+
+from collections.abc import Sequence
+from datetime import date
+from uuid import UUID
+
+from pydantic import Field
+from pydantic_core import to_json
+
+from memhold.errors import InvalidInput
+from memhold.schemas import IfSet, Maybe, Result
+from memhold.search.recall.excerpts import Excerpt
+from memhold.search.recall.sources import Status
+from memhold.search.recall.verdicts import Verdict
+from memhold.text.snippets import snippet
+
+# Less than this is not worth reading.
+LEAST_TEXT = 40
+
+
+class Note(Result):
+    path: str
+    heading: Maybe[str] = None
+    # Unless it is the caller's own.
+    tenant: Maybe[str] = None
+    date: date
+    by: str
+    text: str
+    # The path of the note that replaces it.
+    newer: Maybe[str] = None
+    status: Maybe[Status] = None
+    # Of a text that the note no longer has.
+    version: Maybe[int] = None
+    truncated: IfSet[bool] = False
+    tenant_id: UUID | None = Field(None, exclude=True)
+    document_id: UUID | None = Field(None, exclude=True)
+
+
+class Period(Result):
+    """Whole days in UTC, named as the selectors for them are."""
+
+    date_from: Maybe[date] = None
+    date_to: date
+
+
+class Recalled(Result):
+    verdict: Verdict
+    notes: list[Note] = Field(default_factory=list)
+    unknown: IfSet[list[str]] = Field(default_factory=list)
+    period: Maybe[Period] = None
+    warnings: IfSet[list[str]] = Field(default_factory=list)
+
+
+def note_of(excerpt: Excerpt, *, home: UUID) -> Note:
+    source = excerpt.source
+    return Note.of(
+        source,
+        heading=" > ".join(each for each in excerpt.headings if each != excerpt.text) or None,
+        tenant=None if source.tenant_id == home else source.tenant_name,
+        date=source.date.date(),
+        text=excerpt.text,
+        newer=source.newer or (excerpt.newer and excerpt.newer.source.path),
+    )
+
+
+def fitted(reply: Recalled, terms: Sequence[str], max_chars: int) -> Recalled:
+    """Whole notes while they fit. Only the first is ever cut, to its part that has the terms."""
+    notes, reply = reply.notes, reply.model_copy(update={"notes": []})
+    least = _size(_bare(notes[0], notes[0].text[:LEAST_TEXT])) if notes else 0
+    for extras in (reply.unknown, reply.warnings):
+        while extras and _size(reply) + least > max_chars:
+            extras.pop()
+    if (needed := _size(reply) + least) > max_chars:
+        raise InvalidInput(f"max_chars: the best note needs at least {needed}. Raise it.")
+    room = max_chars - _size(reply)
+    for note in notes:
+        if not reply.notes and _size(note) > room:
+            note = _cut(note, terms, room)
+        if _size(note) <= room:
+            reply.notes.append(note)
+            room -= _size(note) + len(",")
+    return reply
+
+
+def _cut(note: Note, terms: Sequence[str], room: int) -> Note:
+    chars = len(note.text)
+    while (excess := _size(cut := _bare(note, snippet(note.text, terms, chars)[0])) - room) > 0:
+        if chars <= LEAST_TEXT:
+            return _bare(note, note.text[:LEAST_TEXT])
+        # A character can take several in JSON, so a cut by the whole excess could leave nothing.
+        chars = max(chars - excess, chars // 2, LEAST_TEXT)
+    return cut
+
+
+def _bare(note: Note, text: str) -> Note:
+    return note.model_copy(update={"heading": None, "text": text, "truncated": text != note.text})
+
+
+def _size(value: Result) -> int:
+    return len(to_json(value).decode())

@@ -1,0 +1,153 @@
+"""Loads the sections that recall quotes from, with their dates and writers."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any, Literal
+from uuid import UUID
+
+from memhold.core import Tx
+from memhold.db.sql import Params, by_key, fetch_all
+from memhold.embeddings.base import Vectors
+from memhold.index import keywords
+from memhold.index.corpus import Corpus
+from memhold.ranking.ranking import Ranked
+from memhold.search.recall.past import PastText, Span
+from memhold.storage import authorship, staleness
+from memhold.storage.document import real_title
+from memhold.text.sections import split
+
+# Of a longer section, only the stretch that matches best is read.
+WHOLE_BYTES = 100_000
+# Enough for the rest of a passage that starts in that stretch, and for its lead-in.
+_MARGIN = 2000
+
+Status = Literal["superseded", "archived", "earlier_version", "stale", "needs_verification"]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Source:
+    """A section, as it is or as it was."""
+
+    tenant_id: UUID
+    tenant_name: str
+    document_id: UUID
+    path: str
+    title: str | None
+    heading: str | None
+    labels: str
+    content: str
+    date: datetime
+    by: str
+    status: Status | None = None
+    # Only of a text that the index lacks.
+    version: int | None = None
+    newer: str | None = None
+    # What the ranking knows of it. `closest` is where in `content` the closest piece is.
+    score: float = 0.0
+    similarity: float | None = None
+    vector: Vectors | None = None
+    closest: tuple[int, int] | None = None
+
+    @property
+    def is_retired(self) -> bool:
+        return self.status in ("superseded", "archived", "earlier_version")
+
+
+async def of_ranked(tx: Tx, ranked: Sequence[Ranked]) -> list[Source]:
+    """In the same order, less any section that has been deleted meanwhile."""
+
+    def source(at: int, skipped: int, **columns: Any) -> Source:
+        item = ranked[at]
+        return replace(
+            _source(**columns),
+            score=item.score,
+            similarity=item.similarity,
+            vector=item.vector if item.piece else None,
+            closest=item.piece and (item.piece[0] - skipped, item.piece[1] - skipped),
+        )
+
+    if not ranked:
+        return []
+    bind = Params()
+    chosen = [
+        bind([item.tenant_id for item in ranked], "uuid[]"),
+        bind([item.section_id for item in ranked], "uuid[]"),
+        bind([item.stretch for item in ranked], "integer[]"),
+        bind([item.piece[0] if item.piece else 0 for item in ranked], "integer[]"),
+    ]
+    text = f"""CASE WHEN size IS NULL THEN s.content
+                    ELSE substr(s.content, skipped + 1, size + {2 * _MARGIN}) END"""
+    statement = f"""
+        SELECT place - 1 AS at, skipped, {_columns(tx, bind, text)}
+        FROM unnest({", ".join(chosen)}) WITH ORDINALITY c (tenant, section, stretch, piece, place),
+             {by_key("sections", "tenant", "section")} s,
+             {by_key("documents", "tenant", "s.document_id")} d,
+             LATERAL (SELECT * FROM tenants WHERE id = tenant OFFSET 0) t,
+             LATERAL (SELECT CASE WHEN octet_length(s.content) > {WHOLE_BYTES}
+                                  THEN length(s.content) / {keywords.BITS} END AS size OFFSET 0) cut,
+             LATERAL (SELECT CASE WHEN size IS NULL THEN 0
+                             ELSE greatest(0, coalesce(stretch * size, piece) - {_MARGIN})
+                             END AS skipped) start
+        ORDER BY place"""
+    return await fetch_all(tx.conn, source, statement, *bind)
+
+
+def during(corpus: Corpus, span: Span) -> Corpus:
+    """The notes with a section whose date is in the span."""
+
+    def conditions(bind: Params) -> list[str]:
+        start, end = (bind(moment, "timestamptz") for moment in span)
+        return [
+            f"""(d.occurred_at BETWEEN {start} AND {end} OR d.rewritten_at >= {start} AND EXISTS (
+                    SELECT FROM sections s WHERE (s.tenant_id, s.document_id) = (d.tenant_id, d.id)
+                    AND {authorship.DATE} BETWEEN {start} AND {end}))"""
+        ]
+
+    return corpus.narrowed(conditions)
+
+
+async def by_date(
+    tx: Tx, corpus: Corpus, span: Span, *, oldest_first: bool, limit: int
+) -> list[Source]:
+    """The start of each note's first section with a date in the span."""
+    bind, order = Params(), "ASC" if oldest_first else "DESC"
+    start, end = (bind(moment, "timestamptz") for moment in span)
+    statement = f"""
+        SELECT {_columns(tx, bind, f"left(s.content, {_MARGIN})")}
+        FROM (SELECT * FROM documents d WHERE {during(corpus, span).documents(bind)}
+              ORDER BY least({authorship.TEXT_DATE}, {end}) {order}, d.path LIMIT {bind(limit)}) d
+        JOIN tenants t ON t.id = d.tenant_id, LATERAL (
+            SELECT * FROM sections s WHERE (s.tenant_id, s.document_id) = (d.tenant_id, d.id)
+              AND {authorship.DATE} BETWEEN {start} AND {end}
+            ORDER BY s.content = '', {authorship.DATE} {order}, s.ordinal LIMIT 1) s
+        ORDER BY date {order}, d.path"""
+    return await fetch_all(tx.conn, _source, statement, *bind)
+
+
+def of_past(text: PastText) -> Iterator[Source]:
+    """Takes CPU time."""
+    title = real_title(text.title, text.path.rpartition("/")[2])
+    labels = keywords.labels(text.path, None, (), ())
+    whole = Source(**vars(text), heading=None, labels=labels)
+    for section in split(text.content).sections:
+        yield replace(whole, title=title, heading=section.heading, content=section.content)
+
+
+def _columns(tx: Tx, bind: Params, text: str) -> str:
+    """Of withheld text there is the same preview as in a search."""
+    withheld = staleness.withheld(bind, tx.live)
+    return f"""d.tenant_id, t.name AS tenant_name, d.id AS document_id, d.path, d.title, d.slug,
+        d.project, d.tags, d.keywords, s.heading, {authorship.DATE} AS date, {authorship.BY} AS by,
+        CASE WHEN {withheld} THEN left(s.content, {staleness.PREVIEW_CHARS})
+             ELSE {text} END AS content,
+        CASE WHEN {withheld} THEN 'needs_verification'
+             WHEN t.staleness_mode <> 'off' AND {staleness.overdue(bind, tx.live)} THEN 'stale'
+             END AS status"""
+
+
+def _source(
+    *, path: str, title: str, slug: str, project: str | None, tags: list[str], **rest: Any
+) -> Source:
+    labels = keywords.labels(path, project, tags, rest.pop("keywords"))
+    return Source(path=path, title=real_title(title, slug), labels=labels, **rest)

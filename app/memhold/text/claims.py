@@ -1,0 +1,84 @@
+"""The values that a statement gives, and whether its English words tell of a change."""
+
+import re
+from collections import defaultdict
+from typing import NamedTuple
+
+from memhold.text.dictionary import is_word
+from memhold.text.terms import terms
+
+_CHANGE = re.compile(
+    r"""\b(?: no\ longer | any\ ?more | instead | now | from\ (?:here|next) | going\ forward
+      | as\ of | effective | correction | actually | new | back\ to | (?:up|down)\ (?:to|from)
+      | from\ (?:\S+\ ){1,3}to | t(?:ake|akes|ook|aken|aking)\ over | (?:is|are)\ gone
+      | (?:mov|chang|replac|migrat|rais|increas|decreas|reduc|upgrad|downgrad|updat|renam|retir
+          |remov|revis|reschedul|postpon|deprecat|supersed|doubl|halv|disabl|relocat|improv)
+        (?:e[ds]|ing)
+      | (?:switch|lower|extend|shorten|bump|shift|hand|lift|revert|jump|tighten|relax|abandon
+          |transferr|swapp|dropp|stopp|scrapp|cancell?|scal|reassign|push|reach)(?:ed|ing)
+      | from\ today | passe[sd]\ to | switches | cut | grew | grown
+    )\b""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_NUMBER = r"(?:\d[\d,]*+(?:\.\d++)?|(?i:one|once|twice|two|three|four|five|six|seven|eight|nine|ten|twelve|twenty)\b)"
+_MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}"
+# The first kind that fits a stretch of text takes it.
+_VALUE = re.compile(
+    rf"""(?<![\w.])(?:
+        (?P<address>(?:\w{{2,10}}://|[\#@/~])?[\w-]++(?:[./@][\w-]*?[a-z]{{2}}[\w-]*+)++(?::\d++)?
+                   | [\#@][a-z][\w-]++ | [a-z]++(?:-[a-z]++)*+-\d[\w-]*+)
+      | (?P<ticket>[A-Z]{{2,10}}-\d++)
+      | (?P<day>{_MONTH}\ \d\d?\b(?:,\ \d{{4}})? | \d\d?(?:st|nd|rd|th)?\ {_MONTH}\b | \d{{4}}-\d\d-\d\d
+               | \d\d?(?:st|nd|rd|th)\b)
+      | (?P<weekday>(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day)s?
+      | (?P<time>\d\d?:\d\d(?:\ ?(?i:[ap]m)\b)? | \d\d?\ ?(?i:[ap]m)\b)
+      | (?P<money>[$€£]{_NUMBER})
+      | (?P<share>{_NUMBER}\ ?%)
+      | (?P<duration>{_NUMBER}[ -]?(?:ms|s|h|(?:sec(?:ond)?|min(?:ute)?|hour|day|week|month|year)s?)\b)
+      | (?P<version>v?\d++(?:\.\d++)++)
+      | (?P<number>{_NUMBER})
+      | (?P<code>`[^`\n]{{1,80}}`)
+      | (?P<name>[A-Z]\w++(?:-\w++)*+)
+    )""",
+    re.VERBOSE,
+)
+
+# So many terms on either side of a value are taken to say what it is a value of.
+_BESIDE = 3
+
+
+class Value(NamedTuple):
+    """Only values of one kind can stand in each other's place."""
+
+    kind: str
+    # In lower case.
+    text: str
+    # The terms around it, if it is an amount or a time.
+    beside: frozenset[str]
+
+    def is_in(self, text: str) -> bool:
+        return self.text in (lower := text.lower()) and bool(
+            re.search(rf"(?<![\w.]){re.escape(self.text)}(?!\w|\.\d)", lower)
+        )
+
+
+def tells_of_change(statement: str) -> bool:
+    return bool(_CHANGE.search(statement))
+
+
+def values(statement: str) -> list[Value]:
+    found: dict[tuple[str, str], set[str]] = defaultdict(set)
+    for value in _VALUE.finditer(statement):
+        kind, (start, end) = value.lastgroup or "", value.span()
+        before = statement[max(0, start - 80) : start]
+        if kind == "name" and _opens_with_plain_word(before, value[0]):
+            continue
+        beside = found[kind, value[kind].lower().strip("`,")]
+        if kind not in ("name", "code"):
+            beside.update(terms(before)[-_BESIDE:], terms(statement[end : end + 60])[:_BESIDE])
+    return [Value(*value, frozenset(beside)) for value, beside in found.items()]
+
+
+def _opens_with_plain_word(before: str, word: str) -> bool:
+    """A capital tells nothing at the start of a sentence."""
+    return not re.fullmatch(r"[\w,;] ", before[-2:]) and is_word(word.lower())
