@@ -28,3 +28,17 @@ def test_each_kind_of_question_has_its_figure(benchmark_server, monkeypatch):
     expected = [7, 50, 100, 0, 100, 100, 50, 40, 10]
     assert rows["tune"] == dict(zip(dated.COLUMNS, expected, strict=True))
     assert rows["test"]["time top-3"] == 0
+
+
+def test_recall_is_asked_as_of_the_set_s_moment(benchmark_server):
+    days = {"releases/may": "05-02", "releases/june": "06-17", "releases/later": "07-01"}
+    notes = [
+        {"path": path, "content": f"We deployed build {n}.", "occurred_at": f"2025-{day}T09:00Z"}
+        for n, (path, day) in enumerate(days.items())
+    ]
+    questions = [
+        question("changed", "What did we deploy yesterday?", "releases/june"),
+        question("absent", "Who painted the chapel?"),
+    ]
+    row = dated.measure(benchmark_server, notes, questions).rows["tune"]
+    assert (row["current first"], row["absent not found"]) == (100, 100)

@@ -12,10 +12,9 @@ def test_each_tool_is_timed_against_the_other_search(benchmark_server, monkeypat
     blocks, asked = Client.blocks, []
 
     def record(client, tool, **arguments):
-        if "query" not in arguments:
-            return blocks(client, tool, **arguments)
-        asked.append(tool)
-        return ["{}"]
+        if "query" in arguments:
+            asked.append(tool)
+        return blocks(client, tool, **arguments)
 
     monkeypatch.setattr(Client, "blocks", record)
     notes = [{"slug": "port", "content": "The port is 80."}]
