@@ -1,4 +1,5 @@
 import random
+from dataclasses import replace
 from datetime import date
 
 import pytest
@@ -122,7 +123,8 @@ def test_a_relative_time_counts_from_today_and_leaves_the_subject(words, days):
 @pytest.mark.parametrize(("words", "days"), ABSOLUTE.items())
 def test_a_date_keeps_its_words(words, days):
     query = f"What did we deploy {words}?"
-    assert read(query, WEDNESDAY) == Timing(query, span(days), False, None, False, True)
+    timing = read(query, WEDNESDAY)
+    assert timing == Timing(query, span(days), False, None, False, True, words.replace(" or ", " "))
 
 
 @pytest.mark.parametrize(
@@ -245,7 +247,14 @@ def test_an_order_is_read(query, order, rest):
     ],
 )
 def test_a_question_about_what_held_before_is_past(query, rest):
-    assert read(query, WEDNESDAY) == Timing(rest, None, False, None, True, True)
+    timing = replace(read(query, WEDNESDAY), is_original=False)
+    assert timing == Timing(rest, None, False, None, True, True)
+
+
+def test_the_very_first_state_is_told_from_the_one_before():
+    words = "originally", "at first", "to begin with", "previously", "before the move"
+    asked = [read(f"What was the limit {each}?", WEDNESDAY).is_original for each in words]
+    assert asked == [True, True, True, False, False]
 
 
 @pytest.mark.parametrize(
