@@ -8,33 +8,35 @@ from memhold.text.dictionary import is_word
 from memhold.text.terms import terms
 
 _CHANGE = re.compile(
-    r"""\b(?: no\ longer | any\ ?more | instead | now | from\ (?:here|next) | going\ forward
-      | as\ of | effective | correction | actually | new | back\ to | (?:up|down)\ (?:to|from)
-      | from\ (?:\S+\ ){1,3}to | t(?:ake|akes|ook|aken|aking)\ over | (?:is|are)\ gone
+    r"""\b(?: no\ longer | any\ ?more | instead | now | new | actually | correction | effective
+      | as\ of | going\ forward | from\ (?:here|today|next) | from\ (?:\S+\ ){1,3}to
+      | (?:back|passe[sd])\ to | (?:up|down)\ (?:to|from) | t(?:ake[sn]?|ook|aking)\ over
+      | (?:is|are)\ gone | switches | cut | grew | grown
       | (?:mov|chang|replac|migrat|rais|increas|decreas|reduc|upgrad|downgrad|updat|renam|retir
           |remov|revis|reschedul|postpon|deprecat|supersed|doubl|halv|disabl|relocat|improv)
         (?:e[ds]|ing)
       | (?:switch|lower|extend|shorten|bump|shift|hand|lift|revert|jump|tighten|relax|abandon
           |transferr|swapp|dropp|stopp|scrapp|cancell?|scal|reassign|push|reach)(?:ed|ing)
-      | from\ today | passe[sd]\ to | switches | cut | grew | grown
     )\b""",
     re.IGNORECASE | re.VERBOSE,
 )
-_NUMBER = r"(?:\d[\d,]*+(?:\.\d++)?|(?i:one|once|twice|two|three|four|five|six|seven|eight|nine|ten|twelve|twenty)\b)"
+_NUMBER_WORD = "one|once|two|twice|three|four|five|six|seven|eight|nine|ten|twelve|twenty"
+_NUMBER = rf"(?:\d[\d,]*+(?:\.\d++)?|(?i:{_NUMBER_WORD})\b)"
 _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}"
+_UNIT_OF_TIME = r"(?:ms|s|h|(?:sec(?:ond)?|min(?:ute)?|hour|day|week|month|year)s?)"
 # The first kind that fits a stretch of text takes it.
 _VALUE = re.compile(
     rf"""(?<![\w.])(?:
         (?P<address>(?:\w{{2,10}}://|[\#@/~])?[\w-]++(?:[./@][\w-]*?[a-z]{{2}}[\w-]*+)++(?::\d++)?
                    | [\#@][a-z][\w-]++ | [a-z]++(?:-[a-z]++)*+-\d[\w-]*+)
       | (?P<ticket>[A-Z]{{2,10}}-\d++)
-      | (?P<day>{_MONTH}\ \d\d?\b(?:,\ \d{{4}})? | \d\d?(?:st|nd|rd|th)?\ {_MONTH}\b | \d{{4}}-\d\d-\d\d
-               | \d\d?(?:st|nd|rd|th)\b)
+      | (?P<day>{_MONTH}\ \d\d?\b(?:,\ \d{{4}})? | \d\d?(?:st|nd|rd|th)?\ {_MONTH}\b
+               | \d{{4}}-\d\d-\d\d | \d\d?(?:st|nd|rd|th)\b)
       | (?P<weekday>(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day)s?
       | (?P<time>\d\d?:\d\d(?:\ ?(?i:[ap]m)\b)? | \d\d?\ ?(?i:[ap]m)\b)
       | (?P<money>[$€£]{_NUMBER})
       | (?P<share>{_NUMBER}\ ?%)
-      | (?P<duration>{_NUMBER}[ -]?(?:ms|s|h|(?:sec(?:ond)?|min(?:ute)?|hour|day|week|month|year)s?)\b)
+      | (?P<duration>{_NUMBER}[ -]?{_UNIT_OF_TIME}\b)
       | (?P<version>v?\d++(?:\.\d++)++)
       | (?P<number>{_NUMBER})
       | (?P<code>`[^`\n]{{1,80}}`)
@@ -42,7 +44,6 @@ _VALUE = re.compile(
     )""",
     re.VERBOSE,
 )
-
 # So many terms on either side of a value are taken to say what it is a value of.
 _BESIDE = 3
 

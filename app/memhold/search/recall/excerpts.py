@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from os.path import commonprefix
 
 import numpy as np
 
@@ -21,12 +20,10 @@ from memhold.text.terms import fold, is_known, terms
 PER_SOURCE, BEST_SOURCES = 3, 6
 # What a passage adds to its section's score. Its words count only as far as some passage holds
 # the query: not at all at the first share, and fully from the second.
-WORDS_WEIGHT = 0.35
+WORDS_WEIGHT = 0.5
 DOUBTFUL_COVERAGE, CONVINCING_COVERAGE = 0.3, 0.7
 # For being closest in meaning: to a passage's score, and to its share of the words when picking.
 CLOSEST_WEIGHT, CLOSEST_PROMISE = 0.05, 0.2
-# A section's first passage tends to say what the rest go into.
-OPENING_WEIGHT = 0.05
 REPEAT_DISCOUNT = 0.9
 # The cross-encoder takes a paraphrase for a miss, so no opinion counts as worse than the floor.
 OPINION_WEIGHT, OPINION_FLOOR = 0.04, -4.0
@@ -70,7 +67,7 @@ def beginnings(query: Query) -> dict[str, float]:
     """How each word starts in all its forms, with its worth. For a quick look through text."""
     found = {}
     for word, (term, *_) in query.words.items():
-        shared = len(commonprefix([fold(word), term]))
+        shared = next(n for n in range(len(term), -1, -1) if fold(word).startswith(term[:n]))
         found[word.lower()[:shared] if shared > 2 else term] = query.worth[term]
     return found
 
@@ -147,7 +144,7 @@ def _promising(source: Source, starts: dict[str, float], most: int) -> Iterator[
     closest = max(cut, key=overlap) if source.closest else None
     for passage in heapq.nlargest(most, cut, key=promise) if len(cut) > most else cut:
         excerpt = _excerpt(source, passage)
-        excerpt.score = CLOSEST_WEIGHT * (passage is closest) + OPENING_WEIGHT * (passage is cut[0])
+        excerpt.score = CLOSEST_WEIGHT * (passage is closest)
         yield excerpt
 
 

@@ -85,7 +85,8 @@ async def of_ranked(tx: Tx, ranked: Sequence[Ranked]) -> list[Source]:
              {by_key("documents", "tenant", "s.document_id")} d,
              LATERAL (SELECT * FROM tenants WHERE id = tenant OFFSET 0) t,
              LATERAL (SELECT CASE WHEN octet_length(s.content) > {WHOLE_BYTES}
-                                  THEN length(s.content) / {keywords.BITS} END AS size OFFSET 0) cut,
+                                  THEN length(s.content) / {keywords.BITS} END AS size
+                      OFFSET 0) cut,
              LATERAL (SELECT CASE WHEN size IS NULL THEN 0
                              ELSE greatest(0, coalesce(stretch * size, piece) - {_MARGIN})
                              END AS skipped) start
