@@ -20,6 +20,8 @@ down_revision = "0009"
 BATCH_NOTES = 200
 # A batch ends with the note that passes this size.
 BATCH_BYTES = 2**21
+# The rows written here lack what later versions index, so they must count as outdated.
+TOKENISER = 1
 
 
 def upgrade() -> None:
@@ -102,7 +104,7 @@ async def _index(conn: Connection, note: Record, added: dict[UUID, SectionSpan])
         counts = Counter(terms.terms(section.heading or ""))
         in_heading = len(counts)
         counts.update(terms.terms(section.content) + title)
-        entry = counts.total(), list(counts), list(counts.values()), in_heading, terms.VERSION
+        entry = counts.total(), list(counts), list(counts.values()), in_heading, TOKENISER
         entries.append((*key, section_id, *entry))
     await conn.executemany(_INDEX, entries)
     return sum(entry[3] for entry in entries)

@@ -8,10 +8,12 @@ import pytest
 from pydantic_core import to_jsonable_python
 
 from memhold.assets import MIGRATIONS
+from memhold.core import NoPayload
 from memhold.db import revisions
 from memhold.db.address import connect_arguments
 from memhold.index import keywords
 from memhold.storage.authorship import BY, DATE
+from memhold.storage.index_jobs import renew_terms
 from tests.promises.release import EMBEDDING, RELEASES, RESTORES, TURN
 from tests.promises.test_releases import imported, load_backup, load_dump
 
@@ -42,6 +44,20 @@ INDEX = [
     """SELECT tenant_id, category, sum(documents), sum(sections), sum(length) FROM term_totals
        GROUP BY 1, 2""",
 ]
+# Pairs of statements that give the same rows while the index is whole, whatever its tokeniser.
+WHOLE = {
+    "SELECT section_id FROM section_terms": """
+        SELECT s.id FROM sections s JOIN documents d ON d.id = s.document_id
+        WHERE d.state = 'live'""",
+    "SELECT section_id, term, count, length FROM postings": """
+        SELECT section_id, unnest(terms), unnest(counts), length FROM section_terms""",
+    INDEX[2]: """
+        SELECT d.tenant_id, category, count(DISTINCT d.id), count(*), sum(length)
+        FROM section_terms t JOIN documents d ON d.id = t.document_id GROUP BY 1, 2""",
+}
+# The terms of the sections that the migration adds, less those that only their note's labels have.
+ADDED = """SELECT section_id, term, count, length, heading_terms FROM postings
+           WHERE count > 0 AND section_id IN (SELECT id FROM sections WHERE content = '')"""
 
 
 def texts(note):
@@ -111,34 +127,73 @@ async def test_notes_in_every_state_are_split_again(conn, migrate, batch, tmp_pa
         assert indexed == [state == "live"] * 5
 
 
-async def test_the_keyword_index_is_as_if_written_anew(conn, migrate):
-    await migrate()
-    migrated = await snapshot(conn, INDEX)
+async def check_the_index(conn, database_url):
+    """It is whole once migrated, and as if written anew once its outdated notes are renewed."""
+    await revisions.upgrade(connect_arguments(database_url))
+    assert await snapshot(conn, WHOLE) == await snapshot(conn, WHOLE.values())
+    added = await snapshot(conn, [ADDED])
+    assert added[0]
+
+    for key in await keywords.outdated(conn):
+        await keywords.renew(conn, *key)
+    renewed = await snapshot(conn, INDEX)
+    assert await snapshot(conn, [ADDED]) == added
+    assert await snapshot(conn, WHOLE) == await snapshot(conn, WHOLE.values())
+
     for key in await conn.fetch("SELECT tenant_id, id FROM documents"):
         await keywords.renew(conn, *key)
-    assert await snapshot(conn, INDEX) == migrated
+    assert await snapshot(conn, INDEX) == renewed
+
+
+async def test_the_keyword_index_becomes_as_if_written_anew(conn, database_url):
+    await check_the_index(conn, database_url)
+
+
+@pytest.mark.parametrize("load", [load_dump, load_backup])
+@pytest.mark.parametrize("release", sorted(RELEASES.iterdir()), ids=lambda path: path.name)
+async def test_recall_finds_old_notes_at_once_and_by_tag_once_renewed(
+    release, load, database_url, new_instance
+):
+    await load(database_url, release)
+    instance = await new_instance(database_url, embedding=EMBEDDING, bootstrapped=False)
+    lead = instance.caller(json.loads((release / "expected.json").read_text())["key"])
+    # Its own tag, db, is in its path too.
+    await instance.sql("UPDATE documents SET tags = tags || '{pangolin}' WHERE slug = 'runbook'")
+
+    before = await lead.call("recall", query="PAY-4821")
+    note = before["notes"][0]
+    assert (before["verdict"], note["path"]) == ("found", "ops/db/runbook")
+    assert "See PAY-4821." in note["text"]
+    assert note["by"].endswith("@example.org")
+    assert await lead.search("pangolin", semantic_weight=0) == [], "not renewed yet"
+
+    await renew_terms.handler(instance.services, NoPayload())
+    assert (await lead.call("recall", query="PAY-4821"))["notes"][0] == note
+    for tag in ("db", "pangolin"):
+        assert (await lead.search(tag, semantic_weight=0))[0]["path"] == "ops/db/runbook"
+    by_tag = await lead.call("recall", query="pangolin")
+    assert (by_tag["verdict"], by_tag["notes"][0]["path"]) == ("found", "ops/db/runbook")
 
 
 @pytest.mark.parametrize("headings", [["Only"], ["One", "Two"]])
-async def test_a_note_of_headings_alone_trades_its_one_section_for_theirs(conn, migrate, headings):
+async def test_a_note_of_headings_alone_trades_its_one_section_for_theirs(
+    conn, migrate, database_url, headings
+):
     text = "# Plan\n" + "\n".join(f"## {heading}" for heading in headings)
-    *key, age = await conn.fetchrow(
+    note_id, age = await conn.fetchrow(
         """WITH d AS (UPDATE documents SET content = $1 WHERE id = (
                           SELECT id FROM documents WHERE state = 'live' AND section_count = 1
                           ORDER BY path LIMIT 1) RETURNING id)
            UPDATE sections SET heading = NULL, content = $1, verified_at = '2020-01-01Z'
-           WHERE document_id = (TABLE d) RETURNING tenant_id, document_id, verified_at""",
+           WHERE document_id = (TABLE d) RETURNING document_id, verified_at""",
         text,
     )
-    await keywords.renew(conn, *key)
     await migrate()
 
     query = "SELECT heading, content, created_at FROM sections WHERE document_id = $1"
-    rows = await conn.fetch(f"{query} ORDER BY ordinal", key[1])
+    rows = await conn.fetch(f"{query} ORDER BY ordinal", note_id)
     assert list(map(tuple, rows)) == [(heading, "", age) for heading in headings]
-    migrated = await snapshot(conn, INDEX)
-    await keywords.renew(conn, *key)
-    assert await snapshot(conn, INDEX) == migrated
+    await check_the_index(conn, database_url)
     orphans = "SELECT FROM postings WHERE section_id NOT IN (SELECT id FROM sections)"
     assert await conn.fetch(orphans) == []
 
