@@ -33,10 +33,17 @@ async def test_the_same_calls_work_on_a_server_and_in_process(memory):
     section = await memory.update_section(hit["section_id"], "We deploy on Fridays.")
     assert (await memory.get(stored["id"], format="sections"))["sections"] == [section]
     [listed] = await memory.documents()
+    answer = await memory.recall("deploy")
+    [passage] = answer["notes"]
+    assert (passage["path"], passage["text"]) == ("ops/ci/deploys", "We deploy on Fridays.")
+    [then] = (await memory.recall("deploy", as_of=when.date(), max_chars=300))["notes"]
+    assert (then["date"], then["text"].strip()) == ("2026-03-04", "We deploy on Tuesdays.")
     for value, kind in [
         (stored, client.Stored),
         (document, client.Document),
         (hit, client.Hit),
+        (answer, client.Recalled),
+        (passage, client.Passage),
         (section, client.Section),
         (listed, client.Listed),
     ]:

@@ -2,11 +2,11 @@
 
 async with connect("https://mem.example.org", token) as memory:
     await memory.store("We deploy on Tuesdays.")
-    hits = await memory.search("when do we ship?")
+    answer = await memory.recall("when do we ship?")
 """
 
 from memhold.client.memory import Memory, connect, open_local
-from memhold.client.results import Document, Hit, Listed, Section, Stored
+from memhold.client.results import Document, Hit, Listed, Passage, Recalled, Section, Stored
 from memhold.errors import (
     Conflict,
     Forbidden,
@@ -27,6 +27,8 @@ __all__ = [
     "MemholdError",
     "Memory",
     "NotFound",
+    "Passage",
+    "Recalled",
     "Section",
     "SetupError",
     "Stored",

@@ -9,7 +9,7 @@ from typing import Any, Literal, cast
 from urllib.parse import quote
 from uuid import UUID
 
-from memhold.client.results import Document, Hit, Listed, Section, Stored
+from memhold.client.results import Document, Hit, Listed, Recalled, Section, Stored
 from memhold.errors import Conflict, InvalidInput
 from memhold.remote import Remote
 
@@ -34,6 +34,11 @@ class Memory:
         if result["status"] == "similar_exists":
             raise Conflict(result["hint"], candidates=result["candidates"])
         return cast(Stored, result)
+
+    async def recall(self, query: str, *, max_chars: int = 4000, **options: Any) -> Recalled:
+        """The passages that answer a question, the current fact first, with a verdict."""
+        reply = await self.call("recall", query=query, max_chars=max_chars, **options)
+        return cast(Recalled, reply)
 
     async def search(self, query: str, *, limit: int = 10, **options: Any) -> list[Hit]:
         """The best sections, by meaning and by keyword."""

@@ -1,6 +1,6 @@
 """The main fields of what comes back. Results are plain JSON values, and may hold more."""
 
-from typing import NotRequired, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 
 class Stored(TypedDict):
@@ -45,3 +45,24 @@ class Hit(TypedDict):
     relevance: str
     tenant_id: str
     tenant_name: str
+
+
+class Passage(TypedDict):
+    path: str
+    heading: NotRequired[str]
+    # Absent for the caller's home tenant.
+    tenant: NotRequired[str]
+    date: str
+    by: str
+    text: str
+    # The path of the note that replaces this one.
+    newer: NotRequired[str]
+    status: NotRequired[str]
+
+
+class Recalled(TypedDict):
+    verdict: Literal["found", "weak", "nothing"]
+    notes: list[Passage]
+    unknown: NotRequired[list[str]]
+    period: NotRequired[dict[str, str]]
+    warnings: NotRequired[list[str]]

@@ -86,6 +86,24 @@ async def test_rest_and_mcp_give_the_same_answer(instance, furnished, endpoint):
     assert steady(answer[: len(expected)] if cut else answer) == steady(expected)
 
 
+@pytest.mark.parametrize("max_chars", [200, 333, 1000, 4000])
+async def test_the_body_of_a_recall_keeps_within_max_chars(team, max_chars):
+    for number in range(4):
+        await team.store(f'Pager {number}: "Grüße" \\ 值班 😀\t' * 60, f"ops/pager-{number}")
+    asked = {"max_chars": max_chars, "history": True}
+    response = await team.request("GET", "/api/recall", params={"q": "pager", **asked})
+    assert response.json()["notes"]
+    assert len(response.text) <= max_chars
+    assert response.json() == await team.call("recall", query="pager", **asked)
+
+
+async def test_a_recall_names_its_query_q(instance, team):
+    refused = await team.request("GET", "/api/recall")
+    assert (refused.status_code, "q is required" in refused.text) == (400, True)
+    described = (await instance.http.get("/api/openapi.json")).json()["paths"]["/api/recall"]["get"]
+    assert {"q", "max_chars", "as_of", "history"} < {p["name"] for p in described["parameters"]}
+
+
 async def test_a_document_from_creation_to_deletion(team):
     text = "# Ops\r\n\r\n## Pager\r\nWeekly.  \r\n"
     created = await team.request(

@@ -30,6 +30,7 @@ from memhold.documents import (
 from memhold.errors import Conflict, Forbidden, MemholdError
 from memhold.schemas import Result
 from memhold.search import chatgpt, related, searching
+from memhold.search.recall import recalling
 from memhold.server.api import openapi, transfer
 from memhold.server.api.endpoint import ApiCall, delete, get, patch, post
 from memhold.server.http.limits import limit_address
@@ -88,6 +89,7 @@ _DOCUMENTED = {
 
 ENDPOINTS = [
     # Notes
+    get("/recall", recalling.recall, aliases={"query": "q"}),
     get("/search", searching.search_memory, aliases={"query": "q"}),
     get("/index", listing.generate_index),
     get("/documents", listing.browse_documents),
