@@ -164,6 +164,7 @@ async def furnish(instance, *, extra=""):
         "overview": "/ui",
         "memories": "/ui/memories?category=runbooks",
         "search": "/ui/memories?q=postgres+failover+alert",
+        "search-history": "/ui/memories?q=health+checks+alert&history=true",
         "removed": "/ui/memories/removed",
         "new": "/ui/documents/new",
         "note": f"/ui/documents/{note}",

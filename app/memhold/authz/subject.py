@@ -20,6 +20,8 @@ class Subject:
     # When the key behind the credential expires, if there is such a key.
     expires_at: datetime | None = None
     operator: bool = False
+    # In the console, which searches at every pause in typing. What it shows counts as no use.
+    browsing: bool = False
 
     @property
     def limited(self) -> bool:

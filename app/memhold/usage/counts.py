@@ -24,6 +24,8 @@ def recording(tx: Tx, bind: Params, documents: Collection[Key]) -> str:
 
 
 async def record(tx: Tx, documents: Collection[Key]) -> None:
+    if tx.subject.browsing:
+        return
     bind = Params()
     await tx.conn.execute(recording(tx, bind, documents), *bind)
 

@@ -1,5 +1,6 @@
 """Checks the session and the CSRF token before any view runs, and turns errors into pages."""
 
+from dataclasses import replace
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends
@@ -84,7 +85,7 @@ async def _admit(request: Request, view: Handler) -> Response:
     if subject is None:
         await limit_address(request)
         return cookies.to_login(request)
-    form = FormData()
+    subject, form = replace(subject, browsing=True), FormData()
     if request.method != "GET":
         form = await request.form(max_files=1, max_fields=MAX_FIELDS, max_part_size=MAX_FIELD_BYTES)
         await cookies.check_csrf(request)

@@ -9,11 +9,12 @@ from starlette.responses import Response
 
 from memhold.attributes import MemoryType
 from memhold.documents.listing import browse_documents, generate_index, list_documents
+from memhold.search.recall.recalling import recall
 from memhold.search.searching import search_memory
 from memhold.server.console import charts, markup
 from memhold.server.console.dispatch import Console, Views
 from memhold.server.console.request import PAGE_SIZE
-from memhold.text.terms import query_terms
+from memhold.text.terms import own_terms, query_terms, terms
 from memhold.usage.stats import memory_activity, memory_stats
 
 _SELECTORS = ("category", "subcategory", "memory_type", "project", "date_from", "date_to")
@@ -75,15 +76,29 @@ async def _results(console: Console) -> dict[str, Any]:
     if not (query := console.given("q").strip()):
         order = console.given("order") or "recent"
         page = await console.page(list_documents, order=order, **selectors)
-        return {"found": None, "page": page, "narrowed": narrowed}
+        return {"found": None, "answer": None, "page": page, "narrowed": narrowed}
+    answer = None
+    if not (offset := console.number("offset")):
+        past = {name: console.given(name) for name in ("as_of", "history")}
+        answer = await console.run(recall, query=query, **past, **selectors)
     # With `explain`, a search counts as no use of what it finds.
-    limit = console.number("offset") + PAGE_SIZE + 1
+    limit = offset + PAGE_SIZE + 1
     found = await console.run(
         search_memory, query=query, limit=limit, snippet=True, explain=True, **selectors
     )
     return {
         "found": found,
-        "page": console.paged(found.results[console.number("offset") :]),
+        "answer": answer,
+        "page": console.paged(found.results[offset:]),
         "narrowed": narrowed,
-        "mark": partial(markup.highlighted, terms=query_terms(query)),
+        "mark": partial(markup.highlighted, terms=_terms_to_mark(query)),
     }
+
+
+def _terms_to_mark(query: str) -> set[str]:
+    """The query's terms and their families, which mark the inflected forms of a foreign word.
+
+    All of `terms` would also mark every single character of a Chinese or Japanese query.
+    """
+    families = set(terms(query)) - set(own_terms(query))
+    return families.union(query_terms(query))
