@@ -13,7 +13,7 @@ from memhold.catalog import OPERATIONS
 from memhold.core import Effect
 from memhold.errors import MemholdError
 from memhold.server.api.routes import ENDPOINTS
-from tests.isolation.world import SECRET, UUIDS, with_unused_ids
+from tests.isolation.world import FORMER, SECRET, UUIDS, VARIANTS, with_unused_ids
 from tests.support import rest
 from tests.support.instance import ToolError, subject_of
 
@@ -66,7 +66,8 @@ def attempts(world, *, direct=True):
         for name_tenant in (True, False):
             arguments = world.arguments(operation, name_tenant=name_tenant)
             for send in [directly] * direct + remote:
-                yield operation, send, arguments
+                for variant in ({}, *VARIANTS.get(operation.name, ())):
+                    yield operation, send, arguments | variant
 
 
 @pytest.mark.parametrize("who", ["anonymous", "revoked"])
@@ -103,6 +104,19 @@ async def test_a_reader_reads_but_neither_writes_nor_governs(world, who):
             assert not succeeded, operation.name
         if who == "read-only" and operation.effect is not Effect.READ:
             assert not succeeded, operation.name
-    assert {"search_memory", "get_document", "list_documents"} < read
+    assert {"recall", "search_memory", "get_document", "list_documents"} < read
     assert all(OPERATIONS[name].effect is Effect.READ for name in read)
     assert who == "read-only" or "get_document_history" not in read
+
+
+@pytest.mark.parametrize("who", ["outsider", "viewer", "read-only"])
+async def test_recall_shows_a_former_text_to_members_alone(world, who):
+    showed = set()
+    for operation, send, arguments in attempts(world):
+        if operation.name == "recall":
+            succeeded, said = await send(world.callers[who], arguments)
+            assert succeeded or (who == "outsider" and "tenant_id" in arguments), said
+            if FORMER in said:
+                showed.add(tuple(sorted(arguments.keys() & {"as_of", "history"})))
+    asking_for_the_past = {("history",), ("as_of",), ("as_of", "history")}
+    assert showed == (asking_for_the_past if who == "read-only" else set())

@@ -5,7 +5,7 @@ import re
 import pytest
 from fastapi.routing import iter_route_contexts
 
-from tests.isolation.world import SECRET, UUIDS, with_unused_ids
+from tests.isolation.world import FORMER, SECRET, UUIDS, with_unused_ids
 from tests.support.signin import csrf_in
 
 pytestmark = pytest.mark.slow
@@ -43,7 +43,7 @@ async def console_visits(world, who):
             browser.cookies.delete("memhold_news")  # or the last form's notice would show
             fields = {name: value for name, value in values.items() if isinstance(value, str)}
             if method == "GET":
-                query = {"tenant_id": fields["tenant_id"], "q": fields["query"]}
+                query = {"tenant_id": fields["tenant_id"], "q": fields["query"], "history": "true"}
                 return await browser.get(filled(path, values), params=query)
             return await browser.post(filled(path, values), data=fields | {"csrf_token": token})
 
@@ -82,6 +82,7 @@ async def test_the_console_lets_a_reader_read_and_change_nothing(world, who):
     for route, send in (await console_visits(world, who)).items():
         response = await send(world.values)
         assert not response.is_server_error, route
+        assert who == "read-only" or FORMER not in re.sub("</?mark>", "", response.text), route
         if f"needle is {SECRET}" in response.text:
             showed.add(route)
     assert ("GET", "/ui/documents/{document_id}") in showed

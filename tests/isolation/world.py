@@ -9,6 +9,7 @@ from tests.support.signin import console_session, plain_browser
 
 # In the victim's notes, title, tags, labels and name, so that any leak shows.
 SECRET = "xyzzyplugh"
+FORMER = "The needle used to be"
 UUIDS = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 # Validators ask for these besides the required arguments.
@@ -26,6 +27,19 @@ ALSO_NEEDED = {
     "update_my_tenant_settings": ["staleness_mode"],
     "update_section": ["content"],
     "update_tenant": ["staleness_mode"],
+}
+# Further arguments that take an operation to other rows. Each set is walked on its own.
+VARIANTS = {
+    "recall": [
+        {"history": True},
+        {"as_of": "2020-06-01"},
+        {"as_of": "2020-06-01", "history": True},
+        {"query": "what happened in January 2020?", "history": True},
+        {"query": "what is the latest?"},
+        # These match nothing, and the warning then names near values.
+        {"tags": [SECRET[:-1]]},
+        {"category": "vaults"},
+    ],
 }
 
 
@@ -91,6 +105,9 @@ async def build(instance):
     text = f"# {SECRET}\nThe needle is {SECRET}."
     note = await owner.get(await owner.store(text, "vault/note", tags=[SECRET]))
     other = await owner.store(f"{text} Again.", "vault/other")
+    # Only history has its first text.
+    await owner.store(f"{FORMER} {SECRET}.", "vault/past", occurred_at="2020-01-15T00:00:00Z")
+    await owner.store("Rewritten.", "vault/past")
     link = {"source_id": note["id"], "target_id": other["id"], "edge_type": "supports"}
     edge = await owner.call("link_documents", **link)
     (pair,) = await instance.sql(
