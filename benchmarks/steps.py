@@ -32,7 +32,11 @@ def _weights_off(*names: str) -> Switch:
 
 STEPS: dict[str, Switch] = {
     "all steps": nullcontext,
-    "without neighbours": _weights_off("WORDS_BEFORE", "WORDS_NEARBY", "MEANING_BEFORE"),
+    "without neighbours": _weights_off("WORDS_BEFORE", "WORDS_NEARBY", "MEANING_NEARBY"),
+    "without passages": _weights_off("WORDS_IN_PASSAGE"),
+    "without word pairs": _weights_off("WORDS_IN_PAIRS"),
+    "without the first section's gain": _weights_off("LEAD_WEIGHT"),
+    "without feedback": partial(patch.multiple, ranking, FEEDBACK_WEIGHT=0, PIECES_DISCOUNT=0),
     "without the document": _weights_off("WORDS_IN_DOCUMENT", "MEANING_IN_DOCUMENT"),
     "without headings": _weights_off("WORDS_IN_HEADING"),
     "without dates": _weights_off("DATE_WEIGHT"),

@@ -17,7 +17,7 @@ from memhold.derived.assistant import (
 )
 from memhold.derived.passages import PASSAGE_CHARS, Passage, Quote
 from memhold.errors import Unavailable
-from memhold.ranking.hits import Hit
+from memhold.ranking.hits import Hit, windows
 from memhold.ranking.query import Query
 from memhold.schemas import Maybe, Result
 from memhold.text.terms import terms
@@ -48,8 +48,10 @@ async def answer(
         allowed = {passage.section_id: passage for passage in await passages.of_sections(tx, *ids)}
         assistant = await assistant_for(tx, guidance)
     read = [
-        (hit, replace(passage, text=hit.window(query.terms, PASSAGE_CHARS)[0]))
-        for hit in hits
+        (hit, replace(passage, text=text))
+        for hit, (text, _) in zip(
+            hits, await windows(hits, query.terms, PASSAGE_CHARS), strict=True
+        )
         if hit.content and (passage := allowed.get(hit.section_id))
     ]
     scored = [pair for hit, passage in read for pair in _candidates(query, hit, passage)]

@@ -1,5 +1,6 @@
 """Turns ranked sections into hits, with their text and their notes' details."""
 
+import asyncio
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
@@ -9,6 +10,7 @@ from pydantic import Field
 
 from memhold.core import Tx
 from memhold.db.sql import by_key, fetch_all
+from memhold.index.vectors import THREAD_WORTHY
 from memhold.ranking.ranking import Ranked, Relevance
 from memhold.schemas import IfSet, Maybe, Result
 from memhold.settings.live import DocType
@@ -64,6 +66,16 @@ class Hit(Label, SectionText):
             start = max(0, min(self.piece[0], len(self.content) - chars))
             text = self.content[start : start + chars]
         return text, centered
+
+
+async def windows(hits: Sequence[Hit], terms: Sequence[str], chars: int) -> list[tuple[str, bool]]:
+    """Each hit's `window`. Finding one reads all of a section, so long ones go to a thread."""
+
+    def find() -> list[tuple[str, bool]]:
+        return [hit.window(terms, chars) for hit in hits]
+
+    is_long = any(len(hit.content or "") > THREAD_WORTHY for hit in hits)
+    return await asyncio.to_thread(find) if is_long else find()
 
 
 async def load(tx: Tx, ranked: Sequence[Ranked], *, force: bool = False) -> list[Hit]:

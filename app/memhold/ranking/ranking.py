@@ -33,6 +33,11 @@ LEAST_SPREAD = 0.25
 RUNNERS_UP = 10
 # When a section ends by asking, the answer tends to be in the next.
 QUESTION_DISCOUNT = 0.87
+# Relevance feedback: a section gains by being more like the leaders than like the field.
+LEADERS, FIELD = 3, 20
+FEEDBACK_WEIGHT = 0.5
+# For each e-fold more pieces, since the closest of many is close by chance.
+PIECES_DISCOUNT = 0.035
 
 Relevance = Literal["high", "standard", "low"]
 
@@ -68,6 +73,7 @@ class _Finalist(NamedTuple):
     start_at: int = 0
     end_at: int = 0
     embedding: bytes | None = None
+    pieces: int | None = None  # how many the section has
 
 
 async def rank(
@@ -98,7 +104,7 @@ async def rank(
         by_rank=tx.live.fusion == "rrf",
     )
 
-    top = np.argsort(-scores, kind="stable")[: limit + RUNNERS_UP]
+    top = np.argsort(-scores, kind="stable")[: max(limit + RUNNERS_UP, FIELD)]
     top = top[scores[top] > 0]
     finalists = await _finalists(conn, query, candidates, top)
     top = top[[each.at for each in finalists]]  # in a write, some may have been deleted by now
@@ -132,6 +138,8 @@ async def rank(
         )
 
     similar = model.embedder.calibration.all_between_notes(vectors @ vectors.T).clip(0, 1).round(4)
+    if not query.identifiers:
+        totals = _with_feedback(totals, similar, finalists, weight)
     picked = _varied(totals, similar, tx.live.mmr_lambda if varied else 1, limit)
     return [ranked(at, score) for at, score in picked]
 
@@ -225,7 +233,8 @@ async def _finalists(
     piece = "SELECT NULL AS cosine"
     if query.vector is not None:
         piece = f"""SELECT -(embedding <#> {bind(query.vector, "halfvec")}) AS cosine,
-                           start_at, end_at, halfvec_send(embedding) AS embedding
+                           start_at, end_at, halfvec_send(embedding) AS embedding,
+                           count(*) OVER () AS pieces
                     FROM {query.model.space.table}
                     WHERE (tenant_id, section_id) = (s.tenant_id, s.id) ORDER BY 1 DESC LIMIT 1"""
     text = f"""SELECT s.tenant_id, s.document_id, s.id AS section_id, place - 1 AS at, piece.*,
@@ -235,6 +244,19 @@ async def _finalists(
                     LEFT JOIN LATERAL ({piece}) piece ON true
                ORDER BY place"""
     return await fetch_all(conn, _Finalist, text, *bind)
+
+
+def _with_feedback(
+    totals: Floats, similar: Floats, finalists: list[_Finalist], weight: float
+) -> Floats:
+    """`weight` is that of meaning. The totals stay above 0 and up to 1."""
+    if len(totals) < FIELD or any(each.cosine is None for each in finalists[:FIELD]):
+        return totals
+    lead = similar[:, :LEADERS].mean(axis=1) - similar[:, :FIELD].mean(axis=1)
+    pieces = np.log([each.pieces or 1 for each in finalists])
+    change = weight * (FEEDBACK_WEIGHT * lead - PIECES_DISCOUNT * pieces)
+    adjusted: Floats = np.maximum(totals + change, totals / 2)
+    return (adjusted / max(1, adjusted.max())).round(6)
 
 
 def _varied(scores: Floats, similar: Floats, keep: float, limit: int) -> list[tuple[int, float]]:

@@ -37,8 +37,8 @@ WORDS_BEFORE = 0.35  # for terms that only the previous section has: a question,
 WORDS_NEARBY = 0.6
 WORDS_IN_DOCUMENT = 0.4
 WORDS_IN_HEADING = 0.85
-WORDS_IN_PASSAGE = 0.45
-WORDS_IN_PAIRS = 1.4
+WORDS_IN_PASSAGE = 0.7
+WORDS_IN_PAIRS = 1.7
 MEANING_NEARBY = 0.25
 MEANING_IN_DOCUMENT = 0.5
 # Relative to both arms together. A note's first section tends to say what the note is about.

@@ -9,7 +9,7 @@ from memhold.db.sql import Params
 from memhold.embeddings.rerank import Reranker
 from memhold.index.corpus import Corpus
 from memhold.index.vectors import label
-from memhold.ranking.hits import Explanation, Hit
+from memhold.ranking.hits import Explanation, Hit, windows
 from memhold.ranking.query import Query
 from memhold.ranking.ranking import Ranked
 from memhold.storage.priority import priority
@@ -27,9 +27,10 @@ _PASSAGE_CHARS = 1000
 
 async def rerank(reranker: Reranker, query: Query, hits: Sequence[Hit]) -> list[Hit]:
     """Mixes a cross-encoder's scores into the hits' own. Call it outside any transaction."""
+    shown = await windows(hits[:RERANK_DEPTH], query.terms, _PASSAGE_CHARS)
     passages = [
-        f"{label(hit.doc_title, hit.heading)}: {hit.window(query.terms, _PASSAGE_CHARS)[0]}"
-        for hit in hits[:RERANK_DEPTH]
+        f"{label(hit.doc_title, hit.heading)}: {text}"
+        for hit, (text, _) in zip(hits, shown, strict=False)
     ]
     opinions = await reranker.score(query.text, passages)
     for hit, opinion in zip(hits, chain(opinions, repeat(0.0)), strict=False):

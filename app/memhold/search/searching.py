@@ -18,7 +18,7 @@ from memhold.ranking.query import Query, prepare_query
 from memhold.ranking.ranking import Ranked
 from memhold.schemas import Arguments, IfSet, Limit, Maybe, Result
 from memhold.search import ordering
-from memhold.storage import staleness
+from memhold.storage import mismatches, staleness
 from memhold.storage.selectors import QueryText, Selectors
 from memhold.usage import outcomes
 
@@ -69,8 +69,8 @@ class Found(Result):
     access=AnyReader(), effect=Effect.READ, toolset="everyday", begins_in_transaction=True
 )
 async def search_memory(call: Call, args: SearchMemory) -> Found:
-    """Find notes by meaning and by keyword. Search before you answer or decide anything that
-    the team may have settled already. Hits of low relevance are probably not about the query."""
+    """Find whole sections by meaning and by keyword, to browse a subject. For a question, recall
+    is shorter. Hits of low relevance are probably not about the query."""
     others, warnings = await _rephrase(call, args) if args.expand else ([], [])
     query, found = await _search(call, args, [args.query, *others])
     found.degraded = query.degraded
@@ -86,9 +86,9 @@ async def search_memory(call: Call, args: SearchMemory) -> Found:
         found.results = []
     if args.snippet:
         chars = call.services.live.current.snippet_chars
-        for hit in found.results:
-            if hit.content is not None:
-                hit.content, hit.snippet_centered = hit.window(query.terms, chars)
+        shown = [hit for hit in found.results if hit.content is not None]
+        for hit, window in zip(shown, await hits.windows(shown, query.terms, chars), strict=True):
+            hit.content, hit.snippet_centered = window
     return found
 
 
@@ -117,7 +117,8 @@ async def _search(call: Call, args: SearchMemory, phrasings: Sequence[str]) -> t
         warnings.append(f"rerank was skipped: {error.message}")
     async with call.transaction() as tx:
         found = await _serve(tx, args, ranked, results)
-    return queries[0], found.model_copy(update={"warnings": warnings})
+    found.warnings += warnings
+    return queries[0], found
 
 
 async def _rank(tx: Tx, args: SearchMemory, queries: Sequence[Query]) -> list[Ranked]:
@@ -152,6 +153,7 @@ async def _serve(tx: Tx, args: SearchMemory, ranked: list[Ranked], results: list
         results=kept,
         confidence=_confidence(max((hit.similarity or 0 for hit in kept), default=0)),
         gated_count=len(best) - len(kept),
+        warnings=[] if results else await mismatches.unmatched(tx, args),
     )
 
 

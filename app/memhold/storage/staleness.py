@@ -16,6 +16,8 @@ from memhold.settings.live import DocType, LiveSettings
 
 PREVIEW_CHARS = 200
 MAX_HINTS = 5
+# Hints come from so much of the text, which is searched on the event loop.
+HINT_CHARS = 20_000
 
 _SOURCE_FILE = re.compile(
     r"(?<![\w./-])[\w./-]{1,200}\.(?:c|cc|cpp|cs|go|h|java|js|json|jsx|kt|php|proto|py|rb|rs|sh"
@@ -47,7 +49,7 @@ def shown(
         return fields
     if force or mode == "advisory" or doc_type == "journal":
         return fields | {"status": "stale"}
-    mentioned = (match[0] for match in islice(_SOURCE_FILE.finditer(content), 100))
+    mentioned = (match[0] for match in islice(_SOURCE_FILE.finditer(content, 0, HINT_CHARS), 100))
     return fields | {
         "content": None,
         "status": "needs_verification",

@@ -15,13 +15,18 @@ from memhold.ranking.hits import Hit
 from memhold.search.chatgpt import Fetched
 from memhold.search.searching import Found
 from memhold.storage.results import DocumentView
-from memhold.text.terms import query_terms
+from memhold.text.terms import terms as terms_of
 from memhold.transfer.importing.operations import Imported
 
 T = TypeVar("T")
 M = TypeVar("M", bound=BaseModel)
 
 _SHORTEST_WINDOW = 200
+
+
+def is_surely_over(result: Any, budget: int) -> bool:
+    """Hits can be megabytes each, and serialising them only to measure would stall the server."""
+    return isinstance(result, Found) and sum(len(h.content or "") for h in result.results) > budget
 
 
 def shorten(args: Any, result: Any, budget: int) -> tuple[Any, str]:
@@ -75,12 +80,13 @@ def _merged(args: Any, merged: Merged, budget: int) -> tuple[Merged, str]:
 
 def _found(args: Any, found: Found, budget: int) -> tuple[Found, str]:
     """Cuts long hits to the part that matches, and drops the last ones only if it must."""
-    terms, room = query_terms(args.query), budget - _size(_with(found, results=[]))
-    hits, chars = [_window(hit, terms, room) for hit in found.results], room
+    terms, room = terms_of(args.query), budget - _size(_with(found, results=[]))
+    hits = widest = [_window(hit, terms, room) for hit in found.results]
+    chars = room
     while _size(hits) > room and chars != _SHORTEST_WINDOW:
         longest = max(len(hit.content or "") for hit in hits)
         chars = max(_SHORTEST_WINDOW, min(chars, longest) * 2 // 3)
-        hits = [_window(hit, terms, chars) for hit in found.results]
+        hits = [_window(hit, terms, chars) for hit in widest]
     kept = _fitting(hits, room)
     hint = (
         f"Cut to fit: {len(kept)} of {len(found.results)} hits, and those marked truncated show "
@@ -90,7 +96,12 @@ def _found(args: Any, found: Found, budget: int) -> tuple[Found, str]:
 
 
 def _window(hit: Hit, terms: Sequence[str], chars: int) -> Hit:
-    return _truncated(hit, hit.window(terms, chars)[0]) if len(hit.content or "") > chars else hit
+    if not hit.content or len(hit.content) <= chars:
+        return hit
+    text = hit.window(terms, chars)[0]
+    cut_off = hit.content.find(text)
+    piece = hit.piece and (max(0, hit.piece[0] - cut_off), max(0, hit.piece[1] - cut_off))
+    return _with(_truncated(hit, text), piece=piece)
 
 
 def _fetched(_: Any, note: Fetched, budget: int) -> tuple[Fetched, str]:

@@ -1,5 +1,6 @@
 """Operations as MCP tools."""
 
+import asyncio
 from collections.abc import Collection, Mapping
 from functools import cache
 from typing import Any
@@ -14,7 +15,7 @@ from memhold.authz.subject import Subject
 from memhold.catalog import TOOLS, tool_named
 from memhold.core import Effect, Operation, Services
 from memhold.errors import MemholdError
-from memhold.server.mcp.shortening import shorten
+from memhold.server.mcp.shortening import is_surely_over, shorten
 
 # Clients refuse replies of about 25,000 tokens.
 REPLY_CHARS = 48_000
@@ -60,9 +61,12 @@ async def call(
     try:
         tool = tool_named(name)
         result = await tool.run(services, subject, arguments)
-        if len(text := tool.adapter.dump_json(result).decode()) <= REPLY_CHARS:
-            return _reply(text)
-        result, hint = shorten(tool.arguments.parse(arguments), result, REPLY_CHARS)
+        if not is_surely_over(result, REPLY_CHARS):
+            text = tool.adapter.dump_json(result).decode()
+            if len(text) <= REPLY_CHARS:
+                return _reply(text)
+        args = tool.arguments.parse(arguments)
+        result, hint = await asyncio.to_thread(shorten, args, result, REPLY_CHARS)
         return _reply(tool.adapter.dump_json(result).decode(), hint)
     except MemholdError as error:
         return _reply(str(error), failed=True)
