@@ -61,7 +61,7 @@ async def test_a_note_is_written_found_edited_compared_and_restored(instance, ow
     await expect(tab.locator("#results mark").first).to_have_text("ship")
     await tab.get_by_text("Why this rank?").first.click()
     await expect(tab.locator(".why dd").first).to_have_text("#1")
-    await tab.get_by_role("link", name="Release day").click()
+    await tab.locator(".hits").get_by_role("link", name="Release day").click()
 
     await press(tab, "Edit", "link")
     await tab.get_by_label("Markdown").fill(first.replace("Tuesdays", "Fridays"))

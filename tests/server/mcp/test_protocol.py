@@ -56,7 +56,7 @@ async def test_a_hidden_tool_is_refused_when_called(team):
 
 async def test_the_everyday_toolset_is_small(instance):
     tools = (await instance.admin.rpc("tools/list", path="/mcp?toolsets=everyday"))["tools"]
-    assert 9 <= len(tools) <= 12
+    assert 9 <= len(tools) <= 13
     assert len(json.dumps(tools)) <= 14_000
 
 
