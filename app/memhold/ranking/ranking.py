@@ -115,7 +115,7 @@ async def rank(
         [each.embedding for each in finalists], model.space.identity.dimension
     )
     stretches = by_stretch[top].argmax(axis=1).tolist()
-    has_words = (by_stretch[top].max(axis=1) >= scoring.DOUBTFUL_COVERAGE).tolist()
+    has_words = (by_stretch[top].max(axis=1) >= 0.5).tolist()
     similarities = calibrated([each.cosine or 0 for each in finalists]).tolist()
     keys, coverage = candidates.sections[top].tolist(), coverages[top].tolist()
     keyword_ranks, semantic_ranks = _ranks(by_words), _ranks(by_meaning)

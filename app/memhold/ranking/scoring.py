@@ -25,8 +25,8 @@ REACH = 2
 # Keywords are trusted least when the best passage holds the first share of the query's IDF, as
 # with one accidental word, and fully from the second. No passage holds most of a long query, so a
 # number of terms convinces too.
-DOUBTFUL_COVERAGE, CONVINCING_COVERAGE = 0.5, 0.75
-DOUBTFUL_TERMS, CONVINCING_TERMS = 2, 4.5
+DOUBTFUL_COVERAGE, CONVINCING_COVERAGE = 0.6, 0.75
+DOUBTFUL_TERMS, CONVINCING_TERMS = 2, 4
 LEAST_TRUST = 0.1
 # An identifier that at most this many sections hold outweighs the rest of the query.
 RARE_IDENTIFIER = 10
@@ -37,8 +37,8 @@ WORDS_BEFORE = 0.35  # for terms that only the previous section has: a question,
 WORDS_NEARBY = 0.6
 WORDS_IN_DOCUMENT = 0.4
 WORDS_IN_HEADING = 0.85
-WORDS_IN_PASSAGE = 0.7
-WORDS_IN_PAIRS = 1.7
+WORDS_IN_PASSAGE = 1.0
+WORDS_IN_PAIRS = 1.5
 MEANING_NEARBY = 0.25
 MEANING_IN_DOCUMENT = 0.5
 # Relative to both arms together. A note's first section tends to say what the note is about.

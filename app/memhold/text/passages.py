@@ -89,12 +89,15 @@ def _blocks(text: str) -> Iterator[Passage]:
     headings: tuple[str, ...] = ()
     # By indent. The paragraph before a list or a table is at -1.
     leads: dict[int, Range] = {}
+    kind = None
     for block in _BLOCK.finditer(text):
-        kind, indent = block.lastgroup, len(block["indent"])
+        # A table's rows need not start with a bar.
+        is_rows = kind == "header" and block.lastgroup == "text" and "|" in block[0]
+        kind, indent = "row" if is_rows else block.lastgroup, len(block["indent"])
         if kind == "heading":
             level = len(block["level"])
             titles = {above: title for above, title in titles.items() if above < level}
-            titles[level] = _TAG.sub("", block[kind][:LEAD_CHARS]).strip("# \t")
+            titles[level] = _TAG.sub("", block["heading"][:LEAD_CHARS]).strip("# \t")
             headings, leads = tuple(titles.values()), {}
             continue
         if kind == "text" and not indent:
@@ -102,7 +105,7 @@ def _blocks(text: str) -> Iterator[Passage]:
         elif kind != "row":
             leads = {outer: lead for outer, lead in leads.items() if outer < indent}
         needed = tuple(leads.values())[-MAX_LEADS:]
-        start, end = block.start(kind or 0), block.start() + len(block[0].rstrip())
+        start, end = block.end("indent"), block.start() + len(block[0].rstrip())
         for part in _parts(text, start, end, is_code=kind == "code"):
             yield Passage(*part, needed, headings)
         if kind == "text" and not indent:

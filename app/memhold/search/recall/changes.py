@@ -164,6 +164,9 @@ class Changes:
             line.insert(0, earlier)
         while later := self.likeliest_after(line, SURE):
             line.append(later)
+        steps = (e for e in self._places if _is_after(e, line[0]) and _is_after(line[-1], e))
+        line[1:1] = [e for e in steps if e not in line and self._odds(line[0], e) >= SURE]
+        line[:-1] = sorted(line[:-1], key=lambda each: each.source.date)
         for each in line[:-1]:
             each.newer = line[-1]
         return line
@@ -191,7 +194,8 @@ class Changes:
         closeness = self._to_query[new] + self._alike[old][new] - self._crowding(old, new)
         if closeness < LEAST_CLOSENESS:
             return -inf
-        if self._judge.is_about_another(later) and not self._judge.is_about_another(earlier):
+        is_another = self._judge.is_about_another
+        if is_another(later, beside=earlier.counts) and not is_another(earlier):
             return -inf
         return sum(
             weight * sign for weight, sign in zip(WEIGHTS, self.signs(old, new), strict=True)
@@ -253,5 +257,5 @@ def _is_recorded(earlier: Excerpt, later: Excerpt) -> bool:
     """By a link, or as two versions of one section."""
     old, new = earlier.source, later.source
     if old.status == "earlier_version":
-        return (old.document_id, old.heading) == (new.document_id, new.heading)
+        return old.place == new.place
     return (old.tenant_id, old.newer) == (new.tenant_id, new.path)

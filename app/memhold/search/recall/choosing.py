@@ -43,8 +43,8 @@ async def choose(
         _through_time(question, await among(judge, pool), leaders) + shown[: MOST_SHOWN[verdict]]
     )
     if question.history:
-        notes = {each.source.document_id for each in shown}
-        shown += (e for e in pool if e.source.is_retired and e.source.document_id in notes)
+        sections = {each.source.place for each in shown}
+        shown += (each for each in pool if each.source.is_retired and each.source.place in sections)
     if not question.timing.is_past:
         shown.sort(key=lambda each: each.source.is_retired)
     return verdict, list(dict.fromkeys(shown))
@@ -54,7 +54,7 @@ def _distinct(excerpts: Sequence[Excerpt]) -> list[Excerpt]:
     """Of a text that several versions of a note share, only the current or else the latest."""
     kept: dict[object, Excerpt] = {}
     for each in sorted(excerpts, key=lambda e: (not e.source.is_retired, e.source.date)):
-        kept[each.source.document_id, each.source.heading, each.text] = each
+        kept[each.source.place, each.text] = each
     return sorted(kept.values(), key=lambda each: (-each.score, excerpts.index(each)))
 
 

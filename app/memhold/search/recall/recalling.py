@@ -21,6 +21,9 @@ MIN_CHARS, MAX_CHARS = 200, 40_000
 MAX_UNKNOWN = 10
 NOTES_THAT_COUNT_AS_USE = 3
 
+_BY_WORDS_ONLY = "The embedding provider is away, so only keywords were compared."
+_MORE = "There are more notes. Name a subject or a shorter period, or raise max_chars."
+
 
 class Asking(Arguments):
     query: QueryText = Field(description="A question. It may say when: last week, originally")
@@ -69,10 +72,10 @@ async def recall(call: Call, args: Recall) -> Recalled:
         period=when.span and _period(*when.span),
         warnings=warnings,
     )
-    return replies.fitted(reply, terms, args.max_chars)
-
-
-_BY_WORDS_ONLY = "The embedding provider is away, so only keywords were compared."
+    fitting = replies.fitted(reply, terms, args.max_chars)
+    if when.has_subject or len(fitting.notes) == len(shown) < gathering.LISTED:
+        return fitting
+    return replies.fitted(reply.model_copy(update={"warnings": [_MORE]}), terms, args.max_chars)
 
 
 def _used(tx: Tx, shown: list[Excerpt]) -> set[counts.Key]:

@@ -65,7 +65,7 @@ def note_of(excerpt: Excerpt, *, home: UUID) -> Note:
 
 def fitted(reply: Recalled, terms: Sequence[str], max_chars: int) -> Recalled:
     """Whole notes while they fit. Only the first is ever cut, to its part that has the terms."""
-    notes, reply = reply.notes, reply.model_copy(update={"notes": []})
+    notes, reply = reply.notes, reply.model_copy(update={"notes": []}).model_copy(deep=True)
     least = _size(_bare(notes[0], notes[0].text[:LEAST_TEXT])) if notes else 0
     for extras in (reply.unknown, reply.warnings):
         while extras and _size(reply) + least > max_chars:

@@ -11,7 +11,7 @@ from memhold.db.sql import Params, by_key, fetch_all
 from memhold.embeddings.base import Vectors
 from memhold.index import keywords
 from memhold.index.corpus import Corpus
-from memhold.ranking.ranking import Ranked
+from memhold.ranking.ranking import Ranked, Relevance
 from memhold.search.recall.past import PastText, Span
 from memhold.storage import authorship, staleness
 from memhold.storage.document import real_title
@@ -45,9 +45,15 @@ class Source:
     newer: str | None = None
     # What the ranking knows of it. `closest` is where in `content` the closest piece is.
     score: float = 0.0
+    relevance: Relevance = "low"
     similarity: float | None = None
     vector: Vectors | None = None
     closest: tuple[int, int] | None = None
+
+    @property
+    def place(self) -> tuple[UUID, str | None]:
+        """The same for all versions of a section."""
+        return self.document_id, self.heading
 
     @property
     def is_retired(self) -> bool:
@@ -62,6 +68,7 @@ async def of_ranked(tx: Tx, ranked: Sequence[Ranked]) -> list[Source]:
         return replace(
             _source(**columns),
             score=item.score,
+            relevance=item.relevance,
             similarity=item.similarity,
             vector=item.vector if item.piece else None,
             closest=item.piece and (item.piece[0] - skipped, item.piece[1] - skipped),

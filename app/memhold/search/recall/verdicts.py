@@ -5,7 +5,7 @@ off. It shares most of the query's words, so it is told by the kind of word that
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection
 from enum import Enum, auto
 from functools import cache
 from typing import Literal, NamedTuple
@@ -47,6 +47,9 @@ _KINDS = "service|server|api|app|team|squad|project|repo|repository|cluster|envi
 _NAMED_AFTER = re.compile(rf"['’]s\b| (?:{_KINDS})\b", re.IGNORECASE)
 # A singular noun with no article is a name: "does billing use", "the limit for search".
 _NAMED_BEFORE = re.compile(r"\b(?:does|did|is|for|of|on|in) $", re.IGNORECASE)
+# The subject that a note opens with: "the search service", "Billing runs on".
+_NAMED = re.compile(r"\b(\w++) service\b|^([A-Z]\w++)(?<!s) [a-z]+[^siu\W]s (?!are|were|have|go)")
+_OPENING_CHARS = 100
 _OPENS_SENTENCE = re.compile(r"(?:^|[.!?:\n])\W*$")
 _NEXT_WORD = re.compile(r" (\w+)|")
 _WORD_PAIR = re.compile(r"\b(\w++)(?:['’]s)? (?=(\w+))")
@@ -82,18 +85,24 @@ class Judge:
 
     def verdict(self, excerpt: Excerpt) -> Verdict:
         if not self._reaches(FOUND, excerpt):
-            return "weak" if self._reaches(WEAK, excerpt) else "nothing"
+            # The ranking also knows the parts that are withheld, or that the excerpt lacks.
+            is_near = excerpt.source.relevance == "high" or self._reaches(WEAK, excerpt)
+            return "weak" if is_near else "nothing"
         is_off = self.is_about_another(excerpt) or self._misses_the_point(excerpt)
         return "weak" if is_off else "found"
 
-    def is_about_another(self, excerpt: Excerpt) -> bool:
-        """It lacks a word that says which service, person, ticket or version is meant."""
+    def is_about_another(self, excerpt: Excerpt, *, beside: Collection[str] = ()) -> bool:
+        """It lacks a word that says which service, person, ticket or version is meant.
+
+        `beside` has further terms that are known to belong to the subject.
+        """
+        own = {*self.query.terms, *beside, *STOP_WORDS}
         missed = self._missed(excerpt)
         if len(missed) > NEAR_MISS_WORDS:
             return any(word.role is Role.NAME for word in missed)
         return any(
             word.role in (Role.NAME, Role.LIKELY_NAME)
-            or (word.role is Role.QUALIFIER and self._has_rival(excerpt, word.following))
+            or (word.role is Role.QUALIFIER and not _rivals(excerpt, word.following) <= own)
             for word in missed
         )
 
@@ -115,10 +124,6 @@ class Judge:
             and (excerpt.source.similarity or 0) < SAME_MEANING
             and (excerpt.coverage < MOST_OF_IT or any(w.role is Role.QUALIFIER for w in missed))
         )
-
-    def _has_rival(self, excerpt: Excerpt, qualified: str) -> bool:
-        """It has "search API" where the query has "billing API"."""
-        return any(term not in self.query.terms for term in _terms_before(qualified, excerpt))
 
     def _find_missed(self, excerpt: Excerpt) -> list[_Word]:
         return [
@@ -159,10 +164,11 @@ def _has_other_length(term: str, excerpt: Excerpt) -> bool:
     )
 
 
-def _terms_before(word: str, excerpt: Excerpt) -> Iterator[str]:
-    wanted = term_of(word)
-    for earlier, later in _WORD_PAIR.findall(excerpt.labelled):
-        if term_of(later) == wanted and not (
-            fold(earlier) in STOP_WORDS or tells_of_change(earlier)
-        ):
-            yield term_of(earlier)
+def _rivals(excerpt: Excerpt, qualified: str) -> set[str]:
+    """What it has in a qualifier's place: "search API" where the query has "billing API"."""
+    wanted = term_of(qualified)
+    words = [
+        first for first, then in _WORD_PAIR.findall(excerpt.labelled) if term_of(then) == wanted
+    ]
+    words += (name[1] or name[2] for name in _NAMED.finditer(excerpt.text, 0, _OPENING_CHARS))
+    return {term_of(w) for w in words if fold(w) not in STOP_WORDS and not tells_of_change(w)}
