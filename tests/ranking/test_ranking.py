@@ -126,7 +126,8 @@ async def test_the_live_settings_vary_the_hits_and_fuse_by_rank(new_instance):
 
     await instance.configure(mmr_lambda=1, fusion="rrf")
     hits = await team.search("deploy window")
-    assert [hit["score"] for hit in hits[:3]] == [1, 1, round(61 / 63, 4)]
+    # The third rank counts 61/63, but for the gain that every first section has.
+    assert [hit["score"] for hit in hits[:3]] == [1, 1, pytest.approx(61 / 63, abs=0.003)]
 
 
 async def test_scores_owe_nothing_to_what_the_caller_cannot_read(instance):

@@ -1,4 +1,4 @@
-"""The values that a statement gives, and whether its English words tell of a change."""
+"""English statements: the values that they give, and whether they tell of a change."""
 
 import re
 from collections import defaultdict
@@ -44,6 +44,22 @@ _VALUE = re.compile(
     )""",
     re.VERBOSE,
 )
+_ASKING = [
+    (re.compile(rf"\b(?:{words})\b", re.IGNORECASE), kinds)
+    for words, kinds in [
+        ("how many", {"number", "duration"}),
+        ("how long", {"duration"}),
+        ("how much|budget|cost|price", {"money", "number", "share"}),
+        ("when|what time|which day|deadline", {"day", "time", "weekday", "duration"}),
+        ("who", {"name"}),
+        ("version", {"version", "number"}),
+        ("host|url|address|bucket|channel", {"address", "code"}),
+    ]
+]
+_STORY = re.compile(
+    r"^(?:how (?:did|has|have)|why|have (?:i|we))\b|\b(?:between|across|suggest|recommend)\b",
+    re.IGNORECASE,
+)
 # So many terms on either side of a value are taken to say what it is a value of.
 _BESIDE = 3
 
@@ -65,6 +81,16 @@ class Value(NamedTuple):
 
 def tells_of_change(statement: str) -> bool:
     return bool(_CHANGE.search(statement))
+
+
+def kinds_asked_for(question: str) -> set[str]:
+    """Of `Value`. Empty if the question does not say."""
+    return next((kinds for words, kinds in _ASKING if words.search(question)), set())
+
+
+def wants_a_story(question: str) -> bool:
+    """It asks how things went, or for a comparison or advice: no one fact answers that."""
+    return bool(_STORY.search(question))
 
 
 def values(statement: str) -> list[Value]:

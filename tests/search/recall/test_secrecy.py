@@ -54,6 +54,8 @@ async def test_an_erased_note_leaves_no_trace_at_any_time(instance, erasing):
         await owner.call("delete_document", document_id=stored["id"])
     else:
         await instance.sql("UPDATE documents SET expires_at = now() WHERE id = $1", stored["id"])
+        await owner.store(".", "open/new")  # which erases the expired note at that path
+        await owner.call("delete_document", document_id=(await owner.store(".", "open/new"))["id"])
 
     assert await replies(owner) == before
 

@@ -29,8 +29,7 @@ EMBEDDED_ITEMS = 3
 # Up to this length, prose is taken as one statement.
 ONE_STATEMENT = 300
 # The least of `like_query` plus `like_earlier` less `crowding`, for a pair to be looked into.
-LEAST_CLOSENESS = 0.3
-SAME_FACT = 0.75
+LEAST_CLOSENESS = 0.25
 # Even a few unrelated notes are this alike.
 LEAST_CROWDING = 0.25
 
@@ -42,42 +41,40 @@ class Signs(NamedTuple):
 
     # It speaks of the same thing.
     like_query: float
-    coverage: float
     like_earlier: float
     shares_other_words: float
-    is_likest_to_earlier: float
+    far_down_the_ranking: float
     # How like the earlier one other notes are. In a crowd, being like it says little.
     crowding: float
     # It says something else of it.
     tells_of_change: float
     has_other_value: float
-    changes_to_other_value: float
-    has_it_beside_same_word: float
+    of_the_kind_asked_for: float
+    beside_the_same_word: float
     lacks_a_value: float
-    # Logs and manuals give many values, and replace nothing.
+    # Logs and lists give many values, and replace nothing.
     values: float
-    length: float
     earlier_is_item: float
+    query_wants_a_story: float
 
 
 WEIGHTS = Signs(
     like_query=7.0,
-    coverage=1.3,
-    like_earlier=4.9,
-    shares_other_words=2.9,
-    is_likest_to_earlier=0.8,
-    crowding=-7.6,
-    tells_of_change=0.9,
-    has_other_value=0.9,
-    changes_to_other_value=1.2,
-    has_it_beside_same_word=1.3,
-    lacks_a_value=-2.1,
-    values=-2.8,
-    length=-0.7,
-    earlier_is_item=-1.5,
+    like_earlier=4.0,
+    shares_other_words=3.7,
+    far_down_the_ranking=-3.7,
+    crowding=-7.4,
+    tells_of_change=1.9,
+    has_other_value=1.8,
+    of_the_kind_asked_for=0.8,
+    beside_the_same_word=0.7,
+    lacks_a_value=-1.0,
+    values=-2.3,
+    earlier_is_item=-1.6,
+    query_wants_a_story=-3.7,
 )
 # From the first sum, the later replaces the earlier. From the second it may, and is shown too.
-SURE, POSSIBLE = 5.5, 3.9
+SURE, POSSIBLE = 3.5, 1.2
 
 
 class Claim:
@@ -114,10 +111,16 @@ class Claim:
 
     @property
     def needs_own_vector(self) -> bool:
-        """A short list has one vector for all its subjects."""
+        """A short list has one vector for all its subjects, and a long text has its closest."""
         source = self.excerpt.source
-        is_one_piece = source.closest == (0, len(source.content))
-        return self.is_item and is_one_piece and self._query.share_held(self.terms) > 0
+        if source.closest == (0, len(source.content)):
+            return self.is_item and self._query.share_held(self.terms) > 0
+        return (
+            claims.tells_of_change(self.excerpt.text)
+            and self.coverage > 0.25
+            and self.tells_of_change
+            and bool(self.values)
+        )
 
 
 async def among(judge: Judge, excerpts: Sequence[Excerpt]) -> "Changes":
@@ -155,6 +158,8 @@ class Changes:
         self._to_query: list[float] = to_query.tolist()
         self._alike: list[list[float]] = alike.tolist()
         self._places = {claim.excerpt: at for at, claim in enumerate(found)}
+        self._kinds = claims.kinds_asked_for(judge.query.text)
+        self._wants_a_story = claims.wants_a_story(judge.query.text)
         self._odds = cache(self._find_odds)
 
     def line_from(self, excerpt: Excerpt, *, backwards: bool = False) -> list[Excerpt]:
@@ -209,36 +214,24 @@ class Changes:
         pairs = [(a, b) for a in earlier.values for b in fresh if a.kind == b.kind]
         return Signs(
             like_query=self._to_query[new],
-            coverage=later.coverage,
             like_earlier=self._alike[old][new],
             shares_other_words=len(own & theirs) / max(1, min(len(own), len(theirs))),
-            is_likest_to_earlier=not self._has_liker_forerunner(old, new),
+            far_down_the_ranking=log(1 + new) / log(COMPARED),
             crowding=self._crowding(old, new),
             tells_of_change=later.tells_of_change,
             has_other_value=bool(pairs),
-            changes_to_other_value=later.tells_of_change and bool(pairs),
-            has_it_beside_same_word=any(a.beside & b.beside & asked for a, b in pairs),
+            of_the_kind_asked_for=any(value.kind in self._kinds for value, _ in pairs),
+            beside_the_same_word=any(a.beside & b.beside & asked for a, b in pairs),
             lacks_a_value=bool(earlier.values) and not later.values,
             values=min(len(later.values), 4) / 4,
-            length=log((len(later.excerpt.source.content) + 200) / 330),
             earlier_is_item=earlier.is_item,
+            query_wants_a_story=self._wants_a_story,
         )
 
     def _crowding(self, old: int, new: int) -> float:
         """Less the very likest, which may be a further change."""
         others = sorted(like for at, like in enumerate(self._alike[old]) if at not in (old, new))
         return max(fmean(others[-6:-1] or [0]), LEAST_CROWDING)
-
-    def _has_liker_forerunner(self, old: int, new: int) -> bool:
-        """Then it is that one which the later replaces, unless that is a step between the two."""
-        earlier, later = (self._claims[at].excerpt.source for at in (old, new))
-        return any(
-            self._alike[new][at] > self._alike[new][old]
-            and source.date < later.date
-            and source.document_id not in (earlier.document_id, later.document_id)
-            and not (source.date > earlier.date and self._alike[old][at] > SAME_FACT)
-            for at, source in enumerate(claim.excerpt.source for claim in self._claims)
-        )
 
 
 def _likeliest(odds: Mapping[Excerpt, float], least: float) -> Excerpt | None:

@@ -20,13 +20,13 @@ from memhold.text.terms import fold, is_known, terms
 PER_SOURCE, BEST_SOURCES = 3, 6
 # What a passage adds to its section's score. Its words count only as far as some passage holds
 # the query: not at all at the first share, and fully from the second.
-WORDS_WEIGHT = 0.5
+WORDS_WEIGHT = 0.3
 DOUBTFUL_COVERAGE, CONVINCING_COVERAGE = 0.3, 0.7
 # For being closest in meaning: to a passage's score, and to its share of the words when picking.
-CLOSEST_WEIGHT, CLOSEST_PROMISE = 0.05, 0.2
-REPEAT_DISCOUNT = 0.9
+CLOSEST_WEIGHT, CLOSEST_PROMISE = 0.1, 0.2
+REPEAT_DISCOUNT = 0.93
 # The cross-encoder takes a paraphrase for a miss, so no opinion counts as worse than the floor.
-OPINION_WEIGHT, OPINION_FLOOR = 0.04, -4.0
+OPINION_WEIGHT, OPINION_FLOOR = 0.05, -4.0
 
 _TAG = re.compile(r"</?[a-z][^<>]*+>")
 
@@ -57,6 +57,10 @@ class Excerpt:
     @property
     def labelled(self) -> str:
         return ": ".join([*self.headings, self.text])
+
+    def weigh(self, opinion: float) -> None:
+        self.opinion = opinion
+        self.score += OPINION_WEIGHT * max(0, opinion - OPINION_FLOOR)
 
     def lacks(self, query: Query) -> list[str]:
         """Those of the query's words that it does not have."""
@@ -94,14 +98,6 @@ def best(query: Query, sources: Sequence[Source]) -> list[Excerpt]:
         each.coverage = coverage
         each.score += each.source.score / highest + words
     return by_score(found)
-
-
-def weigh(excerpts: Sequence[Excerpt], opinions: Sequence[float]) -> list[Excerpt]:
-    """Adds the cross-encoder's opinions of the first few."""
-    for each, opinion in zip(excerpts, opinions, strict=False):
-        each.opinion = opinion
-        each.score += OPINION_WEIGHT * max(0, opinion - OPINION_FLOOR)
-    return by_score(excerpts)
 
 
 def varied(excerpts: Sequence[Excerpt]) -> list[Excerpt]:

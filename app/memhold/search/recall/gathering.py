@@ -24,7 +24,7 @@ from memhold.text.timing import Timing
 DEPTH, ORDERED_DEPTH = 20, 100
 PAST_TEXTS = 12
 LISTED = 40
-# Excerpts that the cross-encoder reads.
+# Sections whose excerpts the cross-encoder reads.
 RERANKED = 8
 # "Decide" and "decision" have other stems, and share so many letters.
 _STEM = 4
@@ -147,6 +147,10 @@ async def _reranked(call: Call, query: Query, found: list[Excerpt]) -> list[Exce
     """A team that runs no model here, or somebody else's, is not made to download this one."""
     if not found or query.model.space.identity.provider != "local":
         return found
-    texts = [each.labelled for each in found[:RERANKED]]
+    sections = list(dict.fromkeys(each.source for each in found))[:RERANKED]
+    read = [each for each in found if each.source in sections]
+    texts = [each.labelled for each in read]
     opinions = await call.services.models.small_reranker.logits_if_at_hand(query.text, texts)
-    return excerpts.weigh(found, opinions)
+    for each, opinion in zip(read, opinions, strict=False):
+        each.weigh(opinion)
+    return excerpts.by_score(found)

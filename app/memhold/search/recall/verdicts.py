@@ -48,8 +48,12 @@ _NAMED_AFTER = re.compile(rf"['’]s\b| (?:{_KINDS})\b", re.IGNORECASE)
 # A singular noun with no article is a name: "does billing use", "the limit for search".
 _NAMED_BEFORE = re.compile(r"\b(?:does|did|is|for|of|on|in) $", re.IGNORECASE)
 # The subject that a note opens with: "the search service", "Billing runs on".
-_NAMED = re.compile(r"\b(\w++) service\b|^([A-Z]\w++)(?<!s) [a-z]+[^siu\W]s (?!are|were|have|go)")
+_NAMED = re.compile(
+    r"\b(\w++) service\b|^([A-Z]\w++)(?<!s) [a-z]+[^siu\W]s (?!are|were|have|go|and)"
+)
 _OPENING_CHARS = 100
+# A verb, a day, or the very thing that the answer differs from.
+_NO_NAME = re.compile(r"\b(?:(?:who|before|instead of) \w+|[a-z]{3,6}days?)$", re.IGNORECASE)
 _OPENS_SENTENCE = re.compile(r"(?:^|[.!?:\n])\W*$")
 _NEXT_WORD = re.compile(r" (\w+)|")
 _WORD_PAIR = re.compile(r"\b(\w++)(?:['’]s)? (?=(\w+))")
@@ -140,10 +144,10 @@ class Judge:
             return _Word(Role.OTHER)  # it was a typo
         before = query.text[max(0, place.start() - 20) : place.start()]
         after = query.text[place.end() : place.end() + 80]
-        if before.lower().endswith(("before ", "instead of ")):
+        if _NO_NAME.search(before + word):
             return _Word(Role.OTHER)
         # An acronym is as often written out, so it is no name.
-        is_capitalised = word[0].isupper() and not word.rstrip("s").isupper()
+        is_capitalised = word != word.lower() and not word.rstrip("s").isupper()
         if is_capitalised and not _OPENS_SENTENCE.search(before):
             return _Word(Role.NAME)
         is_bare = not word.endswith(("s", "ed")) and _NAMED_BEFORE.search(before)
@@ -171,4 +175,5 @@ def _rivals(excerpt: Excerpt, qualified: str) -> set[str]:
         first for first, then in _WORD_PAIR.findall(excerpt.labelled) if term_of(then) == wanted
     ]
     words += (name[1] or name[2] for name in _NAMED.finditer(excerpt.text, 0, _OPENING_CHARS))
-    return {term_of(w) for w in words if fold(w) not in STOP_WORDS and not tells_of_change(w)}
+    names = (word for word in words if not (word.isdigit() or tells_of_change(word)))
+    return {term_of(word) for word in names if fold(word) not in STOP_WORDS}
