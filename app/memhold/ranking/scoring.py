@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from memhold.index import packed
-from memhold.index.keywords import bit_of
+from memhold.index.keywords import EVERYWHERE, bit_of
 from memhold.index.packed import Floats, Ids, Indexes, Integers, Keys, Rows
 from memhold.index.postings import Postings, saturated
 from memhold.ranking.query import Query
@@ -103,15 +103,18 @@ class _Matches:
         at, present = packed.locate(postings.rows.sections, candidates.sections)
         cells, shape = (postings.terms[present], at[present]), (len(query.terms), len(candidates))
         self.bm25 = np.zeros(shape)
-        self.stretches, self.followers = np.zeros((2, *shape), "<i4")
+        self.stretches, self.followers = np.zeros((2, *shape), np.int32)
         self.bm25[cells] = postings.scores[present]
         self.stretches[cells] = postings.rows.stretches[present]
         self.followers[cells] = postings.rows.followers[present]
         self.around = candidates.around(self.bm25)
-        bits = np.unpackbits(self.stretches.view(np.uint8), axis=-1, bitorder="little")
+        # Among short sections only the first stretch is in use, which saves most of the work.
+        in_use = int(self.stretches.max(where=self.stretches != EVERYWHERE, initial=1)).bit_length()
+        bits = (self.stretches[..., None] >> np.arange(in_use, dtype=np.int32)) & 1
         # Each term counts once for the number held, and by its worth for the share.
-        weights = np.array([np.ones(len(query.terms)), query.statistics.worth], np.float32)
-        self.terms_held, self.by_stretch = (weights @ bits).reshape(2, len(candidates), -1)
+        weights = np.array([np.ones(len(query.terms)), query.statistics.worth])
+        held = weights @ bits.reshape(len(query.terms), len(candidates) * in_use).astype(float)
+        self.terms_held, self.by_stretch = held.reshape(2, len(candidates), in_use)
 
 
 def score(

@@ -2,6 +2,8 @@
 
 import pytest
 
+from memhold.core import NoPayload
+from memhold.curation.sweeps import sweep_documents
 from tests.support.curation import guest, link
 
 ASKED = [
@@ -54,8 +56,7 @@ async def test_an_erased_note_leaves_no_trace_at_any_time(instance, erasing):
         await owner.call("delete_document", document_id=stored["id"])
     else:
         await instance.sql("UPDATE documents SET expires_at = now() WHERE id = $1", stored["id"])
-        await owner.store(".", "open/new")  # which erases the expired note at that path
-        await owner.call("delete_document", document_id=(await owner.store(".", "open/new"))["id"])
+        await sweep_documents.handler(instance.services, NoPayload())
 
     assert await replies(owner) == before
 
