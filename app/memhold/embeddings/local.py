@@ -75,7 +75,9 @@ class LocalEmbedder(Embedder):
 
     async def _embed_one(self, text: str, *, query: bool) -> Vectors:
         # Tokenised here, since a thread would give up the GIL for it and be slow to get it back.
-        feed, spare = self._feed(text, query=query), self._pools.have_a_spare_core
+        feed = self._feed(text, query=query)
+        # A search's statements run meanwhile, and need the other core more than a short text does.
+        spare = self._pools.have_a_spare_core and not query
         return await self._pools.query(partial(self._vector, feed, two_threads=spare))
 
     def _feed(self, text: str, *, query: bool) -> Feed:
