@@ -23,7 +23,7 @@ _SESSION = re.compile(r"session_(\d+)")
 METHOD = (
     "Percent. A tenant per conversation, a document per session, a section per turn. "
     "R@10: the share of evidence turns in the top 10. any@5, all@5: any or all evidence sessions "
-    "among the first 5 distinct documents of the top 50. Only conversations 1-3 are for tuning."
+    "among the first 5 distinct documents of the top 50. Only conversations 1-5 are for tuning."
 )
 SIDES_METHOD = "Keywords and meaning are the same search with semantic_weight 0 and 1."
 

@@ -47,14 +47,16 @@ def run_notes(url: Url = None, token: Token = None, json_path: JsonOption = None
 @app.command("dated")
 def run_dated(
     half: Annotated[dated.Half | None, typer.Option(help="Ask only this half.")] = None,
+    everyday: Annotated[bool, typer.Option(help="Use the plainer set, all for tuning.")] = False,
     url: Url = None,
     token: Token = None,
     json_path: JsonOption = None,
 ) -> None:
     """Changed facts, time, and things never stored, in notes that come with the repository."""
-    questions = [row for row in notes.read("dated-questions") if half in (None, row["half"])]
+    name = "everyday" if everyday else "dated"
+    questions = [row for row in notes.read(f"{name}-questions") if half in (None, row["half"])]
     with open_server(url, token) as server:
-        publish([dated.measure(server, notes.read("dated-notes"), questions)], json_path)
+        publish([dated.measure(server, notes.read(f"{name}-notes"), questions)], json_path)
 
 
 @app.command("sets")

@@ -78,12 +78,12 @@ async def test_a_new_tokeniser_renews_the_postings(new_instance, monkeypatch):
     with monkeypatch.context() as earlier:
         earlier.setattr(terms, "VERSION", 0)
         earlier.setattr(terms, "terms", str.split)
-        await team.store("# Title\n## Heading\nDeploys run on Tuesdays")
+        await team.store("# Title\n## Heading\nDeploys run on Tuesdays", "notes/window")
     assert await team.search("deploy", semantic_weight=0) == []
 
     await renew_terms.handler(instance.services, NoPayload())
     assert len(await team.search("deploy", semantic_weight=0)) == 1
     indexed = {row["term"] for row in await instance.sql("SELECT term FROM postings")}
-    assert indexed == {"titl", "head", "deploy", "run", "tuesday"}
+    assert indexed == {"titl", "head", "deploy", "run", "tuesday", "note", "window"}
     (totals,) = await instance.sql("SELECT sum(documents), sum(length) FROM term_totals")
     assert tuple(totals) == (1, 5)

@@ -70,6 +70,12 @@ async def test_forget_does_not_reach_a_note_by_its_labels(team):
     assert [note["id"] for note in preview["notes"]] == [named["id"]]
 
 
+async def test_labels_do_not_make_a_word_count_less_in_forget(team):
+    for number in range(11):
+        await team.store(f"Note {number} {'on backups' if number < 2 else ''}", project="wombat")
+    assert (await team.call("forget", query="wombat backups"))["notes"] == []
+
+
 @pytest.mark.parametrize("name", ["us-east-1", "ml.m5.large", "max_pool_size"])
 async def test_a_name_is_found_through_markdown_s_escapes(team, name):
     escaped = "".join(f"\\{c}" if c in "-._" else c for c in name)

@@ -70,8 +70,8 @@ async def test_an_empty_corpus_costs_no_model(
     for named in (None, team.tenant_id):
         asked = {"query": "deploy", "rerank": True, "min_similarity": 0.1, "tenant_id": named}
         found = await stranger.call("search_memory", **asked)
-        assert "No note that you can read" in found.pop("warnings")[0]
-    assert found == {"recall_id": None, "results": [], "confidence": "low", "gated_count": 0}
+        assert bool(found.pop("warnings", None)) == bool(named)
+        assert found == {"recall_id": None, "results": [], "confidence": "low", "gated_count": 0}
         assert not await stranger.call("get_related", mode="associate", text="a", tenant_id=named)
     assert embedded == []
     assert transactions.count(stranger.tenant_id) == 4

@@ -76,6 +76,26 @@ def test_a_blob_is_left_out(blob):
     assert "After." in text
 
 
+def test_a_heading_with_nothing_under_it_is_a_passage():
+    content = "### Rules\n#### Never on Friday\n#### Rollbacks\nPress it.\n### The end"
+    assert [(each.headings, each.text(content)) for each in split(content)] == [
+        (("Rules",), "#### Never on Friday"),
+        (("Rules", "Rollbacks"), "Press it."),
+        ((), "### The end"),
+    ]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Install it:\n\n    # needs root\n    apt install frob\n\t# then\n    frob start",
+        "The checksums are:\n" + ("0123456789abcdef" * 4 + "\n") * 5 + "Ask for more.",
+    ],
+)
+def test_comments_in_code_and_checksums_are_kept(content):
+    assert [each.text(content) for each in split(content)] == [content]
+
+
 def test_statements_are_sentences_items_and_rows():
     text = "Use e.g. ruff. It is fast.\n- one\n  more\n- two\n| a | b |"
     assert [each.strip() for each in statements(text)] == [

@@ -68,20 +68,24 @@ def saturated(counts: Floats | Integers, relative_lengths: NDArray[np.floating])
     return counts * (K1 + 1) / (counts + K1 * (1 - B + B * relative_lengths))
 
 
-async def gather(conn: Connection, corpus: Corpus, terms: Sequence[str]) -> Statistics:
+async def gather(
+    conn: Connection, corpus: Corpus, terms: Sequence[str], *, labels: bool = True
+) -> Statistics:
     """The corpus's selectors are ignored, so that a filter does not change what counts as rare."""
-    bind, corpus = Params(), Corpus(corpus.readable)
+    bind, corpus, least = Params(), Corpus(corpus.readable), 0 if labels else 1
     tenants = corpus.tenant_array(bind)
     categories = bind(corpus.readable.categories, "text[]")
     ((documents, sections, length, holders),) = await conn.fetch(
         f"""
         WITH shared AS (SELECT * FROM section_terms s WHERE {corpus.in_shared(bind, "s")})
         SELECT sum(documents)::bigint, sum(sections)::bigint, sum(length)::bigint, ARRAY(
-            SELECT (SELECT count(*) FROM shared WHERE wanted = ANY (terms)) + (
+            SELECT (SELECT count(*) FROM shared
+                    WHERE counts[array_position(terms, wanted)] >= {least}) + (
                 SELECT coalesce(sum(holders), 0) FROM unnest({tenants}) tenant, LATERAL (
                     SELECT {_HOLDERS} AS holders FROM (
                         SELECT section_id FROM postings p
-                        WHERE (tenant_id, term) = (tenant, wanted) AND {corpus.admits(bind, "p")}
+                        WHERE (tenant_id, term) = (tenant, wanted) AND count >= {least}
+                          AND {corpus.admits(bind, "p")}
                         ORDER BY section_id LIMIT {COUNTED}) counted) each_tenant)
             FROM unnest({opaque_param(bind, terms, "text[]")}) wanted)
         FROM (SELECT documents, sections, length FROM term_totals

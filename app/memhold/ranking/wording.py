@@ -42,7 +42,7 @@ class Wording:
 async def literal(conn: Connection, corpus: Corpus, text: str) -> Wording:
     """Each word stands for its own terms only."""
     words = terms.query_words(text)
-    counted = await postings.gather(conn, corpus, _flat(words))
+    counted = await postings.gather(conn, corpus, _flat(words), labels=False)
     return replace(_wording(text, words, counted), is_literal=True)
 
 

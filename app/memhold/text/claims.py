@@ -27,7 +27,7 @@ _UNIT_OF_TIME = r"(?:ms|s|h|(?:sec(?:ond)?|min(?:ute)?|hour|day|week|month|year)
 # The first kind that fits a stretch of text takes it.
 _VALUE = re.compile(
     rf"""(?<![\w.])(?:
-        (?P<address>(?:\w{{2,10}}://|[\#@/~])?[\w-]++(?:[./@][\w-]*?[a-z]{{2}}[\w-]*+)++(?::\d++)?
+        (?<![-/@])(?P<address>(?:\w{{2,10}}://|[\#@/~])?[\w-]++(?:[./@][\w-]*?[a-z]{{2}}[\w-]*+)++(?::\d++)?
                    | [\#@][a-z][\w-]++ | [a-z]++(?:-[a-z]++)*+-\d[\w-]*+)
       | (?P<ticket>[A-Z]{{2,10}}-\d++)
       | (?P<day>{_MONTH}\ \d\d?\b(?:,\ \d{{4}})? | \d\d?(?:st|nd|rd|th)?\ {_MONTH}\b

@@ -13,18 +13,22 @@ MAX_LEADS = 3
 
 Range = tuple[int, int]
 
-# Inline data, or a run of base64 that may be wrapped into lines.
+_BASE64 = "[A-Za-z0-9+/]"
+# Inline data, or a run of base64 that may be wrapped into lines. A list of checksums is neither.
 _BLOB = re.compile(
     r"\bdata:[\w/+.-]{3,80}(?:;[\w=-]{1,40}){0,3},[^\s)\"']{64,}+"
-    r"|(?<![A-Za-z0-9+/])(?:[A-Za-z0-9+/]{256,}+|(?:[A-Za-z0-9+/]{60,76}+\r?\n){4,}+[A-Za-z0-9+/]*+)=*+"
+    rf"|(?<!{_BASE64})(?:{_BASE64}{{256,}}+=*+"
+    rf"|(?![0-9a-fA-F]{{60}})(?:{_BASE64}{{60,76}}+\r?\n){{4,}}+(?:{_BASE64}*+=*+(?![^\r\n]))?)"
 )
+# Further in, a hash starts a comment in code.
+_HASHES = r"(?<![ ]{4})(?<!\t)\#{1,6}"
 _MARKER = r"(?:[-*+]|\d{1,9}[.)])[ \t]"
 _HEADER = r"[^|\n]*+\|.*+\n[ \t|:]*+-[-: \t]*+\|[-:| \t]*+$"
-_MORE_LINES = rf"(?:\n(?![ \t]*+(?:$|```|~~~|\#{{1,6}}[ \t]|\||{_MARKER})|{_HEADER}).*+)*+"
+_MORE_LINES = rf"(?:\n(?![ \t]*+(?:$|```|~~~|{_HASHES}[ \t]|\||{_MARKER})|{_HEADER}).*+)*+"
 _BLOCK = re.compile(
     rf"""^(?P<indent>[ \t]*+)(?:
         (?P<code>(?P<fence>`{{3,}}+(?!.*`)|~{{3,}}+).*+(?:\n(?![ \t]*+(?P=fence)).*+)*+(?:\n.*+)?)
-      | (?P<heading>(?P<level>\#{{1,6}})[ \t].*+)
+      | (?P<heading>(?P<level>{_HASHES})[ \t].*+)
       | (?P<header>{_HEADER})
       | (?P<row>\|.*+)
       | (?P<item>{_MARKER}.*+{_MORE_LINES})
@@ -32,6 +36,7 @@ _BLOCK = re.compile(
     )""",
     re.MULTILINE | re.VERBOSE,
 )
+_NEXT_HEADING = re.compile(rf"\s*+(?:({_HASHES})[ \t]|\Z)")
 _TAG = re.compile(r"<[^<>]*+>")
 _SENTENCE_END = re.compile(r"""[.!?]["'”’)\]*_]{0,3}\s++(?![a-z])|[。！？]""")
 # Where to cut a long block, the best first. A line that ends in a backslash goes on below.
@@ -96,6 +101,11 @@ def _blocks(text: str) -> Iterator[Passage]:
         kind, indent = "row" if is_rows else block.lastgroup, len(block["indent"])
         if kind == "heading":
             level = len(block["level"])
+            if _says_it_all(text, block.end(), level):
+                outer = tuple(title for above, title in titles.items() if above < level)
+                yield Passage(
+                    block.start(), min(block.end(), block.start() + PASSAGE_CHARS), (), outer
+                )
             titles = {above: title for above, title in titles.items() if above < level}
             titles[level] = _TAG.sub("", block["heading"][:LEAD_CHARS]).strip("# \t")
             headings, leads = tuple(titles.values()), {}
@@ -113,6 +123,12 @@ def _blocks(text: str) -> Iterator[Passage]:
         elif kind in ("item", "header"):
             most = LEAD_CHARS if kind == "item" else PASSAGE_CHARS
             leads[indent] = start, _cut(text, start, end, most, _PROSE_BREAKS)
+
+
+def _says_it_all(text: str, end: int, level: int) -> bool:
+    """Nothing stands under the heading that ends here."""
+    following = _NEXT_HEADING.match(text, end)
+    return following is not None and len(following[1] or "") <= level
 
 
 def _parts(text: str, start: int, end: int, *, is_code: bool) -> Iterator[Range]:

@@ -108,8 +108,9 @@ async def changed_twice(memory):
     return memory
 
 
-async def test_each_outdated_note_names_the_current_one(changed_twice):
-    notes = (await changed_twice.recall("What is the connection pool size?"))["notes"]
+@pytest.mark.parametrize("which", ["", "latest"])
+async def test_each_outdated_note_names_the_current_one(changed_twice, which):
+    notes = (await changed_twice.recall(f"What is the {which} connection pool size?"))["notes"]
     assert notes[0]["path"] == "notes/third"
     assert [note.get("newer") for note in notes] == [None, "notes/third", "notes/third"]
 

@@ -74,6 +74,15 @@ async def test_other_wordings_are_found(facts, query, slug):
     assert (reply["verdict"], reply["notes"][0]["path"]) == ("found", f"notes/{slug}")
 
 
+@pytest.mark.parametrize("query", ["who are we?", "???", "🎉", "now", "originally"])
+async def test_a_query_with_no_telling_word_is_not_found(facts, query):
+    assert (await facts.recall(query))["verdict"] != "found"
+
+
+async def test_the_smallest_budget_holds_a_short_note_of_a_period(facts):
+    assert await facts.slugs("backups last week", as_of="2025-03-12", max_chars=200) == ["backups"]
+
+
 async def test_the_wrong_service_is_left_out_when_the_right_one_is_there(facts):
     await facts.store("own", "The request timeout of the billing service is 30 seconds.")
     assert await facts.slugs("What is the request timeout of the billing service?") == ["own"]

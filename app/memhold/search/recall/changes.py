@@ -30,8 +30,8 @@ EMBEDDED_ITEMS = 3
 ONE_STATEMENT = 300
 # The least of `like_query` plus `like_earlier` less `crowding`, for a pair to be looked into.
 LEAST_CLOSENESS = 0.25
-# Even a few unrelated notes are this alike.
-LEAST_CROWDING = 0.25
+# Among a few unrelated notes any one would stand out, so these are assumed at least.
+LEAST_CROWDING, LEAST_RUNNER_UP = 0.25, 0.75
 
 _ITEM = re.compile(r"^[ \t]*+(?:[-*+|]|\d{1,9}[.)]) ", re.MULTILINE)
 
@@ -44,6 +44,9 @@ class Signs(NamedTuple):
     like_earlier: float
     shares_other_words: float
     far_down_the_ranking: float
+    ahead_of_other_later_ones: float
+    # Less the share of all that are.
+    in_the_same_category: float
     # How like the earlier one other notes are. In a crowd, being like it says little.
     crowding: float
     # It says something else of it.
@@ -55,26 +58,31 @@ class Signs(NamedTuple):
     # Logs and lists give many values, and replace nothing.
     values: float
     earlier_is_item: float
+    # Its vector is its own, but its rank is that of the whole list.
+    later_is_item: float
     query_wants_a_story: float
 
 
 WEIGHTS = Signs(
-    like_query=7.0,
-    like_earlier=4.0,
-    shares_other_words=3.7,
-    far_down_the_ranking=-3.7,
-    crowding=-7.4,
+    like_query=5.5,
+    like_earlier=1.0,
+    shares_other_words=4.0,
+    far_down_the_ranking=-3.9,
+    ahead_of_other_later_ones=4.5,
+    in_the_same_category=2.7,
+    crowding=-2.2,
     tells_of_change=1.9,
     has_other_value=1.8,
-    of_the_kind_asked_for=0.8,
-    beside_the_same_word=0.7,
-    lacks_a_value=-1.0,
-    values=-2.3,
-    earlier_is_item=-1.6,
-    query_wants_a_story=-3.7,
+    of_the_kind_asked_for=1.2,
+    beside_the_same_word=1.1,
+    lacks_a_value=-0.9,
+    values=-1.9,
+    earlier_is_item=-1.4,
+    later_is_item=1.6,
+    query_wants_a_story=-3.9,
 )
 # From the first sum, the later replaces the earlier. From the second it may, and is shown too.
-SURE, POSSIBLE = 3.5, 1.2
+SURE, POSSIBLE = 4.5, 2.0
 
 
 class Claim:
@@ -82,6 +90,7 @@ class Claim:
 
     def __init__(self, query: Query, excerpt: Excerpt) -> None:
         self._query, self.excerpt = query, excerpt
+        self.category = excerpt.source.path.partition("/")[0]
         self.is_item = len(_ITEM.findall(excerpt.text)) > 1
 
     @cached_property
@@ -115,12 +124,8 @@ class Claim:
         source = self.excerpt.source
         if source.closest == (0, len(source.content)):
             return self.is_item and self._query.share_held(self.terms) > 0
-        return (
-            claims.tells_of_change(self.excerpt.text)
-            and self.coverage > 0.25
-            and self.tells_of_change
-            and bool(self.values)
-        )
+        may_tell = claims.tells_of_change(self.excerpt.text)  # spares cutting it into statements
+        return may_tell and self.tells_of_change and self.coverage > 0.25 and bool(self.values)
 
 
 async def among(judge: Judge, excerpts: Sequence[Excerpt]) -> "Changes":
@@ -212,11 +217,14 @@ class Changes:
         own, theirs = earlier.terms - asked, later.terms - asked
         fresh = [value for value in later.values if not value.is_in(earlier.text)]
         pairs = [(a, b) for a in earlier.values for b in fresh if a.kind == b.kind]
+        alike = [claim.category == earlier.category for claim in self._claims]
         return Signs(
             like_query=self._to_query[new],
             like_earlier=self._alike[old][new],
             shares_other_words=len(own & theirs) / max(1, min(len(own), len(theirs))),
             far_down_the_ranking=log(1 + new) / log(COMPARED),
+            ahead_of_other_later_ones=self._lead(old, new),
+            in_the_same_category=alike[new] - fmean(alike),
             crowding=self._crowding(old, new),
             tells_of_change=later.tells_of_change,
             has_other_value=bool(pairs),
@@ -225,8 +233,19 @@ class Changes:
             lacks_a_value=bool(earlier.values) and not later.values,
             values=min(len(later.values), 4) / 4,
             earlier_is_item=earlier.is_item,
+            later_is_item=later.is_item,
             query_wants_a_story=self._wants_a_story,
         )
+
+    def _lead(self, old: int, new: int) -> float:
+        """In being like both the query and the earlier one. A wider gap says no more."""
+        closeness = {
+            at: self._to_query[at] + self._alike[old][at]
+            for each, at in self._places.items()
+            if _is_after(each, self._claims[old].excerpt)
+        }
+        own = closeness.pop(new, 0)
+        return min(max(own - max([*closeness.values(), LEAST_RUNNER_UP]), -0.4), 0.2)
 
     def _crowding(self, old: int, new: int) -> float:
         """Less the very likest, which may be a further change."""

@@ -35,13 +35,13 @@ async def choose(
     if question.timing.is_relative and not timely:
         verdict = "weak"
 
-    if question.timing.order and not question.timing.is_past:
-        shown = _by_date(shown, newest_first=question.timing.order == "latest")
-        return verdict, shown[: MOST_SHOWN[verdict]]
     leaders = [each for each in shown[:LEADERS] if judge.verdict(each) == judge.verdict(shown[0])]
-    shown = (
-        _through_time(question, await among(judge, pool), leaders) + shown[: MOST_SHOWN[verdict]]
-    )
+    if question.timing.order and not question.timing.is_past:
+        is_latest = question.timing.order == "latest"
+        shown = _by_date(shown, newest_first=is_latest)
+        leaders = shown[:LEADERS] if is_latest else []
+    changes = await among(judge, pool)
+    shown = _through_time(question, changes, leaders) + shown[: MOST_SHOWN[verdict]]
     if question.history:
         sections = {each.source.place for each in shown}
         shown += (each for each in pool if each.source.is_retired and each.source.place in sections)
@@ -92,6 +92,7 @@ def _by_date(shown: Sequence[Excerpt], *, newest_first: bool) -> list[Excerpt]:
 def _through_time(question: Question, changes: Changes, leaders: list[Excerpt]) -> list[Excerpt]:
     """Each leader with the notes on its fact: the current one first, or the one asked for."""
     timing, ordered = question.timing, list[Excerpt]()
+    possible = None
     for leader in leaders:
         if leader in ordered:
             continue
@@ -100,6 +101,6 @@ def _through_time(question: Question, changes: Changes, leaders: list[Excerpt]) 
             ordered += reversed(line)
         else:
             ordered += line if timing.is_original else [*reversed(line[:-1]), line[-1]]
-        if leader is leaders[0] and (possible := changes.likeliest_after(line, POSSIBLE)):
-            ordered.append(possible)
-    return ordered
+        if leader is leaders[0]:
+            possible = changes.likeliest_after(line, POSSIBLE)
+    return [*ordered, possible] if possible else ordered

@@ -70,6 +70,8 @@ def fitted(reply: Recalled, terms: Sequence[str], max_chars: int) -> Recalled:
     for extras in (reply.unknown, reply.warnings):
         while extras and _size(reply) + least > max_chars:
             extras.pop()
+    if _size(reply) + least > max_chars:
+        reply.period = None
     if (needed := _size(reply) + least) > max_chars:
         raise InvalidInput(f"max_chars: the best note needs at least {needed}. Raise it.")
     room = max_chars - _size(reply)

@@ -10,6 +10,8 @@ from enum import Enum, auto
 from functools import cache
 from typing import Literal, NamedTuple
 
+import numpy as np
+
 from memhold.ranking.query import Query
 from memhold.search.recall.excerpts import Excerpt
 from memhold.text.claims import tells_of_change
@@ -114,7 +116,7 @@ class Judge:
         if (similarity := excerpt.source.similarity) is None:
             return excerpt.coverage >= scale.least_by_words
         statistics = self.query.statistics
-        lacked = [term not in excerpt.counts for term in statistics.terms]
+        lacked = np.array([term not in excerpt.counts for term in statistics.terms], bool)
         unknown = (
             statistics.idf @ ((statistics.holders == 0) & lacked) / (statistics.idf.sum() or 1)
         )
