@@ -15,7 +15,6 @@ from benchmarks.server import ONE_SIDE, Server, Tenant
 
 # Category 5 is adversarial: the conversation does not hold the answer.
 CATEGORIES = (1, 2, 3, 4)
-TUNING_CONVERSATIONS = 3
 DEVELOPMENT_CONVERSATIONS = 5
 
 _SESSION = re.compile(r"session_(\d+)")
@@ -61,10 +60,8 @@ def measure(
 
 
 def _part(number: int, total: int) -> str:
-    if number <= TUNING_CONVERSATIONS:
-        return f"1-{min(total, TUNING_CONVERSATIONS)}"
     if number <= DEVELOPMENT_CONVERSATIONS:
-        return f"{TUNING_CONVERSATIONS + 1}-{min(total, DEVELOPMENT_CONVERSATIONS)}"
+        return f"1-{min(total, DEVELOPMENT_CONVERSATIONS)}"
     return f"{DEVELOPMENT_CONVERSATIONS + 1}-{total}"
 
 

@@ -54,7 +54,7 @@ def test_locomo_scores_turns_and_sessions_and_leaves_no_tenant(run, benchmark_se
 def test_locomo_keeps_the_tuning_conversations_apart(run):
     rows = run("locomo", [conversation([["I play the oboe."]], [("oboe", 4, ["D1:1"])])] * 6)
     parts = {name: row["questions"] for name, row in rows.items() if "conversations" in name}
-    assert parts == {"conversations 1-3": 3, "conversations 4-5": 2, "conversations 6-6": 1}
+    assert parts == {"conversations 1-5": 5, "conversations 6-6": 1}
 
 
 def test_locomo_can_score_each_side_alone(run):

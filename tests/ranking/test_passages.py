@@ -27,6 +27,12 @@ async def test_words_that_stand_together_rank_higher(team, better, worse, order)
     assert await slugs(team, "bucket quota") == ["ax", "bx"]
 
 
+async def test_keywords_find_the_section_after_them_but_none_before(team):
+    await team.store("## Tabs\nAgreed.\n## Zanzibar\n## Why\nIt broke twice.")
+    hits = await team.search("zanzibar", semantic_weight=0)
+    assert [hit["heading"] for hit in hits] == ["Zanzibar", "Why"]
+
+
 def test_a_row_shares_a_stretch_with_its_header():
     rows = "\n".join(f"| name{n} | {n} |" for n in range(300))
     found = keywords.analyse(None, f"| service | timeout |\n|---|---|\n{rows}")

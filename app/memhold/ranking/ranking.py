@@ -33,6 +33,8 @@ LEAST_SPREAD = 0.25
 RUNNERS_UP = 10
 # When a section ends by asking, the answer tends to be in the next.
 QUESTION_DISCOUNT = 0.87
+# The share of the query from which words, and not meaning, say where in a section to look.
+TELLING_STRETCH = 0.5
 # Relevance feedback: a section gains by being more like the leaders than like the field.
 LEADERS, FIELD = 3, 20
 FEEDBACK_WEIGHT = 0.5
@@ -115,7 +117,7 @@ async def rank(
         [each.embedding for each in finalists], model.space.identity.dimension
     )
     stretches = by_stretch[top].argmax(axis=1).tolist()
-    has_words = (by_stretch[top].max(axis=1) >= 0.5).tolist()
+    has_words = (by_stretch[top].max(axis=1) >= TELLING_STRETCH).tolist()
     similarities = calibrated([each.cosine or 0 for each in finalists]).tolist()
     keys, coverage = candidates.sections[top].tolist(), coverages[top].tolist()
     keyword_ranks, semantic_ranks = _ranks(by_words), _ranks(by_meaning)

@@ -87,7 +87,7 @@ class _Arm:
 
 
 class Scores(NamedTuple):
-    """For each section. A total is 0 if neither the section nor its neighbours match."""
+    """For each section. A total is 0 if neither the section nor its context matches."""
 
     total: Floats
     # The share of the query's IDF that it holds.
@@ -138,7 +138,9 @@ def score(
         values = arm.near + arm.document
         total += weight * (arm.most * _reciprocal_rank(values) if by_rank else values)
     most = (1 - semantic_weight) * words.most + semantic_weight * meaning.most + LEAD_WEIGHT
-    evidence = sum(weight * arm.near for weight, arm in arms)
+    # Words count for the sections after them, which may answer, but find none before them.
+    follows_words = matches.around[: REACH + 1].any(axis=(0, 1))
+    evidence = (1 - semantic_weight) * follows_words + semantic_weight * meaning.near
     if query.periods:
         dated = DATE_WEIGHT * _nearness_in_time(candidates, query)
         total += dated
