@@ -75,7 +75,7 @@ class _Finalist(NamedTuple):
     start_at: int = 0
     end_at: int = 0
     embedding: bytes | None = None
-    pieces: int | None = None  # how many the section has
+    pieces: int | None = None  # how many the section has, if it may have several
 
 
 async def rank(
@@ -234,11 +234,12 @@ async def _finalists(
     section_ids = packed.uuid_array(bind, candidates.section_id[top])
     piece = "SELECT NULL AS cosine"
     if query.vector is not None:
-        piece = f"""SELECT -(embedding <#> {bind(query.vector, "halfvec")}) AS cosine,
-                           start_at, end_at, halfvec_send(embedding) AS embedding,
-                           count(*) OVER () AS pieces
-                    FROM {query.model.space.table}
-                    WHERE (tenant_id, section_id) = (s.tenant_id, s.id) ORDER BY 1 DESC LIMIT 1"""
+        own = f"{query.model.space.table} WHERE (tenant_id, section_id) = (s.tenant_id, s.id)"
+        piece = f"""SELECT *, CASE WHEN start_at > 0 OR end_at < octet_length(s.content)
+                                   THEN (SELECT count(*) FROM {own}) END AS pieces
+                    FROM (SELECT -(embedding <#> {bind(query.vector, "halfvec")}) AS cosine,
+                                 start_at, end_at, halfvec_send(embedding) AS embedding
+                          FROM {own} ORDER BY 1 DESC LIMIT 1) closest"""
     text = f"""SELECT s.tenant_id, s.document_id, s.id AS section_id, place - 1 AS at, piece.*,
                       CASE WHEN octet_length(content) < 2000 THEN content LIKE '%?' END AS asks
                FROM unnest({tenant_ids}, {section_ids}) WITH ORDINALITY c (tenant, section, place),

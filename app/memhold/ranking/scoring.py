@@ -100,7 +100,8 @@ class _Matches:
     """The postings of the candidates, as arrays of terms by sections."""
 
     def __init__(self, candidates: CandidateSet, query: Query, postings: Postings) -> None:
-        at, present = packed.locate(postings.rows.sections, candidates.sections)
+        at, is_present = packed.locate(postings.rows.sections, candidates.sections)
+        (present,) = is_present.nonzero()
         cells, shape = (postings.terms[present], at[present]), (len(query.terms), len(candidates))
         self.bm25 = np.zeros(shape)
         self.stretches, self.followers = np.zeros((2, *shape), np.int32)
