@@ -141,7 +141,7 @@ def score(
     most = (1 - semantic_weight) * words.most + semantic_weight * meaning.most + LEAD_WEIGHT
     # Words count for the sections after them, which may answer, but find none before them.
     follows_words = matches.around[: REACH + 1].any(axis=(0, 1))
-    evidence = (1 - semantic_weight) * follows_words + semantic_weight * meaning.near
+    evidence = (1 - semantic_weight) * words.near * follows_words + semantic_weight * meaning.near
     if query.periods:
         dated = DATE_WEIGHT * _nearness_in_time(candidates, query)
         total += dated

@@ -1,7 +1,7 @@
 """Tells when a later note gives a new value for the fact that an earlier one states.
 
 A bonus for recency would bury every old rule under this week's chatter, so pairs are judged. The
-weights are those of a logistic regression on model-labelled pairs, rounded.
+weights come from a logistic regression on pairs from the benchmarks' tuning questions.
 """
 
 import re

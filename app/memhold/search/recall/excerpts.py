@@ -24,6 +24,7 @@ WORDS_WEIGHT = 0.3
 DOUBTFUL_COVERAGE, CONVINCING_COVERAGE = 0.3, 0.7
 # For being closest in meaning: to a passage's score, and to its share of the words when picking.
 CLOSEST_WEIGHT, CLOSEST_PROMISE = 0.1, 0.2
+# For each better excerpt of the same note.
 REPEAT_DISCOUNT = 0.93
 # The cross-encoder takes a paraphrase for a miss, so no opinion counts as worse than the floor.
 OPINION_WEIGHT, OPINION_FLOOR = 0.05, -4.0
