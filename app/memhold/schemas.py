@@ -17,7 +17,7 @@ from pydantic import (
     ValidationError,
     model_validator,
 )
-from pydantic_core import ErrorDetails
+from pydantic_core import ErrorDetails, to_json
 
 from memhold.errors import InvalidArguments
 
@@ -66,6 +66,11 @@ class Result(BaseModel):
     def of(cls, source: object, /, **more: Any) -> Self:
         """From the like-named fields of a model, a dataclass or another result."""
         return cls(**{**vars(source), **more})
+
+
+def reply_chars(value: Any) -> int:
+    """Characters that the value takes in a reply."""
+    return len(to_json(value).decode())
 
 
 class Status(Result):

@@ -1,7 +1,7 @@
 """Turns ranked sections into hits, with their text and their notes' details."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime
 from typing import Any
 from uuid import UUID
@@ -59,7 +59,7 @@ class Hit(Label, SectionText):
     explanation: Maybe[Explanation] = None
     piece: tuple[int, int] | None = Field(None, exclude=True)
 
-    def window(self, terms: Sequence[str], chars: int) -> tuple[str, bool]:
+    def window(self, terms: Collection[str], chars: int) -> tuple[str, bool]:
         """The part that shows the match: around its words, or else from its closest piece."""
         text, centered = snippet(self.content or "", terms, chars)
         if self.piece and self.piece[0] and not centered and self.content:

@@ -109,6 +109,15 @@ def query_terms(text: str) -> list[str]:
     return list(dict.fromkeys(chain.from_iterable(query_words(text).values())))
 
 
+def terms_to_mark(query: str) -> set[str]:
+    """The query's terms and their families, which mark the inflected forms of a foreign word.
+
+    All of `terms` would also mark every single character of a Chinese or Japanese query.
+    """
+    families = set(terms(query)) - set(own_terms(query))
+    return families.union(query_terms(query))
+
+
 def query_words(text: str) -> dict[str, tuple[str, ...]]:
     """Each word as written, less any `'s`, with those of the `query_terms` that it gives."""
     words: dict[str, tuple[str, ...]] = {}

@@ -208,10 +208,10 @@ class Changes:
         if is_another(later, beside=earlier.counts) and not is_another(earlier):
             return -inf
         return sum(
-            weight * sign for weight, sign in zip(WEIGHTS, self.signs(old, new), strict=True)
+            weight * sign for weight, sign in zip(WEIGHTS, self._signs(old, new), strict=True)
         )
 
-    def signs(self, old: int, new: int) -> Signs:
+    def _signs(self, old: int, new: int) -> Signs:
         earlier, later = self._claims[old], self._claims[new]
         asked = set(self._judge.query.terms)
         own, theirs = earlier.terms - asked, later.terms - asked

@@ -40,8 +40,9 @@ async def choose(
         is_latest = question.timing.order == "latest"
         shown = _by_date(shown, newest_first=is_latest)
         leaders = shown[:LEADERS] if is_latest else []
-    changes = await among(judge, pool)
-    shown = _through_time(question, changes, leaders) + shown[: MOST_SHOWN[verdict]]
+    shown = shown[: MOST_SHOWN[verdict]]
+    if leaders:
+        shown = _through_time(question, await among(judge, pool), leaders) + shown
     if question.history:
         sections = {each.source.place for each in shown}
         shown += (each for each in pool if each.source.is_retired and each.source.place in sections)
@@ -61,12 +62,12 @@ def _distinct(excerpts: Sequence[Excerpt]) -> list[Excerpt]:
 def _in_period(question: Question, judge: Judge, excerpts: list[Excerpt]) -> list[Excerpt]:
     """Those of the question's period, or none if it has nothing on the subject."""
     # "On 3 March" may also be a date that a note of another day mentions.
-    date_words = set(query_words(question.timing.dates))
+    query, date_words = judge.query, query_words(question.timing.dates)
     timely = [
         each
         for each in excerpts
         if question.is_timely(each.source)
-        or (date_words and date_words.isdisjoint(each.lacks(judge.query)))
+        or (date_words and all(each.has(query, word) for word in date_words if word in query.words))
     ]
     is_near = any(
         judge.verdict(each) != "nothing" and not judge.is_about_another(each)

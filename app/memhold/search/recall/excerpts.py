@@ -63,9 +63,9 @@ class Excerpt:
         self.opinion = opinion
         self.score += OPINION_WEIGHT * max(0, opinion - OPINION_FLOOR)
 
-    def lacks(self, query: Query) -> list[str]:
-        """Those of the query's words that it does not have."""
-        return [word for word, own in query.words.items() if not is_known(word, own, self.counts)]
+    def has(self, query: Query, word: str) -> bool:
+        """One of the query's words, in any of its forms."""
+        return is_known(word, query.words[word], self.counts)
 
 
 def beginnings(query: Query) -> dict[str, float]:

@@ -52,7 +52,8 @@ async def recall(call: Call, args: Recall) -> Recalled:
     if when.has_subject:
         query, found = await gathering.about_subject(call, question)
         verdict, shown = await choosing.choose(question, query, found)
-        unknown = [w for w in query.unknown if all(w in each.lacks(query) for each in found)]
+        # A past text may have a word that the index lacks.
+        unknown = [word for word in query.unknown if not any(e.has(query, word) for e in found)]
         terms, warnings = query.terms, [_BY_WORDS_ONLY] * query.degraded
     else:
         async with call.transaction() as tx:

@@ -5,10 +5,9 @@ from datetime import date
 from uuid import UUID
 
 from pydantic import Field
-from pydantic_core import to_json
 
 from memhold.errors import InvalidInput
-from memhold.schemas import IfSet, Maybe, Result
+from memhold.schemas import IfSet, Maybe, Result, reply_chars
 from memhold.search.recall.excerpts import Excerpt
 from memhold.search.recall.sources import Status
 from memhold.search.recall.verdicts import Verdict
@@ -66,27 +65,29 @@ def note_of(excerpt: Excerpt, *, home: UUID) -> Note:
 def fitted(reply: Recalled, terms: Sequence[str], max_chars: int) -> Recalled:
     """Whole notes while they fit. Only the first is ever cut, to its part that has the terms."""
     notes, reply = reply.notes, reply.model_copy(update={"notes": []}).model_copy(deep=True)
-    least = _size(_bare(notes[0], notes[0].text[:LEAST_TEXT])) if notes else 0
+    least = reply_chars(_bare(notes[0], notes[0].text[:LEAST_TEXT])) if notes else 0
     for extras in (reply.unknown, reply.warnings):
-        while extras and _size(reply) + least > max_chars:
+        while extras and reply_chars(reply) + least > max_chars:
             extras.pop()
-    if _size(reply) + least > max_chars:
+    if reply_chars(reply) + least > max_chars:
         reply.period = None
-    if (needed := _size(reply) + least) > max_chars:
+    if (needed := reply_chars(reply) + least) > max_chars:
         raise InvalidInput(f"max_chars: the best note needs at least {needed}. Raise it.")
-    room = max_chars - _size(reply)
+    room = max_chars - reply_chars(reply)
     for note in notes:
-        if not reply.notes and _size(note) > room:
+        if not reply.notes and reply_chars(note) > room:
             note = _cut(note, terms, room)
-        if _size(note) <= room:
+        if reply_chars(note) <= room:
             reply.notes.append(note)
-            room -= _size(note) + len(",")
+            room -= reply_chars(note) + len(",")
     return reply
 
 
 def _cut(note: Note, terms: Sequence[str], room: int) -> Note:
     chars = len(note.text)
-    while (excess := _size(cut := _bare(note, snippet(note.text, terms, chars)[0])) - room) > 0:
+    while (
+        excess := reply_chars(cut := _bare(note, snippet(note.text, terms, chars)[0])) - room
+    ) > 0:
         if chars <= LEAST_TEXT:
             return _bare(note, note.text[:LEAST_TEXT])
         # A character can take several in JSON, so a cut by the whole excess could leave nothing.
@@ -96,7 +97,3 @@ def _cut(note: Note, terms: Sequence[str], room: int) -> Note:
 
 def _bare(note: Note, text: str) -> Note:
     return note.model_copy(update={"heading": None, "text": text, "truncated": text != note.text})
-
-
-def _size(value: Result) -> int:
-    return len(to_json(value).decode())

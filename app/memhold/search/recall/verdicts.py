@@ -16,7 +16,7 @@ from memhold.ranking.query import Query
 from memhold.search.recall.excerpts import Excerpt
 from memhold.text.claims import tells_of_change
 from memhold.text.english import STOP_WORDS
-from memhold.text.terms import fold, is_known, term_of
+from memhold.text.terms import fold, term_of
 
 
 class Scale(NamedTuple):
@@ -57,7 +57,7 @@ _OPENING_CHARS = 100
 # A verb, a day, or the very thing that the answer differs from.
 _NO_NAME = re.compile(r"\b(?:(?:who|before|instead of) \w+|[a-z]{3,6}days?)$", re.IGNORECASE)
 _OPENS_SENTENCE = re.compile(r"(?:^|[.!?:\n])\W*$")
-_NEXT_WORD = re.compile(r" (\w+)|")
+_NEXT_WORD = re.compile(r" (\w+)")
 _WORD_PAIR = re.compile(r"\b(\w++)(?:['’]s)? (?=(\w+))")
 
 
@@ -135,7 +135,7 @@ class Judge:
         return [
             self._read(word)
             for word, own in self._needed.items()
-            if not (is_known(word, own, excerpt.counts) or _has_other_length(own[0], excerpt))
+            if not (excerpt.has(self.query, word) or _has_other_length(own[0], excerpt))
         ]
 
     def _read_word(self, word: str) -> _Word:
@@ -155,8 +155,9 @@ class Judge:
         is_bare = not word.endswith(("s", "ed")) and _NAMED_BEFORE.search(before)
         if word.isdigit() or is_bare or _NAMED_AFTER.match(after):
             return _Word(Role.LIKELY_NAME)
-        following = (_NEXT_WORD.match(after) or [None, None])[1]
-        return _Word(Role.QUALIFIER, following) if following in query.words else _Word(Role.OTHER)
+        if (following := _NEXT_WORD.match(after)) and following[1] in query.words:
+            return _Word(Role.QUALIFIER, following[1])
+        return _Word(Role.OTHER)
 
 
 def _has_other_length(term: str, excerpt: Excerpt) -> bool:

@@ -1,10 +1,9 @@
 """Cuts a result down to what an agent's context will take, and says how to get the rest."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, TypeVar
 
 from pydantic import BaseModel
-from pydantic_core import to_json
 
 from memhold.curation.merging import Merged
 from memhold.curation.refine.refining import Refined
@@ -12,10 +11,11 @@ from memhold.derived.summaries import Summary
 from memhold.documents.history import VersionView
 from memhold.documents.reading import AnnotatedDocument, length
 from memhold.ranking.hits import Hit
+from memhold.schemas import reply_chars
 from memhold.search.chatgpt import Fetched
 from memhold.search.searching import Found
 from memhold.storage.results import DocumentView
-from memhold.text.terms import terms as terms_of
+from memhold.text.terms import terms_to_mark
 from memhold.transfer.importing.operations import Imported
 
 T = TypeVar("T")
@@ -56,9 +56,9 @@ def _read(args: Any, document: DocumentView, budget: int) -> tuple[DocumentView,
     """Exact markdown is never cut: an agent might edit the part and store it over the whole."""
     if not document.sections:
         return document, ""
-    room = budget - _size(_with(document, sections=[]))
+    room = budget - reply_chars(_with(document, sections=[]))
     kept = _fitting(document.sections, room)
-    if _size(kept) > room and (whole := kept[0].content):
+    if reply_chars(kept) > room and (whole := kept[0].content):
         kept = [_truncated(kept[0], _prefix(whole, lambda text: [_truncated(kept[0], text)], room))]
     offset = args.offset + sum(map(length, kept))
     hint = f"Cut after section {kept[-1].ordinal}. Call again with offset={offset} for the rest."
@@ -67,7 +67,7 @@ def _read(args: Any, document: DocumentView, budget: int) -> tuple[DocumentView,
 
 def _written(_: Any, document: DocumentView, budget: int) -> tuple[DocumentView, str]:
     """Keeps whole sections only. The write is done, so the rest is for a read to fetch."""
-    room = budget - _size(_with(document, sections=[]))
+    room = budget - reply_chars(_with(document, sections=[]))
     kept = _fitting(document.sections or [], room, at_least=0)
     hint = f"Done. Only {len(kept)} sections are shown; get_document_by_id reads them all."
     return _with(document, sections=kept), hint
@@ -80,10 +80,10 @@ def _merged(args: Any, merged: Merged, budget: int) -> tuple[Merged, str]:
 
 def _found(args: Any, found: Found, budget: int) -> tuple[Found, str]:
     """Cuts long hits to the part that matches, and drops the last ones only if it must."""
-    terms, room = terms_of(args.query), budget - _size(_with(found, results=[]))
+    terms, room = terms_to_mark(args.query), budget - reply_chars(_with(found, results=[]))
     hits = widest = [_window(hit, terms, room) for hit in found.results]
     chars = room
-    while _size(hits) > room and chars != _SHORTEST_WINDOW:
+    while reply_chars(hits) > room and chars != _SHORTEST_WINDOW:
         longest = max(len(hit.content or "") for hit in hits)
         chars = max(_SHORTEST_WINDOW, min(chars, longest) * 2 // 3)
         hits = [_window(hit, terms, chars) for hit in widest]
@@ -95,7 +95,7 @@ def _found(args: Any, found: Found, budget: int) -> tuple[Found, str]:
     return _with(found, results=kept), hint
 
 
-def _window(hit: Hit, terms: Sequence[str], chars: int) -> Hit:
+def _window(hit: Hit, terms: Collection[str], chars: int) -> Hit:
     if not hit.content or len(hit.content) <= chars:
         return hit
     text = hit.window(terms, chars)[0]
@@ -112,13 +112,13 @@ def _fetched(_: Any, note: Fetched, budget: int) -> tuple[Fetched, str]:
 
 
 def _summary(_: Any, summary: Summary, budget: int) -> tuple[Summary, str]:
-    kept = _fitting(summary.quotes, budget - _size(_with(summary, quotes=[])))
+    kept = _fitting(summary.quotes, budget - reply_chars(_with(summary, quotes=[])))
     hint = f"Cut to {len(kept)} of {len(summary.quotes)} quotes. Set date_to for older ones."
     return _with(summary, quotes=kept), hint
 
 
 def _refined(args: Any, refined: Refined, budget: int) -> tuple[Refined, str]:
-    kept = _fitting(refined.actions, budget - _size(_with(refined, actions=[])))
+    kept = _fitting(refined.actions, budget - reply_chars(_with(refined, actions=[])))
     rest = (
         "Lower budget to see all that a call does." if args.dry_run else "The rest were taken too."
     )
@@ -146,15 +146,10 @@ _CUTS: dict[type, Callable[[Any, Any, int], tuple[Any, str]]] = {
 }
 
 
-def _size(value: Any) -> int:
-    """Characters that the value takes in a reply."""
-    return len(to_json(value).decode())
-
-
 def _fitting(items: Sequence[T], budget: int, *, at_least: int = 1) -> list[T]:
     """The longest prefix of the list that fits."""
     for count, item in enumerate(items):
-        if (budget := budget - _size(item) - 1) < 0 and count >= at_least:
+        if (budget := budget - reply_chars(item) - 1) < 0 and count >= at_least:
             return list(items[:count])
     return list(items)
 
@@ -162,7 +157,7 @@ def _fitting(items: Sequence[T], budget: int, *, at_least: int = 1) -> list[T]:
 def _prefix(text: str, reply: Callable[[str], Any], budget: int) -> str:
     """A prefix of the text with which the reply fits, and at least one character."""
     # A character can take several in JSON, so a cut by the whole excess could leave nothing.
-    while (excess := _size(reply(text)) - budget) > 0 and len(text) > 1:
+    while (excess := reply_chars(reply(text)) - budget) > 0 and len(text) > 1:
         text = text[: max(len(text) - excess, len(text) // 2)]
     return text
 

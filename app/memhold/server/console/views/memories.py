@@ -14,7 +14,7 @@ from memhold.search.searching import search_memory
 from memhold.server.console import charts, markup
 from memhold.server.console.dispatch import Console, Views
 from memhold.server.console.request import PAGE_SIZE
-from memhold.text.terms import own_terms, query_terms, terms
+from memhold.text.terms import terms_to_mark
 from memhold.usage.stats import memory_activity, memory_stats
 
 _SELECTORS = ("category", "subcategory", "memory_type", "project", "date_from", "date_to")
@@ -91,14 +91,5 @@ async def _results(console: Console) -> dict[str, Any]:
         "answer": answer,
         "page": console.paged(found.results[offset:]),
         "narrowed": narrowed,
-        "mark": partial(markup.highlighted, terms=_terms_to_mark(query)),
+        "mark": partial(markup.highlighted, terms=terms_to_mark(query)),
     }
-
-
-def _terms_to_mark(query: str) -> set[str]:
-    """The query's terms and their families, which mark the inflected forms of a foreign word.
-
-    All of `terms` would also mark every single character of a Chinese or Japanese query.
-    """
-    families = set(terms(query)) - set(own_terms(query))
-    return families.union(query_terms(query))
