@@ -4,13 +4,14 @@ Run it on an idle machine, and trust the ratios rather than the times.
 """
 
 import time
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean, median
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 import typer
 
@@ -23,13 +24,21 @@ from benchmarks.server import local_server
 CLIENTS = 16
 WARM_UP_QUERIES = 2 * CLIENTS
 CROWD_QUERIES = 16 * CLIENTS
+CROWD_TURNS = 2
+# Before each call, so that what one server does after its reply does not slow the other.
+PAUSE_SECONDS = 0.01
+
+T = TypeVar("T")
 
 app = typer.Typer(add_completion=False)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Workload:
-    """`questions` map to the memories that answer them. No query repeats, so no cache helps."""
+    """`questions` map to the memories that answer them.
+
+    No timed query repeats, so no cache helps.
+    """
 
     name: str
     memories: list[str]
@@ -45,6 +54,7 @@ class Contestant:
     running: Callable[[], AbstractContextManager[Client]]
     store: Callable[[Client, int, str], object]
     search: Callable[[Client, str], str]
+    ask: Callable[[Client, str], object]
 
 
 @contextmanager
@@ -77,9 +87,19 @@ def _search_peer(client: Client, query: str) -> str:
 
 
 MEMHOLD = Contestant(
-    name="memhold", running=_run_memhold, store=_store_in_memhold, search=_search_memhold
+    name="memhold",
+    running=_run_memhold,
+    store=_store_in_memhold,
+    search=_search_memhold,
+    ask=lambda client, query: client.call("recall", query=query),
 )
-PEER = Contestant(name=peer.NAME, running=peer.running, store=_store_in_peer, search=_search_peer)
+PEER = Contestant(
+    name=peer.NAME,
+    running=peer.running,
+    store=_store_in_peer,
+    search=_search_peer,
+    ask=_search_peer,
+)
 
 
 @app.command(help=__doc__)
@@ -100,47 +120,75 @@ def main(
     peer.install()
     ours, theirs = [], []
     for run in range(runs):
-        # One server at a time, since an idle one still takes CPU time; they take turns to go first.
-        figures = {}
-        for contestant in (PEER, MEMHOLD) if run % 2 else (MEMHOLD, PEER):
-            announce(f"Run {run + 1} of {runs}: {contestant.name}")
-            with contestant.running() as client:
-                figures[contestant.name] = measure(contestant, client, workload)
-        ours.append(figures[MEMHOLD.name])
-        theirs.append(figures[PEER.name])
+        announce(f"Run {run + 1} of {runs}")
+        with MEMHOLD.running() as first, PEER.running() as second:
+            figures = measure({MEMHOLD: first, PEER: second}, workload)
+        ours.append(figures[MEMHOLD])
+        theirs.append(figures[PEER])
     method = (
         f"{workload.name}: {len(workload.memories)} memories, then {len(workload.questions)} "
-        f"searches by one client, then other searches by {CLIENTS}. All through /mcp with a key; "
-        f"each run on an empty database; no query twice; medians of {runs} runs. Both use "
-        f"all-MiniLM-L6-v2: memhold with int8 weights, {peer.NAME} {peer.VERSION} with fp32, in "
-        "hybrid mode, with its tokenizer's fixed padding removed and its duplicate check off."
+        f"questions by one client, with the two servers' calls interleaved; then other searches by "
+        f"{CLIENTS}. All through /mcp with a key; each run on an empty database; medians of {runs} "
+        f"runs. Both use all-MiniLM-L6-v2: memhold with int8 weights, {peer.NAME} {peer.VERSION} "
+        "with fp32, in hybrid mode, with its tokenizer's fixed padding removed and its duplicate "
+        "check off. It has no recall, so its search stands in."
     )
     table = Table(title="Speed", rows=compare(ours, theirs), method=method, decimals=2)
     publish([table], json_path)
 
 
-def measure(contestant: Contestant, client: Client, workload: Workload) -> dict[str, float]:
-    stores = []
-    for number, text in enumerate(workload.memories):
-        start = time.perf_counter()
-        contestant.store(client, number, text)
-        stores.append(time.perf_counter() - start)
+def measure(
+    clients: Mapping[Contestant, Client], workload: Workload
+) -> dict[Contestant, dict[str, float]]:
+    """The servers take turns at every call, so that the machine's noise falls on all alike."""
+    numbered = list(enumerate(workload.memories))
+    stores = _in_turns(clients, numbered, lambda who, client, each: who.store(client, *each))
+    warm_up, crowd = (
+        workload.other_queries[:WARM_UP_QUERIES],
+        workload.other_queries[WARM_UP_QUERIES:][:CROWD_QUERIES],
+    )
+    for who, client in clients.items():
+        _crowd_seconds(who, client, warm_up)
+        who.ask(client, warm_up[0])
+    questions = list(workload.questions)
+    searches = _in_turns(clients, questions[::2], lambda who, *call: who.search(*call))
+    asks = _in_turns(clients, questions[1::2], lambda who, *call: who.ask(*call))
+    crowded = dict.fromkeys(clients, 0.0)
+    for start in range(CROWD_TURNS):
+        for who, client in clients.items():
+            crowded[who] += _crowd_seconds(who, client, crowd[start::CROWD_TURNS])
 
-    _searches_per_second(contestant, client, workload.other_queries[:WARM_UP_QUERIES])
-    searches, recalls = [], []
-    for question, answers in workload.questions.items():
-        start = time.perf_counter()
-        reply = contestant.search(client, question)
-        searches.append(time.perf_counter() - start)
-        recalls.append(fmean(answer in reply for answer in answers))
+    def share_found(who: Contestant) -> float:
+        replies = (who.search(clients[who], question) for question in questions)
+        pairs = zip(workload.questions.values(), replies, strict=True)
+        return fmean(fmean(answer in reply for answer in answers) for answers, reply in pairs)
 
-    crowd = workload.other_queries[WARM_UP_QUERIES:][:CROWD_QUERIES]
     return {
-        "search p50, ms": 1000 * median(searches),
-        "store p50, ms": 1000 * median(stores),
-        f"searches a second, {CLIENTS} clients": _searches_per_second(contestant, client, crowd),
-        "recall@10, %": 100 * fmean(recalls),
+        who: {
+            "search p50, ms": 1000 * median(searches[who]),
+            "recall p50, ms": 1000 * median(asks[who]),
+            "store p50, ms": 1000 * median(stores[who]),
+            f"searches a second, {CLIENTS} clients": len(crowd) / crowded[who],
+            "answers in the top 10, %": 100 * share_found(who),
+        }
+        for who in clients
     }
+
+
+def _in_turns(
+    clients: Mapping[Contestant, Client],
+    items: Sequence[T],
+    call: Callable[[Contestant, Client, T], object],
+) -> dict[Contestant, list[float]]:
+    """The seconds that each call took."""
+    seconds = defaultdict(list)
+    for item in items:
+        for who, client in clients.items():
+            time.sleep(PAUSE_SECONDS)
+            start = time.perf_counter()
+            call(who, client, item)
+            seconds[who].append(time.perf_counter() - start)
+    return seconds
 
 
 def compare(
@@ -157,7 +205,7 @@ def compare(
     }
 
 
-def _searches_per_second(contestant: Contestant, client: Client, queries: list[str]) -> float:
+def _crowd_seconds(contestant: Contestant, client: Client, queries: list[str]) -> float:
     waiting = iter(queries)
 
     def search_until_done(_: int) -> None:
@@ -168,7 +216,7 @@ def _searches_per_second(contestant: Contestant, client: Client, queries: list[s
     start = time.perf_counter()
     with ThreadPoolExecutor(CLIENTS) as pool:
         list(pool.map(search_until_done, range(CLIENTS)))
-    return len(queries) / (time.perf_counter() - start)
+    return time.perf_counter() - start
 
 
 def notes_workload() -> Workload:
