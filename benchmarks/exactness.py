@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from benchmarks import bulk
 from memhold.core import Services, system_transaction
 from memhold.embeddings.base import Vectors
-from memhold.index import nearest, packed, postings
+from memhold.index import packed
 from memhold.index.packed import Rows
 from memhold.index.postings import K1, B
 from memhold.ranking.ranking import PER_ARM
@@ -78,13 +78,11 @@ async def measure(
 
     shares, limit = defaultdict(list), PER_ARM
     for text in queries:
-        async with bulk.asking(services, tenant_id, text) as (tx, query):
-            conn, corpus, space = tx.conn, query.corpus, query.model.space
+        async with bulk.asking(services, tenant_id, text) as (_, query):
+            index, space, among = query.index, query.model.space, query.statistics.sections
             if (vector := query.vector) is not None:
-                near = await nearest.closest(conn, corpus, space, vector, limit=limit)
+                near = await index.closest(space, vector, limit=limit, among=among)
                 shares["meaning"].append(share(scan.by_meaning(vector), near))
             if (exact := scan.by_keywords(query.terms)).any():
-                first = query.postings.best(1)[0].section_id
-                read = await postings.complete(conn, corpus, query.postings, also=first)
-                shares["keywords"].append(share(exact, read.best(limit)[0]))
+                shares["keywords"].append(share(exact, query.postings.best(limit)[0]))
     return {arm: 100 * fmean(each) for arm, each in shares.items()}

@@ -4,7 +4,7 @@ import json
 import os
 import secrets
 import shutil
-import subprocess
+import sqlite3
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -25,22 +25,26 @@ _PROGRAMS = FOLDER / "venv" / "bin"
 _HOME = FOLDER / "home"
 _MODEL = _HOME / ".cache/mcp_memory/onnx_models/all-MiniLM-L6-v2/onnx"
 _INSTALLED = FOLDER / "installed"
-_LOADS_EXTENSIONS = "import sqlite3, ensurepip; sqlite3.Connection.enable_load_extension"
 
 
 def install() -> None:
-    """Into an environment of its own, once."""
-    if _INSTALLED.exists():
+    """Into an environment of its own, once, on the Python that runs this."""
+    if not hasattr(sqlite3.Connection, "enable_load_extension"):
+        raise BenchmarkError(
+            f"{NAME} needs a Python whose sqlite3 loads extensions, such as Debian's or "
+            "Homebrew's, and both must run on one build. Install memhold on such a Python."
+        )
+    if _INSTALLED.exists() and _INSTALLED.read_text() == sys.version:
         return
     announce(f"Installing {NAME} {VERSION} into {FOLDER}")
-    process.run([_suitable_python(), "-m", "venv", "--clear", _PROGRAMS.parent])
+    process.run([sys.executable, "-m", "venv", "--clear", _PROGRAMS.parent])
     process.run([_PROGRAMS / "pip", "install", f"{NAME}[sqlite]=={VERSION}", "tokenizers<1"])
     _MODEL.mkdir(parents=True, exist_ok=True)
     shutil.copyfile(hf_hub_download(DEFAULT_MODEL, "onnx/model.onnx"), _MODEL / "model.onnx")
     tokenizer = json.loads(Path(hf_hub_download(DEFAULT_MODEL, "tokenizer.json")).read_bytes())
     # As published, the file pads every text to 128 tokens: several times a query's real cost.
     (_MODEL / "tokenizer.json").write_text(json.dumps(tokenizer | {"padding": None}))
-    _INSTALLED.touch()
+    _INSTALLED.write_text(sys.version)
 
 
 @contextmanager
@@ -71,14 +75,3 @@ def running() -> Iterator[Client]:
             yield client
             if "hash embeddings" in log.read_text():
                 raise BenchmarkError(f"{NAME} ran without its model. Delete {FOLDER} and retry.")
-
-
-def _suitable_python() -> Path:
-    on_path = (Path(folder, "python3") for folder in os.get_exec_path())
-    for python in filter(Path.exists, (Path(sys.executable), *on_path)):
-        if not subprocess.run([python, "-c", _LOADS_EXTENSIONS], capture_output=True).returncode:
-            return python
-    raise BenchmarkError(
-        f"{NAME} needs a python3 with venv whose sqlite3 loads extensions, such as Debian's or "
-        "Homebrew's. Put one on PATH."
-    )

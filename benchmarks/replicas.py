@@ -1,6 +1,5 @@
 """Several servers over one embedded database, each of which can be killed and started again."""
 
-import asyncio
 import os
 import re
 import signal
@@ -11,14 +10,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import asyncpg
 import psutil
 
 from benchmarks import process
 from benchmarks.client import Client
-from benchmarks.server import MEMHOLD, Server
-from memhold.db.address import connect_arguments
-from memhold.db.embedded import embedded_database
+from benchmarks.server import MEMHOLD, Server, fetch
 
 
 class Replica:
@@ -81,18 +77,7 @@ class Cluster(Server):
         return int(self.fetch("SELECT sum(deadlocks) FROM pg_stat_database"))
 
     def fetch(self, statement: str) -> Any:
-        """One value, from any tenant's rows."""
-
-        async def ask(url: str) -> Any:
-            conn = await asyncpg.connect(**connect_arguments(url))
-            try:
-                await conn.execute("SET memhold.operator = on")
-                return await conn.fetchval(statement)
-            finally:
-                await conn.close()
-
-        with embedded_database(self.data_dir) as url:
-            return asyncio.run(ask(url))
+        return fetch(self.data_dir, statement)
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """The memhold under test: one started here on an empty database, or one that is running."""
 
+import asyncio
 import json
 import os
 import re
@@ -13,10 +14,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import asyncpg
 import httpx
 
 from benchmarks import BenchmarkError, process
 from benchmarks.client import Client
+from memhold.db.address import connect_arguments
+from memhold.db.embedded import embedded_database
 
 MEMHOLD = (sys.executable, "-m", "memhold")
 STALLED_SECONDS = 300
@@ -132,6 +136,26 @@ class Process:
 class LocalServer(Server):
     process: Process
     data_dir: Path
+
+    def wait_until_linked(self) -> None:
+        """Each new note gets its automatic links from a job."""
+        while fetch(self.data_dir, "SELECT true FROM backlog LIMIT 1"):
+            time.sleep(2)
+
+
+def fetch(data_dir: Path, statement: str) -> Any:
+    """One value, from any tenant's rows."""
+
+    async def ask(url: str) -> Any:
+        conn = await asyncpg.connect(**connect_arguments(url))
+        try:
+            await conn.execute("SET memhold.operator = on")
+            return await conn.fetchval(statement)
+        finally:
+            await conn.close()
+
+    with embedded_database(data_dir) as url:
+        return asyncio.run(ask(url))
 
 
 @contextmanager

@@ -5,10 +5,10 @@ Run it on an idle machine, and trust the ratios rather than the times.
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from statistics import fmean, median
 from typing import Annotated, TypeVar
@@ -25,8 +25,8 @@ CLIENTS = 16
 WARM_UP_QUERIES = 2 * CLIENTS
 CROWD_QUERIES = 16 * CLIENTS
 CROWD_TURNS = 2
-# Before each call, so that what one server does after its reply does not slow the other.
-PAUSE_SECONDS = 0.01
+# After each of its calls, the peer's model keeps a core spinning for about 45 ms.
+PAUSE_SECONDS = 0.06
 
 T = TypeVar("T")
 
@@ -51,16 +51,9 @@ class Contestant:
     """`search` gives the reply as text in which each hit's content stands word for word."""
 
     name: str
-    running: Callable[[], AbstractContextManager[Client]]
     store: Callable[[Client, int, str], object]
     search: Callable[[Client, str], str]
     ask: Callable[[Client, str], object]
-
-
-@contextmanager
-def _run_memhold() -> Iterator[Client]:
-    with local_server() as server, server.create_tenant().client as client:
-        yield client
 
 
 def _store_in_memhold(client: Client, number: int, text: str) -> None:
@@ -88,14 +81,12 @@ def _search_peer(client: Client, query: str) -> str:
 
 MEMHOLD = Contestant(
     name="memhold",
-    running=_run_memhold,
     store=_store_in_memhold,
     search=_search_memhold,
     ask=lambda client, query: client.call("recall", query=query),
 )
 PEER = Contestant(
     name=peer.NAME,
-    running=peer.running,
     store=_store_in_peer,
     search=_search_peer,
     ask=_search_peer,
@@ -114,6 +105,7 @@ def main(
         ),
     ] = None,
     runs: Annotated[int, typer.Option(min=1)] = 3,
+    pause: Annotated[float, typer.Option(min=0, help="Seconds before each call.")] = PAUSE_SECONDS,
     json_path: JsonOption = None,
 ) -> None:
     workload = locomo_workload(locomo_path) if locomo_path else notes_workload()
@@ -121,28 +113,40 @@ def main(
     ours, theirs = [], []
     for run in range(runs):
         announce(f"Run {run + 1} of {runs}")
-        with MEMHOLD.running() as first, PEER.running() as second:
-            figures = measure({MEMHOLD: first, PEER: second}, workload)
+        with (
+            local_server() as server,
+            server.create_tenant().client as own,
+            peer.running() as other,
+        ):
+            clients = {MEMHOLD: own, PEER: other}
+            figures = measure(clients, workload, pause=pause, settle=server.wait_until_linked)
         ours.append(figures[MEMHOLD])
         theirs.append(figures[PEER])
     method = (
         f"{workload.name}: {len(workload.memories)} memories, then {len(workload.questions)} "
-        f"questions by one client, with the two servers' calls interleaved; then other searches by "
-        f"{CLIENTS}. All through /mcp with a key; each run on an empty database; medians of {runs} "
-        f"runs. Both use all-MiniLM-L6-v2: memhold with int8 weights, {peer.NAME} {peer.VERSION} "
-        "with fp32, in hybrid mode, with its tokenizer's fixed padding removed and its duplicate "
-        "check off. It has no recall, so its search stands in."
+        f"questions by one client, with the two servers' calls interleaved and {1000 * pause:.0f} "
+        f"ms apart; then other searches by {CLIENTS}. All through /mcp with a key, on one Python "
+        f"build; each run on an empty database; medians of {runs} runs. Both use all-MiniLM-L6-v2: "
+        f"memhold with int8 weights, {peer.NAME} {peer.VERSION} with fp32, in hybrid mode, with "
+        "its tokenizer's fixed padding removed and its duplicate check off. It has no recall, so "
+        "its search stands in."
     )
     table = Table(title="Speed", rows=compare(ours, theirs), method=method, decimals=2)
     publish([table], json_path)
 
 
 def measure(
-    clients: Mapping[Contestant, Client], workload: Workload
+    clients: Mapping[Contestant, Client],
+    workload: Workload,
+    *,
+    pause: float,
+    settle: Callable[[], None],
 ) -> dict[Contestant, dict[str, float]]:
     """The servers take turns at every call, so that the machine's noise falls on all alike."""
+    in_turns = partial(_in_turns, clients, pause)
     numbered = list(enumerate(workload.memories))
-    stores = _in_turns(clients, numbered, lambda who, client, each: who.store(client, *each))
+    stores = in_turns(numbered, lambda who, client, each: who.store(client, *each))
+    settle()
     warm_up, crowd = (
         workload.other_queries[:WARM_UP_QUERIES],
         workload.other_queries[WARM_UP_QUERIES:][:CROWD_QUERIES],
@@ -151,11 +155,12 @@ def measure(
         _crowd_seconds(who, client, warm_up)
         who.ask(client, warm_up[0])
     questions = list(workload.questions)
-    searches = _in_turns(clients, questions[::2], lambda who, *call: who.search(*call))
-    asks = _in_turns(clients, questions[1::2], lambda who, *call: who.ask(*call))
+    searches = in_turns(questions[::2], lambda who, *call: who.search(*call))
+    asks = in_turns(questions[1::2], lambda who, *call: who.ask(*call))
     crowded = dict.fromkeys(clients, 0.0)
     for start in range(CROWD_TURNS):
         for who, client in clients.items():
+            time.sleep(pause)
             crowded[who] += _crowd_seconds(who, client, crowd[start::CROWD_TURNS])
 
     def share_found(who: Contestant) -> float:
@@ -177,6 +182,7 @@ def measure(
 
 def _in_turns(
     clients: Mapping[Contestant, Client],
+    pause: float,
     items: Sequence[T],
     call: Callable[[Contestant, Client, T], object],
 ) -> dict[Contestant, list[float]]:
@@ -184,7 +190,7 @@ def _in_turns(
     seconds = defaultdict(list)
     for item in items:
         for who, client in clients.items():
-            time.sleep(PAUSE_SECONDS)
+            time.sleep(pause)
             start = time.perf_counter()
             call(who, client, item)
             seconds[who].append(time.perf_counter() - start)

@@ -21,7 +21,7 @@ from benchmarks.metrics import all_found, any_found, distinct, recall
 from benchmarks.report import JsonOption, Table, progress, publish, run_command
 from benchmarks.server import LocalServer, local_server
 from memhold.core import Services
-from memhold.ranking import query, ranking, scoring
+from memhold.ranking import embedding, ranking, scoring
 
 Switch = Callable[[], AbstractContextManager[Any]]
 
@@ -41,7 +41,7 @@ STEPS: dict[str, Switch] = {
     "without headings": _weights_off("WORDS_IN_HEADING"),
     "without dates": _weights_off("DATE_WEIGHT"),
     "without doubting keywords": partial(patch.object, scoring, "LEAST_TRUST", 1.0),
-    "without dropping common words": partial(patch.object, query, "COMMON_SHARE", 1.0),
+    "without dropping common words": partial(patch.object, embedding, "COMMON_SHARE", 1.0),
     "without the question discount": partial(patch.object, ranking, "QUESTION_DISCOUNT", 1.0),
 }
 

@@ -1,10 +1,11 @@
 """Bases for what operations take and return."""
 
 import json
+import operator
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 from typing import Annotated, Any, ClassVar, Self, TypeVar, get_args, get_origin
 from uuid import UUID
@@ -60,9 +61,9 @@ Email = Annotated[
 ]
 
 # A result field that is left out while it is None.
-Maybe = Annotated[T | None, Field(exclude_if=lambda value: value is None)]
+Maybe = Annotated[T | None, Field(exclude_if=partial(operator.is_, None))]
 # A result field that is left out while it is empty or false.
-IfSet = Annotated[T, Field(exclude_if=lambda value: not value)]
+IfSet = Annotated[T, Field(exclude_if=operator.not_)]
 
 
 class Result(BaseModel):
@@ -92,6 +93,11 @@ class Arguments(BaseModel):
     clearable: ClassVar[frozenset[str]] = frozenset()
     # Lists whose items the operation checks itself, one by one.
     checked_apart: ClassVar[frozenset[str]] = frozenset()
+
+    @property
+    def reads_use(self) -> bool:
+        """Whether the call may look at counts of use or receipts, and so waits for the latest."""
+        return True
 
     @classmethod
     def parse(cls, given: Mapping[str, Any]) -> Self:

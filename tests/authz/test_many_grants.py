@@ -1,4 +1,4 @@
-"""A large readable set is built once, and never outlives a change to its tuples."""
+"""A readable set is built once, and never outlives a change to its tuples."""
 
 import pytest
 
@@ -8,14 +8,13 @@ from tests.support.instance import ToolError
 
 @pytest.fixture
 def built(monkeypatch):
-    """Whose sets have been built. Even a small one is kept."""
+    """Whose sets have been built."""
 
     def counting(subject, subgraph):
         subjects.append(subject.id)
         return original(subject, subgraph)
 
     subjects, original = [], readable._built
-    monkeypatch.setattr(readable, "WORTH_KEEPING", 1)
     monkeypatch.setattr(readable, "_built", counting)
     return subjects
 

@@ -3,8 +3,8 @@ from dataclasses import replace
 from benchmarks import speed
 
 
-def test_every_query_is_asked_once(benchmark_server):
-    full, asked = speed.notes_workload(), []
+def test_every_timed_query_is_asked_once(benchmark_server):
+    full, asked, recalled = speed.notes_workload(), [], []
     workload = replace(
         full,
         memories=full.memories[:3],
@@ -16,11 +16,17 @@ def test_every_query_is_asked_once(benchmark_server):
         asked.append(query)
         return speed.MEMHOLD.search(client, query)
 
-    with benchmark_server.temporary_tenant() as tenant:
-        figures = speed.measure(replace(speed.MEMHOLD, search=search), tenant.client, workload)
+    def ask(client, query):
+        recalled.append(query)
+        return speed.MEMHOLD.ask(client, query)
 
-    assert sorted(asked) == sorted({*workload.questions, *workload.other_queries})
-    assert figures["recall@10, %"] == 100
+    who = replace(speed.MEMHOLD, search=search, ask=ask)
+    with benchmark_server.temporary_tenant() as tenant:
+        figures = speed.measure({who: tenant.client}, workload, pause=0, settle=lambda: None)
+
+    timed = [*asked[: -len(workload.questions)], *recalled[1:]]
+    assert sorted(timed) == sorted({*workload.questions, *workload.other_queries})
+    assert figures[who]["answers in the top 10, %"] == 100
 
 
 def test_the_notes_give_enough_distinct_queries():

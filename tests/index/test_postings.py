@@ -15,7 +15,6 @@ from memhold.text import terms
 async def best(conn, corpus, wanted, limit=10):
     counted = await postings.gather(conn, corpus, wanted)
     found = await postings.read(conn, corpus, counted)
-    found = await postings.complete(conn, corpus, found, also=found.best(1)[0].section_id)
     rows, scores = found.best(limit)
     return dict(zip(packed.to_uuids(rows.section_id), scores, strict=True))
 

@@ -2,7 +2,7 @@ import pytest
 
 from memhold.db.database import Database
 from memhold.documents.deleting import forget
-from memhold.ranking import ranking
+from memhold.index import candidates
 from memhold.search import chatgpt
 from memhold.search.related import get_related
 from memhold.search.searching import search_memory
@@ -143,12 +143,12 @@ async def test_a_write_whose_model_fails_midway_leaves_nothing(team, embedder, m
 async def test_a_note_overwritten_during_a_writer_s_search_is_passed_over(team, monkeypatch):
     for slug in "abc":
         await team.store(f"the deploy window {slug}", f"notes/{slug}")
-    around = ranking._around
+    around = candidates.around
 
     async def overtaken(*arguments):
         await team.store("lunch", "notes/a")
         return await around(*arguments)
 
-    monkeypatch.setattr(ranking, "_around", overtaken)
+    monkeypatch.setattr(candidates, "around", overtaken)
     preview = await team.call("forget", query="deploy window")
     assert sorted(note["path"] for note in preview["notes"]) == ["notes/b", "notes/c"]

@@ -3,10 +3,10 @@
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 from uuid import UUID
 
-# The driver's kind hashes and prints in C, which counts for a scope of thousands of ids.
-from asyncpg.pgproto.pgproto import UUID as FastUuid  # noqa: N811
+from cachetools import LRUCache
 
 from memhold.authz.check import lent_to, usable_by
 from memhold.authz.model import (
@@ -20,34 +20,41 @@ from memhold.authz.model import (
 )
 from memhold.authz.subject import Subject
 from memhold.authz.tuples import EVERYONE, SYSTEM, Ref, Tuple, end_users, of_row, user
-from memhold.db.sql import Connection
+from memhold.db.sql import Connection, FastUuid, Params
 from memhold.sizes import by_bulk
 
-# A set that takes so many tuples is kept, and is built again only when they have changed.
-WORTH_KEEPING = 50
-MOST_KEPT = 64
+# Sets are kept, up to about so many tenants and documents in all.
+MOST_KEPT = 200_000
+_SET_OVERHEAD = 20
 
-_HELD = f"""
-WITH RECURSIVE held AS (
-    SELECT *, xmin::text AS written FROM tuples WHERE subject_type = $3 AND subject_id IN ($1, '*')
-    UNION
-    SELECT t.* FROM held h, LATERAL (
-        SELECT *, xmin::text FROM tuples
-        WHERE subject_type = h.object_type AND subject_id = h.object_id OFFSET 0
-    ) t
-    WHERE h.object_type = ANY (ARRAY{USERSET_TYPES})
-)"""
-# It leaves out the parents of what is held, which never change while a grant lasts.
-_DIGEST = """SELECT sha256(convert_to(concat(string_agg(held::text, ''), EXISTS (
-    SELECT FROM tuples WHERE (object_type, object_id) = ('tenant', $2))), 'UTF8')) FROM held"""
+
+def _held(start_id: str, start_type: str) -> str:
+    return f"""WITH RECURSIVE held AS (
+        SELECT *, xmin::text AS written FROM tuples
+        WHERE subject_type = {start_type} AND subject_id IN ({start_id}, '*')
+        UNION
+        SELECT t.* FROM held h, LATERAL (
+            SELECT *, xmin::text FROM tuples
+            WHERE subject_type = h.object_type AND subject_id = h.object_id OFFSET 0
+        ) t
+        WHERE h.object_type = ANY (ARRAY{USERSET_TYPES}))"""
+
+
+def _digest(named: str) -> str:
+    """It leaves out the parents of what is held, which never change while a grant lasts."""
+    is_there = f"EXISTS (SELECT FROM tuples WHERE (object_type, object_id) = ('tenant', {named}))"
+    return f"""SELECT sha256(convert_to(concat(string_agg(held::text, ''), {is_there}), 'UTF8'))
+               FROM held"""
+
+
 # Parent links are fetched only upwards from what is held or named. So a tenant stands for all
 # its documents, and a system admin reaches only the tenant that the call names, or its home.
-_SUBGRAPH = f"""{_HELD}
-SELECT *, ({_DIGEST}) AS digest FROM (
+_SUBGRAPH = f"""{_held("$1", "$2")}
+SELECT *, ({_digest("$3")}) AS digest FROM (
     SELECT * FROM held
     UNION ALL
     SELECT t.*, NULL
-    FROM (SELECT object_type, object_id FROM held UNION SELECT 'tenant', $2::text) o, LATERAL (
+    FROM (SELECT object_type, object_id FROM held UNION SELECT 'tenant', $3::text) o, LATERAL (
         SELECT * FROM tuples
         WHERE object_type = o.object_type AND object_id = o.object_id
           AND relation = ANY (ARRAY{TUPLESETS})
@@ -85,8 +92,46 @@ class Readable:
         )
 
 
-# With the digest of its tuples, by the values of the query. The most recently used is last.
-_kept: dict[tuple[str, ...], tuple[bytes | None, Readable]] = {}
+class _Start(NamedTuple):
+    """All that a set depends on, besides the tuples."""
+
+    id: str
+    type: str
+    # The tenant that a system admin would reach. Empty for a credential that may not administer.
+    named: str
+
+    @classmethod
+    def of(cls, subject: Subject, named: UUID | None) -> "_Start":
+        who = end_users(subject.end_user.application) if subject.end_user else user(subject.id)
+        return cls(who.id, who.type, str(named or subject.home) if subject.may_administer else "")
+
+
+class Kept(NamedTuple):
+    """A set that was built earlier. It counts only where `still_holds` is true."""
+
+    start: _Start
+    digest: bytes | None
+    readable: Readable
+
+    def still_holds(self, bind: Params) -> str:
+        """A condition: none of the tuples that gave it has changed."""
+        start_id, start_type, named = (bind(value, "text") for value in self.start)
+        return f"({_held(start_id, start_type)} {_digest(named)}) = {bind(self.digest, 'bytea')}"
+
+
+_kept = LRUCache[_Start, Kept](
+    MOST_KEPT,
+    lambda kept: min(
+        _SET_OVERHEAD + len(kept.readable.tenants) + len(kept.readable.shared), MOST_KEPT
+    ),
+)
+
+
+def kept_set(subject: Subject, named: UUID | None) -> Kept | None:
+    """For a caller that can check it in a statement of its own, and so save one."""
+    if subject.operator or subject.end_user or not (kept := _kept.get(_Start.of(subject, named))):
+        return None
+    return kept._replace(readable=replace(kept.readable, categories=subject.categories))
 
 
 async def readable_set(conn: Connection, subject: Subject, named: UUID | None = None) -> Readable:
@@ -95,30 +140,25 @@ async def readable_set(conn: Connection, subject: Subject, named: UUID | None = 
         return Readable(tenants=everything, shared={}, categories=None, system_admin=True)
 
     lent = await lent_to(conn, subject)
-    granted = await _from_tuples(conn, subject, named or subject.home, lent)
-    own = _tenants(holdings(lent, user(subject.id)))
+    granted = await _from_tuples(conn, subject, _Start.of(subject, named), lent)
+    own = _tenants(holdings(lent, user(subject.id))) if lent else {}
     return replace(granted, tenants={**own, **granted.tenants}, categories=subject.categories)
 
 
 async def _from_tuples(
-    conn: Connection, subject: Subject, named: UUID, lent: list[Tuple]
+    conn: Connection, subject: Subject, start: _Start, lent: list[Tuple]
 ) -> Readable:
     """Without an end user's own tenant, so that it is the same for all of an application's."""
-    start = end_users(subject.end_user.application) if subject.end_user else user(subject.id)
-    values = start.id, str(named) if subject.may_administer else "", start.type
-    digest, kept = _kept.get(values, (None, None))
-    if not kept or digest != await conn.fetchval(f"{_HELD} {_DIGEST}", *values):
-        rows = await conn.fetch(_SUBGRAPH, *values)
-        shared_by_all = [each for each in lent if each.object.type != "tenant"]
-        kept = await by_bulk(rows, lambda: _built(subject, [*map(of_row, rows), *shared_by_all]))
-        if len(rows) < WORTH_KEEPING:
-            return kept
-        digest = rows[0]["digest"]
-    _kept.pop(values, None)
-    _kept[values] = digest, kept
-    if len(_kept) > MOST_KEPT:
-        del _kept[next(iter(_kept))]
-    return kept
+    bind = Params()
+    if (kept := _kept.get(start)) and await conn.fetchval(
+        f"SELECT {kept.still_holds(bind)}", *bind
+    ):
+        return kept.readable
+    rows = await conn.fetch(_SUBGRAPH, *start)
+    shared_by_all = [each for each in lent if each.object.type != "tenant"]
+    built = await by_bulk(rows, lambda: _built(subject, [*map(of_row, rows), *shared_by_all]))
+    _kept[start] = Kept(start, rows[0]["digest"] if rows else None, built)
+    return built
 
 
 def _built(subject: Subject, subgraph: list[Tuple]) -> Readable:

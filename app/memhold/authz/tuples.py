@@ -1,9 +1,13 @@
 """Relation tuples, and the only writer of their table. They commit with the rows they protect."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 from uuid import UUID, uuid5
 
-from memhold.db.sql import Connection, Row
+from memhold.db.sql import Connection, Row, Writes
+
+_COLUMNS = """object_type text, object_id text, relation text,
+    subject_type text, subject_id text, subject_relation text"""
 
 
 class Ref(NamedTuple):
@@ -77,10 +81,13 @@ async def subjects(conn: Connection, target: Ref, relation: str) -> list[Ref]:
 
 
 async def write(conn: Connection, *tuples: Tuple) -> None:
-    await conn.executemany(
-        "INSERT INTO tuples VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING",
-        map(_columns, tuples),
-    )
+    add(writes := Writes(), tuples)
+    await writes.send(conn)
+
+
+def add(writes: Writes, tuples: Iterable[Tuple]) -> None:
+    given = writes.bind.table(_COLUMNS, map(_columns, tuples))
+    writes.add(f"INSERT INTO tuples SELECT * FROM {given} ON CONFLICT DO NOTHING")
 
 
 async def delete(conn: Connection, *tuples: Tuple) -> None:

@@ -19,7 +19,7 @@ from memhold.core.rules import OnTenant, Rule, SystemAdmin
 from memhold.core.scoping import scoped
 from memhold.core.services import Services
 from memhold.core.tx import Target, Tx, begin
-from memhold.db.failures import Collided, DiskFull
+from memhold.db.failures import Collided
 from memhold.errors import Conflict, Forbidden, MemholdError, Unavailable
 from memhold.schemas import Arguments, as_uuid
 from memhold.sizes import by_bulk
@@ -66,6 +66,8 @@ class Operation(Generic[A, R]):
             if refusal := self._refusal(subject):
                 raise Forbidden(refusal)
             args = await self.parse(services, subject, given)
+            if args.reads_use:
+                await services.deferred.flush()
             tries_left = TRIES
             while True:
                 call = Call(services=services, subject=subject, operation=self, args=args)
@@ -153,9 +155,8 @@ class Call:
         self._has_committed = True
 
     def may_repeat_after(self, error: MemholdError) -> bool:
-        if self.operation.effect is Effect.READ:  # the next try leaves out the counts of use
-            return isinstance(error, Collided | DiskFull)
-        return isinstance(error, Collided) and not (self._has_committed or self.done)
+        has_changed = self.operation.effect is not Effect.READ and self._has_committed
+        return isinstance(error, Collided) and not (has_changed or self.done)
 
     def own_up(self, error: MemholdError) -> None:
         """An error means that nothing changed, unless it says otherwise."""

@@ -12,10 +12,12 @@ import structlog
 from memhold import logs
 from memhold.authz.identity.settings import SignInSettings
 from memhold.db.database import Database, open_database
+from memhold.db.deferred import Deferred
 from memhold.db.disk import Disk
 from memhold.db.embedded import embedded_database
 from memhold.embeddings.settings import EmbeddingSettings
 from memhold.errors import MemholdError, SetupError
+from memhold.index.cache.keeping import IndexCache
 from memhold.index.models import Models
 from memhold.llm import LlmClient, LlmSettings, open_llm
 from memhold.settings.boot import Settings, from_environment
@@ -31,7 +33,9 @@ class Services:
     settings: Settings
     live: Live
     db: Database
+    deferred: Deferred
     models: Models
+    index_cache: IndexCache
     llm: LlmClient | None
     # A bad value is kept as its error, so that commands which sign nobody in still work.
     sign_in_or_error: SignInSettings | SetupError
@@ -48,6 +52,7 @@ class Services:
         """Polls for new live settings and a new model, since a pooler drops notifications."""
         while True:
             await asyncio.sleep(FOLLOW_SECONDS)
+            self.index_cache.forget_idle()
             try:
                 async with self.db.connection() as conn:
                     await self.live.refresh(conn)
@@ -84,13 +89,17 @@ async def open_services(
         )
         async with db.connection() as conn:
             await live.seed(conn)
+        deferred = Deferred(db)
+        stack.push_async_callback(deferred.flush)
         models = Models(db, embedding)
         stack.push_async_callback(models.close)
         yield Services(
             settings=settings,
             live=live,
             db=db,
+            deferred=deferred,
             models=models,
+            index_cache=IndexCache(settings.search_cache_mb * 10**6),
             llm=llm_client,
             sign_in_or_error=read_sign_in(),
         )

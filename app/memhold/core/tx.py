@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 from uuid import UUID
 
@@ -11,7 +12,7 @@ import asyncpg
 
 from memhold.authz.check import check
 from memhold.authz.identity import credentials
-from memhold.authz.readable import Readable, readable_set
+from memhold.authz.readable import Kept, Readable, kept_set, readable_set
 from memhold.authz.subject import SYSTEM_JOB, Subject
 from memhold.authz.tuples import Ref, tenant
 from memhold.core.services import Services
@@ -92,11 +93,9 @@ class Tx:
         self, action: str, target: str, *, tenant_id: UUID | None = None, reason: str | None = None
     ) -> None:
         """By default in the operation's tenant. `target` is an id or a name, never note text."""
-        # An audited read must wait for the disk like a write.
         await self.conn.execute(
             """INSERT INTO audit_log (tenant_id, actor, credential, action, target, reason)
-               SELECT $1, actor_name($2), $3, $4, $5, $6
-               FROM set_config('synchronous_commit', NULL, true)""",
+               VALUES ($1, actor_name($2), $3, $4, $5, $6)""",
             tenant_id or self.tenant_id,
             self.subject.id,
             self.subject.credential,
@@ -159,11 +158,15 @@ class Tx:
         if not await self.conn.fetchrow(self._entry(bind), *bind):
             raise Forbidden("this key or token has just been revoked or has expired. Use another.")
 
+    async def enter_if(self, kept: Kept) -> bool:
+        """`enter`, if `readable` came from a set that still holds."""
+        bind = Params()
+        text = f"{self._entry(bind)} AND {kept.still_holds(bind)}"
+        return await self.conn.fetchrow(text, *bind) is not None
+
     def _entry(self, bind: Params) -> str:
-        scoping = self.services.db.scoping(bind, self._scope())
-        if not self.subject.credential_id:
-            return scoping
-        return f"{scoping} WHERE {credentials.is_live(bind, self.subject)}"
+        is_live = credentials.is_live(bind, self.subject) if self.subject.credential_id else "true"
+        return f"{self.services.db.scoping(bind, self._scope())} WHERE {is_live}"
 
     async def settings(self) -> HeldTenant:
         """Of the target's tenant. In a write by an operation they are at hand already."""
@@ -198,7 +201,6 @@ class Tx:
             readable=[*self.readable.tenants, *([INSTANCE] if self.readable.system_admin else [])],
             shared=self.readable.shared,
             writable=writable,
-            durable=self.writes,
         )
 
 
@@ -218,10 +220,14 @@ async def begin(
     async with services.db.transaction(
         snapshot=not writes, tenant_id=subject.charged_tenant
     ) as conn:
-        readable = (await readable_set(conn, subject, tenant_id)).within(tenant_id)
-        tx = Tx(conn=conn, services=services, subject=subject, readable=readable, writes=writes)
-        if fenced:
-            await tx.enter()
+        new = partial(Tx, conn=conn, services=services, subject=subject, writes=writes)
+        kept = kept_set(subject, tenant_id) if fenced else None
+        if not (
+            kept and await (tx := new(readable=kept.readable.within(tenant_id))).enter_if(kept)
+        ):
+            tx = new(readable=(await readable_set(conn, subject, tenant_id)).within(tenant_id))
+            if fenced:
+                await tx.enter()
         yield tx
 
 

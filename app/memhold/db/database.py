@@ -136,8 +136,7 @@ class Database:
 
     async def _acquire(self, tenant_id: UUID | None) -> Connection:
         try:
-            async with asyncio.timeout(ACQUIRE_TIMEOUT):
-                await self._shares.take(tenant_id)
+            await self._shares.take(tenant_id, seconds=ACQUIRE_TIMEOUT)
         except TimeoutError:
             if self.watch.is_in_doubt:
                 raise Unavailable(failures.SILENT) from None
@@ -187,8 +186,6 @@ class Database:
             "memhold.shared": _array(scope.shared),
             "memhold.writable": _array(scope.writable),
         }
-        if not scope.durable:
-            settings["synchronous_commit"] = "off"
         calls = (f"set_config('{name}', {bind(value)}, true)" for name, value in settings.items())
         return f"SELECT {', '.join(calls)}"
 
@@ -202,8 +199,6 @@ class Scope:
     readable: Iterable[UUID] = ()
     shared: Iterable[UUID] = ()
     writable: Iterable[UUID] = ()
-    # Receipts and counts of use are not worth making every read wait for the disk.
-    durable: bool = True
 
 
 @asynccontextmanager

@@ -20,14 +20,15 @@ class Shares:
         self._held: Counter[UUID | None] = Counter()
         self._waiting: dict[asyncio.Future[None], UUID | None] = {}
 
-    async def take(self, holder: UUID | None) -> None:
+    async def take(self, holder: UUID | None, *, seconds: float | None = None) -> None:
         if self._may_take(holder):
             return self._count(holder, 1)
         turn = asyncio.get_running_loop().create_future()
         self._waiting[turn] = holder
         try:
-            await turn
-        except asyncio.CancelledError:
+            async with asyncio.timeout(seconds):
+                await turn
+        except (asyncio.CancelledError, TimeoutError):
             self._waiting.pop(turn, None)
             if not turn.cancelled():  # its turn came at the same moment
                 self.give_back(holder)

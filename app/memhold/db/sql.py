@@ -1,14 +1,17 @@
 """Aids for SQL that is written by hand. Its rows come back as objects of a given type."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import asyncpg
+from asyncpg.pgproto import pgproto
 
 from memhold.sizes import by_bulk
 
 T = TypeVar("T")
 
+# The driver's kind is made, hashed and printed in C, which counts for thousands of ids.
+FastUuid = pgproto.UUID
 Row: TypeAlias = asyncpg.Record
 if TYPE_CHECKING:
     Connection: TypeAlias = asyncpg.pool.PoolConnectionProxy[Row]
@@ -30,6 +33,13 @@ class Params(list[Any]):
         self.append(value)
         return f"${len(self)}::{cast}" if cast else f"${len(self)}"
 
+    def table(self, columns: str, rows: Iterable[Sequence[Any]]) -> str:
+        """A FROM item named `given`, whose columns are listed like "id uuid, title text"."""
+        names, types = zip(*(column.split() for column in columns.split(",")), strict=True)
+        values = list(zip(*rows, strict=True)) or [()] * len(names)
+        arrays = (opaque_param(self, v, f"{t}[]") for v, t in zip(values, types, strict=True))
+        return f"unnest({', '.join(arrays)}) given ({', '.join(names)})"
+
     def assignments(self, columns: Mapping[str, Any]) -> str:
         """The list after SET. Column names come from our code, never from a caller."""
         return ", ".join(f"{name} = {self(value)}" for name, value in columns.items())
@@ -37,6 +47,33 @@ class Params(list[Any]):
     def row(self, columns: Mapping[str, Any]) -> str:
         """What follows INSERT INTO <table>."""
         return f"({', '.join(columns)}) VALUES ({', '.join(map(self, columns.values()))})"
+
+
+class Writes:
+    """Statements that are sent as one. None sees another's rows, except by `RETURNING`."""
+
+    def __init__(self) -> None:
+        self.bind = Params()
+        self._statements: list[str] = []
+        self._questions: list[str] = []
+        self._answers: Sequence[Any] = ()
+
+    def add(self, statement: str) -> str:
+        """Gives the name under which later ones can read what it returns."""
+        name = f"write_{len(self._statements)}"
+        self._statements.append(f"{name} AS ({statement})")
+        return name
+
+    def ask(self, expression: str) -> Callable[[], Any]:
+        """Gives a function that has the expression's value once all is sent."""
+        at = len(self._questions)
+        self._questions.append(expression)
+        return lambda: self._answers[at]
+
+    async def send(self, conn: Connection) -> None:
+        if self._statements:
+            text = f"WITH {', '.join(self._statements)} SELECT {', '.join(self._questions)}"
+            self._answers = tuple(await conn.fetchrow(text, *self.bind) or ())
 
 
 async def fetch_all(conn: Connection, into: Callable[..., T], text: str, *values: Any) -> list[T]:

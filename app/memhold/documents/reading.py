@@ -87,7 +87,7 @@ async def find_document(tx: Tx, args: ByPathOrParts) -> DocumentInfo:
 async def _read(tx: Tx, document: Document, args: HowToRead) -> AnnotatedDocument:
     view = await _annotated(tx, document, args)
     if not args.offset:
-        await counts.record(tx, [document.key])
+        counts.record(tx, [document.key])
     view.sections = view.sections and _skip(view.sections, args.offset)
     return view
 

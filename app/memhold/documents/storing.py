@@ -80,6 +80,10 @@ class StoreMemory(guard.Force, GivenAttributes, Note):
         return self
 
     @property
+    def reads_use(self) -> bool:
+        return False
+
+    @property
     def is_turn(self) -> bool:
         return getattr(self, "role") is not None  # noqa: B009 - the attributes are made at run time
 
@@ -190,7 +194,7 @@ async def _short(args: StoreMemory) -> Draft | None:
     """The draft of a text that is embedded so fast that its transaction can wait for it."""
     if len(args.content) >= _FEW_WINDOWS * drafts.WINDOW_CHARS:
         return None
-    draft = await drafts.prepare(args.content)
+    draft = await drafts.outline(args.content)
     return draft if draft.windows <= _FEW_WINDOWS else None
 
 

@@ -32,11 +32,13 @@ class _Graph:
 
     def bert(self) -> str:
         hidden = self._embeddings()
-        for layer in range(self._config["num_hidden_layers"]):
-            hidden = self._layer(hidden, f"encoder.layer.{layer}")
+        *earlier, last = (f"encoder.layer.{n}" for n in range(self._config["num_hidden_layers"]))
+        for name in earlier:
+            hidden = self._layer(hidden, name)
         if "classifier.weight" not in self._weights:
-            return hidden
-        first_token = self._node("Gather", hidden, self._constant(np.int64(0)), axis=1)
+            return self._layer(hidden, last)
+        first = self._layer(hidden, last, only_first=True)  # the classifier reads no other token
+        first_token = self._node("Gather", first, self._constant(np.int64(0)), axis=1)
         pooled = self._node("Tanh", self._exact_dense(first_token, "pooler.dense"))
         return self._exact_dense(pooled, "classifier")
 
@@ -56,10 +58,13 @@ class _Graph:
         )
         return self._add_and_norm(typed, positions, "embeddings")
 
-    def _layer(self, hidden: str, name: str) -> str:
+    def _layer(self, hidden: str, name: str, *, only_first: bool = False) -> str:
         parts = [f"{name}.attention.self.{part}" for part in ("query", "key", "value")]
         joined = self._dense(hidden, *parts)
         self.nodes.append(helper.make_node("Split", [joined], parts, axis=2, num_outputs=3))
+        if only_first:
+            first = self._constant(np.zeros(1, np.int64))
+            hidden, parts[0] = (self._node("Gather", x, first, axis=1) for x in (hidden, parts[0]))
         heads = self._config["num_attention_heads"]
         attended = self._node("MultiHeadAttention", *parts, domain=_FUSED, num_heads=heads)
         attended = self._dense(attended, f"{name}.attention.output.dense")

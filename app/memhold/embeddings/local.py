@@ -76,16 +76,14 @@ class LocalEmbedder(Embedder):
     async def _embed_one(self, text: str, *, query: bool) -> Vectors:
         # Tokenised here, since a thread would give up the GIL for it and be slow to get it back.
         feed = self._feed(text, query=query)
-        # A search's statements run meanwhile, and need the other core more than a short text does.
-        spare = self._pools.have_a_spare_core and not query
-        return await self._pools.query(partial(self._vector, feed, two_threads=spare))
+        return await self._pools.query(partial(self._vector, feed))
 
     def _feed(self, text: str, *, query: bool) -> Feed:
         prefix = self._usage.query_prefix if query else self._usage.passage_prefix
         return self._network.encode(prefix + text)
 
-    def _vector(self, feed: Feed, *, two_threads: bool = False) -> Vectors:
-        output = self._network.run(feed, two_threads=two_threads).astype(np.float32, copy=False)
+    def _vector(self, feed: Feed) -> Vectors:
+        output = self._network.run(feed).astype(np.float32, copy=False)
         if output.ndim == 2:  # a row for each token, unless the graph has pooled them itself
             row = {"first": 0, "last": -1}.get(self._usage.pooling)
             output = output.sum(axis=0) if row is None else output[row]

@@ -5,7 +5,6 @@ depends on the others. One at a time it depends on the text alone, and nothing i
 On a single thread a batch would be no faster, except for the shortest texts.
 """
 
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -13,14 +12,10 @@ import onnxruntime
 import tokenizers
 from numpy.typing import NDArray
 
-from memhold import heap
 from memhold.embeddings.base import Vectors
 from memhold.embeddings.pieces import CHARS_PER_TOKEN
 
 Feed = dict[str, NDArray[np.int64]]
-
-# The largest graph that is held twice, to run on two threads.
-_WORTH_A_COPY = 50 * 2**20
 
 
 class Network:
@@ -33,8 +28,7 @@ class Network:
         spec.truncation = tokenizers.Truncation(window)
         self._tokenizer = spec.compile()
         self._max_chars = window * CHARS_PER_TOKEN * 2
-        self._graph = graph
-        self._session = _open(graph, threads=1)
+        self._session = _open(graph)
         self._inputs = [node.name for node in self._session.get_inputs()]
         outputs = [node.name for node in self._session.get_outputs()]
         self._output = "sentence_embedding" if "sentence_embedding" in outputs else outputs[0]
@@ -45,15 +39,6 @@ class Network:
                 text, add_special_tokens=False, encode_special_tokens=True, truncation=None
             )
         )
-
-    @cached_property
-    def _two_threads(self) -> onnxruntime.InferenceSession:
-        """A session's threads are fixed, so this one holds the weights a second time."""
-        if not self._graph.exists() or self._graph.stat().st_size > _WORTH_A_COPY:
-            return self._session
-        session = _open(self._graph, threads=2)
-        heap.malloc_trim()
-        return session
 
     def encode(self, text: str, pair: str | None = None) -> Feed:
         """The graph's input for one text, or for two read together."""
@@ -70,18 +55,15 @@ class Network:
         }
         return {name: np.array([columns[name]], np.int64) for name in self._inputs}
 
-    def run(self, feed: Feed, *, two_threads: bool = False) -> Vectors:
-        session = self._two_threads if two_threads else self._session
-        output: Vectors = session.run([self._output], feed)[0][0]
+    def run(self, feed: Feed) -> Vectors:
+        output: Vectors = self._session.run([self._output], feed)[0][0]
         return output
 
 
-def _open(graph: Path, *, threads: int) -> onnxruntime.InferenceSession:
+def _open(graph: Path) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
-    # The caller's own thread is the first. A second one must not spin between operators, or it
-    # takes the core on which the same call's statements run.
-    options.intra_op_num_threads = threads
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    # Only the caller's own thread. A second one would take the core that the database needs.
+    options.intra_op_num_threads = 1
     options.inter_op_num_threads = 1
     options.enable_mem_pattern = False  # it keeps a plan for every text length
     options.log_severity_level = 4  # failures are raised as well

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -16,8 +15,6 @@ Item = TypeVar("Item")
 MAX_THREADS = 4
 # How long bulk work gives way before each item. Bounded, or steady traffic would starve it.
 BULK_WAIT_SECONDS = 0.02
-# The longest that the event loop stands still for an idle thread to wake.
-WAKE_SECONDS = 0.001
 # A thread keeps to one caller's list for so long at most. Between two turns it stands idle.
 TURN_ITEMS, TURN_SECONDS = 8, 0.02
 # So many callers may hold a connection while they wait, which saves each a second transaction.
@@ -48,22 +45,9 @@ class InferencePools:
     def have_a_short_queue(self) -> bool:
         return self._waiting_callers < SHORT_QUEUE
 
-    @property
-    def have_a_spare_core(self) -> bool:
-        return self.are_free and self._threads > 1
-
     async def query(self, work: Callable[[], Item]) -> Item:
-        is_alone, started = self.are_free, threading.Event()
-
-        def start() -> Item:
-            started.set()
-            return work()
-
         with self._caller_waits():
-            done = asyncio.get_running_loop().run_in_executor(self._queries, start)
-            if is_alone:  # or the loop would keep the GIL, and the model would start late
-                started.wait(WAKE_SECONDS)
-            return await done
+            return await asyncio.get_running_loop().run_in_executor(self._queries, work)
 
     async def each(self, work: Callable[[int], None], count: int, *, bulk: bool) -> None:
         """Calls `work` with each index. Callers take turns, so a short list passes a long one."""

@@ -91,7 +91,8 @@ class Reranker:
                 folder, weights = locate(
                     self._model, weights=["model.safetensors"], revision=self._revision
                 )
-                return load_network(folder, weights, key=self._revision, window=WINDOW)
+                # The number goes up when the graph is built in another way.
+                return load_network(folder, weights, key=f"{self._revision} 2", window=WINDOW)
         except SetupError as error:
             log.warning("cannot rerank", cause=error.message)
             self._retry_at = time.monotonic() + RETRY_SECONDS

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from uuid import UUID
 
 from memhold.authz.readable import Readable
@@ -28,7 +29,7 @@ class Corpus:
         hosts = {shared.tenant_id for shared in self.readable.shared.values()}
         return [*self.readable.tenants, *hosts]
 
-    @property
+    @cached_property
     def is_filtered(self) -> bool:
         return self.readable.categories is not None or bool(self.narrowing(Params()))
 

@@ -3,13 +3,15 @@
 import asyncio
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import islice
+from itertools import chain, islice, repeat
 from typing import NamedTuple
 from uuid import UUID
 
-from memhold.db.sql import Connection
+from pydantic_core import to_json
+
+from memhold.db.sql import Connection, Writes, opaque_param
 from memhold.sizes import by_size
 from memhold.text import passages, terms
 
@@ -72,6 +74,12 @@ class Added(NamedTuple):
     section_bytes: int
 
 
+class _Change(NamedTuple):
+    documents: int = 0
+    sections: int = 0
+    length: int = 0
+
+
 def labels(path: str, project: str | None, tags: Sequence[str], keywords: Sequence[str]) -> str:
     return " ".join([*path.split("/"), project or "", *tags, *keywords])
 
@@ -102,43 +110,54 @@ async def update(
 ) -> None:
     """`documents` is 1 when the document enters the index, -1 when it leaves, and else 0."""
     sections, length = await _remove(conn, added.place, removed) if removed else (0, 0)
-    (added_length,) = await _insert(conn, [added])
-    gained = len(added.sections) - sections
-    await _add_to_totals(conn, added.place, documents, gained, added_length - length)
+    (added_length,) = await _insert(writes := Writes(), [added])
+    change = _Change(documents, len(added.sections) - sections, added_length - length)
+    _add_to_totals(writes, added.place.tenant_id, {added.place.category: change})
+    await writes.send(conn)
 
 
-async def add_new(conn: Connection, new: Sequence[Added]) -> None:
+async def add_new(writes: Writes, new: Sequence[Added]) -> None:
     """`update` for documents of one tenant that all enter the index."""
-    by_category = defaultdict[str, list[tuple[int, int, int]]](list)
-    for each, length in zip(new, await _insert(conn, new), strict=True):
-        by_category[each.place.category].append((1, len(each.sections), length))
-    for category, counts in by_category.items():
-        place = new[0].place._replace(category=category)
-        await _add_to_totals(conn, place, *map(sum, zip(*counts, strict=True)))
+    if not new:
+        return
+    changes = defaultdict[str, _Change](_Change)
+    for each, length in zip(new, await _insert(writes, new), strict=True):
+        was = changes[each.place.category]
+        changes[each.place.category] = _Change(
+            was.documents + 1, was.sections + len(each.sections), was.length + length
+        )
+    _add_to_totals(writes, new[0].place.tenant_id, changes)
 
 
-async def _insert(conn: Connection, documents: Sequence[Added]) -> list[int]:
+async def _insert(writes: Writes, documents: Sequence[Added]) -> list[int]:
     """Gives the length that each adds."""
     size = sum(len(each.sections) * (each.section_bytes + _ENTRY_CHARS) for each in documents)
     entries = await by_size(size, lambda: [_entries(each) for each in documents])
-    await conn.executemany(
-        f"""WITH listed AS (
-               INSERT INTO section_terms (tenant_id, document_id, section_id, length, heading_terms,
-                                          terms, counts, stretches, followers, tokeniser)
-               VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, {terms.VERSION}))
-           INSERT INTO postings (tenant_id, document_id, section_id, length, heading_terms,
-                                 term, count, stretches, followers)
-           SELECT $1, $2, $3, $4, CASE WHEN at <= $5::smallint THEN $5 ELSE 0 END,
-                  term, count, stretches, followers
-           FROM unnest($6::text[], $7::integer[], $8::integer[], $9::integer[])
-                WITH ORDINALITY t (term, count, stretches, followers, at)""",
-        (
-            (*document.place[:2], key, *entry)
-            for document, own in zip(documents, entries, strict=True)
-            for key, entry in own.items()
-        ),
+    given = writes.bind.table(
+        """document_id uuid, section_id uuid, length integer, heading_terms smallint,
+           terms text, counts text, stretches text, followers text""",
+        chain.from_iterable(entries),
     )
-    return [sum(entry.length for entry in own.values()) for own in entries]
+    listed = writes.add(
+        f"""INSERT INTO section_terms (tenant_id, document_id, section_id, length, heading_terms,
+                                       terms, counts, stretches, followers, tokeniser)
+            SELECT {writes.bind(documents[0].place.tenant_id, "uuid")}, document_id, section_id,
+                   length, heading_terms, string_to_array(terms, chr(10)), counts::integer[],
+                   stretches::integer[], followers::integer[], {terms.VERSION}
+            FROM {given} RETURNING *"""
+    )
+    # In the order of the index, so that a large set visits each of its pages once.
+    writes.add(
+        f"""INSERT INTO postings (tenant_id, document_id, section_id, length, heading_terms,
+                                  term, count, stretches, followers)
+            SELECT tenant_id, document_id, section_id, length,
+                   CASE WHEN at <= heading_terms THEN heading_terms ELSE 0 END,
+                   term, count, t.stretches, t.followers
+            FROM {listed} s, unnest(terms, counts, s.stretches, s.followers)
+                 WITH ORDINALITY t (term, count, stretches, followers, at)
+            ORDER BY term"""
+    )
+    return [sum(entry.length for entry in own) for own in entries]
 
 
 async def extend(conn: Connection, place: Place, section_id: UUID, old: str, new: str) -> bool:
@@ -187,7 +206,7 @@ async def extend(conn: Connection, place: Place, section_id: UUID, old: str, new
         *(*key, length + added.counts.total(), list(places), counts, stretches, followers),
         *(len(old), list(added.counts)),
     )
-    await _add_to_totals(conn, place, 0, 0, added.counts.total())
+    await _count(conn, place.tenant_id, {place.category: _Change(length=added.counts.total())})
     return True
 
 
@@ -198,28 +217,40 @@ async def move(conn: Connection, place: Place, category: str) -> None:
            WHERE (tenant_id, document_id) = ($1, $2)""",
         *place[:2],
     )
-    await _add_to_totals(conn, place, -1, -sections, -length)
-    await _add_to_totals(conn, place._replace(category=category), 1, sections, length)
+    changes = {
+        place.category: _Change(-1, -sections, -length),
+        category: _Change(1, sections, length),
+    }
+    await _count(conn, place.tenant_id, changes)
 
 
-async def _add_to_totals(
-    conn: Connection, place: Place, documents: int, sections: int, length: int
-) -> None:
+async def _count(conn: Connection, tenant_id: UUID, changes: Mapping[str, _Change]) -> None:
+    _add_to_totals(writes := Writes(), tenant_id, changes)
+    await writes.send(conn)
+
+
+def _add_to_totals(writes: Writes, tenant_id: UUID, changes: Mapping[str, _Change]) -> None:
+    """Takes the change of each category."""
+    tenant = writes.bind(tenant_id, "uuid")
+    own = f"""tenant_id = {tenant}
+              AND category = ANY ({opaque_param(writes.bind, list(changes), "text[]")})"""
     # Each write also folds in the deltas that no other writer holds, so few rows remain.
+    folded = writes.add(
+        f"""DELETE FROM term_totals WHERE {own} AND id = ANY (ARRAY(
+                SELECT id FROM term_totals WHERE {own} FOR UPDATE SKIP LOCKED))
+            RETURNING category, documents, sections, length"""
+    )
+    given = writes.bind.table(
+        "category text, documents bigint, sections bigint, length bigint",
+        ((category, *change) for category, change in changes.items()),
+    )
     # An empty category has none, since its name may be among what was purged or erased.
-    await conn.execute(
-        """WITH folded AS (
-               DELETE FROM term_totals WHERE (tenant_id, category) = ($1, $2) AND id = ANY (ARRAY(
-                   SELECT id FROM term_totals WHERE (tenant_id, category) = ($1, $2)
-                   FOR UPDATE SKIP LOCKED))
-               RETURNING *)
-           INSERT INTO term_totals (tenant_id, category, documents, sections, length)
-           SELECT $1, $2, * FROM (
-               SELECT coalesce(sum(documents), 0) + $3, coalesce(sum(sections), 0) + $4,
-                      coalesce(sum(length), 0) + $5
-               FROM folded) total (documents, sections, length)
-           WHERE (documents, sections, length) <> (0, 0, 0)""",
-        *(place.tenant_id, place.category, documents, sections, length),
+    # But some row always comes or goes, which tells that a copy of the index is outdated.
+    writes.add(
+        f"""INSERT INTO term_totals (tenant_id, category, documents, sections, length)
+            SELECT {tenant}, category, sum(documents), sum(sections), sum(length)
+            FROM (SELECT * FROM {folded} UNION ALL SELECT * FROM {given}) deltas GROUP BY category
+            HAVING (sum(documents), sum(sections), sum(length)) <> (0, 0, 0) OR count(*) = 1"""
     )
 
 
@@ -259,41 +290,52 @@ async def drop_tenants(conn: Connection, tenant_ids: list[UUID]) -> None:
 
 
 class _Entry(NamedTuple):
+    """A row of `section_terms`. Lists are text, since arrays in an array have one size."""
+
+    document_id: UUID
+    section_id: UUID
     length: int
     heading_terms: int
-    terms: list[str]
-    counts: list[int]
-    stretches: list[int]
-    followers: list[int]
+    terms: str
+    counts: str
+    stretches: str
+    followers: str
 
 
-def _entries(added: Added) -> dict[UUID, _Entry]:
+def _entries(added: Added) -> list[_Entry]:
     names, title = added.names, Terms()
     title.add(terms.terms(names.title), EVERYWHERE)
     most = TITLE_TERMS + added.section_bytes // BYTES_PER_TITLE_TERM
     opening = replace(title, counts=Counter(dict(islice(title.counts.items(), most))))
-    return {
-        key: _entry(own, title, names.labels)
+    return [
+        _entry(added.place, key, own, title, names.labels)
         if key == names.first_section
-        else _entry(own, opening, "")
+        else _entry(added.place, key, own, opening, "")
         for key, own in added.sections.items()
-    }
+    ]
 
 
-def _entry(own: Terms, title: Terms, labels: str) -> _Entry:
+def _entry(place: Place, section_id: UUID, own: Terms, title: Terms, labels: str) -> _Entry:
     """A term that only the labels have counts 0, which tells it from those of the text."""
-    counts = own.counts + title.counts
-    labelled = dict.fromkeys(terms.terms(labels), 0)
-    counts.update(labelled)
-    named = title.counts.keys() | labelled
+    counts, stretches, followers = dict(own.counts), dict(own.stretches), dict(own.followers)
+    for term, count in chain(title.counts.items(), zip(terms.terms(labels), repeat(0))):
+        counts[term], stretches[term] = counts.get(term, 0) + count, EVERYWHERE
+    for term, following in title.followers.items():
+        followers[term] = followers.get(term, 0) | following
     return _Entry(
-        counts.total(),
+        place.document_id,
+        section_id,
+        sum(counts.values()),
         own.in_heading,
-        list(counts),
-        list(counts.values()),
-        [EVERYWHERE if term in named else own.stretches[term] for term in counts],
-        [own.followers.get(term, 0) | title.followers.get(term, 0) for term in counts],
+        "\n".join(counts),
+        _array(counts.values()),
+        _array(map(stretches.get, counts)),
+        _array(map(followers.get, counts, repeat(0))),
     )
+
+
+def _array(numbers: Iterable[int | None]) -> str:
+    return f"{{{to_json(list(numbers)).decode()[1:-1]}}}"
 
 
 async def _remove(conn: Connection, place: Place, section_ids: Collection[UUID]) -> tuple[int, int]:

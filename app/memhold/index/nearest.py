@@ -35,15 +35,23 @@ async def by_meaning(
     conn: Connection, corpus: Corpus, space: Space, vector: Vectors, *, limit: int
 ) -> list[Nearby]:
     """The closest sections, best first, each once. Exact, except in tenants that have a graph."""
-    pieces = await closest(conn, corpus, space, vector, limit=limit)
+    pieces = await closest(conn, corpus, space, vector, limit)
     ids = packed.to_uuids(pieces.section_id), packed.to_uuids(pieces.document_id)
     return list(map(Nearby, *ids, pieces.cosine.tolist()))
 
 
 async def closest(
-    conn: Connection, corpus: Corpus, space: Space, vector: Vectors, *, limit: int
+    conn: Connection,
+    corpus: Corpus,
+    space: Space,
+    vector: Vectors,
+    limit: int,
+    *,
+    among: int = graphs.WORTH_A_GRAPH,
 ) -> Pieces:
-    """`by_meaning`, as arrays."""
+    """`by_meaning`, as arrays. Knowing `among` how many sections spares asking for graphs."""
+    if among < graphs.WORTH_A_GRAPH:
+        return await _compare_all(conn, corpus, space, vector, limit=limit)
     walked = Pieces()
     unsearched = dict(corpus.readable.tenants)
     for tenant_id in await graphs.open_for(conn, space, corpus.readable, limit=limit):
@@ -53,18 +61,18 @@ async def closest(
             del unsearched[tenant_id]
 
     rest = replace(corpus, readable=replace(corpus.readable, tenants=unsearched))
-    found = await compare_all(conn, rest, space, vector, limit=limit)
+    found = await _compare_all(conn, rest, space, vector, limit=limit)
     return _distinct(found + walked, limit)
 
 
-async def compare_all(
+async def _compare_all(
     conn: Connection, corpus: Corpus, space: Space, vector: Vectors, *, limit: int
 ) -> Pieces:
     """`closest`, without the graphs."""
-    pieces = await _scan(conn, corpus, space, vector, limit=2 * limit, distinct=False)
+    pieces = await _scan(conn, corpus, space, vector, limit=2 * limit, each_once=False)
     sections = _distinct(pieces, limit)
     if len(pieces) == 2 * limit and len(sections) < min(limit, _ENOUGH):
-        pieces = await _scan(conn, corpus, space, vector, limit=limit, distinct=True)
+        pieces = await _scan(conn, corpus, space, vector, limit=limit, each_once=True)
         return _distinct(pieces, limit)
     return sections
 
@@ -120,7 +128,7 @@ async def _walk(conn: Connection, corpus: Corpus, space: Space, vector: Vectors)
 
 
 async def _scan(
-    conn: Connection, corpus: Corpus, space: Space, vector: Vectors, *, limit: int, distinct: bool
+    conn: Connection, corpus: Corpus, space: Space, vector: Vectors, *, limit: int, each_once: bool
 ) -> Pieces:
     bind = Params()
     cosine = f"-(embedding <#> {bind(vector, 'halfvec')}) AS cosine"
@@ -135,7 +143,7 @@ async def _scan(
                       {select} WHERE tenant_id BETWEEN tenant AND tenant
                       AND {corpus.admits(bind, "v")} OFFSET 0) v"""
     pieces = f"({own} UNION ALL {select} WHERE {corpus.in_shared(bind, 'v')}) pieces"
-    if distinct:
+    if each_once:
         pieces = f"(SELECT DISTINCT ON (section_id) * FROM {pieces} ORDER BY 1, 3 DESC) closest"
     scanned = await conn.fetchval(
         f"""SELECT {Pieces.aggregate} FROM (

@@ -6,75 +6,116 @@ them does.
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Annotated, ClassVar, Self, get_type_hints
+from typing import Annotated, Any, ClassVar, Self, get_type_hints
 from uuid import UUID
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from memhold.db.sql import Params
+from memhold.db.sql import FastUuid, Params
 
 # Columns, each with its SQL type and its format on the wire. A UUID is read as two halves.
 Ids = Annotated[NDArray[np.uint64], "uuid", "2u8"]
 Integers = Annotated[NDArray[np.int32], "int4", ">i4"]
+Longs = Annotated[NDArray[np.int64], "int8", ">i8"]
 Reals = Annotated[NDArray[np.float32], "float4", ">f4"]
 # UUIDs folded to one number, for sorting and joining within a search.
 Keys = NDArray[np.uint64]
 Indexes = NDArray[np.intp]
+Mask = NDArray[np.bool_]
 Floats = NDArray[np.float64]
 
 
-class Rows:
-    """Rows about sections, with an array for each column. No value may be null.
+class _Column:
+    """Made when it is first used, and in this machine's byte order, which NumPy is faster at."""
 
-    A subclass declares more columns, and is made from the value of its SQL `aggregate`.
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, rows: "Columns", _: type) -> NDArray[Any]:
+        sent = rows._records[self._name]
+        column = vars(rows)[self._name] = sent.astype(sent.dtype.newbyteorder("="))
+        return column
+
+
+class Columns:
+    """Rows, with an array for each column. No value may be null.
+
+    A subclass declares the columns, and is made from the value of its SQL `aggregate`.
     """
 
     aggregate: ClassVar[str]
     _dtype: ClassVar[np.dtype[np.void]]
 
-    section_id: Ids
-    document_id: Ids
-
     def __init_subclass__(cls) -> None:
         hints = get_type_hints(cls, include_extras=True).items()
         columns = [(name, *h.__metadata__) for name, h in hints if hasattr(h, "__metadata__")]
         cls._dtype = np.dtype([(name, wire) for name, _, wire in columns])
-        sent = (
+        for name, *_ in columns:
+            setattr(cls, name, _Column(name))
+        row = " || ".join(
             f"uuid_send({name})" if kind == "uuid" else f"{kind}send({name}::{kind})"
             for name, kind, _ in columns
         )
-        cls.aggregate = f"string_agg({' || '.join(sent)}, '')"
+        cls.aggregate = f"string_agg({row}, '')"
 
     def __init__(self, packed: bytes | None = None) -> None:
         self.packed = packed or b""
         self._records = np.frombuffer(self.packed, self._dtype)
-        for name in self._dtype.names or ():
-            setattr(self, name, self._records[name])
+
+    @classmethod
+    def of(cls, source: "Columns", **more: ArrayLike) -> Self:
+        """From the like-named columns of other rows."""
+        records = np.empty(len(source), cls._dtype)
+        for name in cls._dtype.names or ():
+            records[name] = more[name] if name in more else source._records[name]
+        return cls(records.tobytes())
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        return parts[0] if len(parts) == 1 else cls(b"".join(part.packed for part in parts))
 
     def __len__(self) -> int:
         return len(self._records)
 
     def __add__(self, other: Self) -> Self:
-        return type(self)(self.packed + other.packed)
+        return self.joined([self, other])
 
     def take(self, indexes: Indexes) -> Self:
         return type(self)(self._records.take(indexes).tobytes())
 
+    def where(self, mask: Mask) -> Self:
+        return self.take(mask.nonzero()[0])
+
+
+class Rows(Columns):
+    """Rows about sections."""
+
+    section_id: Ids
+    document_id: Ids
+
     @cached_property
     def sections(self) -> Keys:
-        return self.section_id[:, 0] ^ self.section_id[:, 1]
+        return keys(self.section_id)
 
     @cached_property
     def documents(self) -> Keys:
-        return self.document_id[:, 0] ^ self.document_id[:, 1]
+        return keys(self.document_id)
 
 
-def half_vectors(sent: Sequence[bytes | None], dimension: int) -> NDArray[np.float32]:
-    """A row for each value of `halfvec_send`, less its header. A null gives zeros."""
-    width = dimension + 2
-    halves = np.frombuffer(b"".join(each or bytes(2 * width) for each in sent), ">f2")
-    return halves.reshape(-1, width)[:, 2:].astype(np.float32)
+def keys(ids: Ids) -> Keys:
+    return ids[:, 0] ^ ids[:, 1]
+
+
+def ids_from(sent: bytes | None) -> Ids:
+    """From values of `uuid_send`, joined."""
+    return np.frombuffer(sent or b"", np.uint64).reshape(-1, 2)
+
+
+def half_vectors(sent: bytes | None, dimension: int) -> NDArray[np.float32]:
+    """A row for each of the joined values of `halfvec_send`, less its header."""
+    halves = np.frombuffer(sent or b"", ">f2")
+    return halves.reshape(-1, dimension + 2)[:, 2:].astype(np.float32)
 
 
 def uuid_array(bind: Params, ids: Ids) -> str:
@@ -84,7 +125,8 @@ def uuid_array(bind: Params, ids: Ids) -> str:
 
 
 def to_uuids(ids: Ids) -> list[UUID]:
-    return list(map(UUID, ids.tobytes().hex(" ", 16).split()))
+    joined = ids.tobytes()
+    return [FastUuid(joined[at : at + 16]) for at in range(0, len(joined), 16)]
 
 
 def grouped(values: Keys) -> tuple[Indexes, Indexes]:

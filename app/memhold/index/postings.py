@@ -7,6 +7,7 @@ common ones, which weigh least, are looked up for those sections only.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +16,7 @@ from memhold.db.sql import Connection, Params, opaque_param
 from memhold.index import packed
 from memhold.index.corpus import Corpus
 from memhold.index.keywords import EVERYWHERE
-from memhold.index.packed import Floats, Ids, Integers, Rows
+from memhold.index.packed import Floats, Integers, Keys, Mask, Rows
 
 K1, B = 1.2, 0.75
 # A tenant's postings of a term are counted up to here, and beyond it estimated to about 3%.
@@ -45,6 +46,19 @@ class Statistics:
     sections: int
     length: int
     is_empty: bool
+
+    @classmethod
+    def of(
+        cls, terms: Sequence[str], holders: Floats, documents: int, sections: int, length: int
+    ) -> Self:
+        return cls(
+            terms=terms,
+            holders=np.minimum(holders, max(sections, 1)),
+            documents=max(documents, 1),
+            sections=max(sections, 1),
+            length=max(length, 1),
+            is_empty=not sections,
+        )
 
     @cached_property
     def idf(self) -> Floats:
@@ -95,14 +109,7 @@ async def gather(
         ) totals""",
         *bind,
     )
-    return Statistics(
-        terms=terms,
-        holders=np.minimum(np.array(holders, float), max(sections, 1)),
-        documents=max(documents, 1),
-        sections=max(sections, 1),
-        length=max(length, 1),
-        is_empty=not sections,
-    )
+    return Statistics.of(terms, np.array(holders, float), documents, sections, length)
 
 
 class PostingRows(Rows):
@@ -114,20 +121,24 @@ class PostingRows(Rows):
     followers: Integers
 
 
+class Gaps(NamedTuple):
+    """Of some terms, only the postings of some sections were read."""
+
+    terms: Mask
+    looked_up: Keys
+
+
 class Postings:
     """Scored when it is made, since a search has time for that while its query is embedded."""
 
-    def __init__(
-        self, statistics: Statistics, rows: PostingRows, is_sampled: NDArray[np.bool_]
-    ) -> None:
+    def __init__(self, statistics: Statistics, rows: PostingRows, gaps: Gaps | None = None) -> None:
         self.statistics = statistics
         self.rows = rows
-        # For each term, whether only some of its postings are here.
-        self.is_sampled = is_sampled
+        self.gaps = gaps
         # For each posting: its term's index in the query, and what it adds to its section's BM25.
         self.terms = rows.place.astype(np.intp) - 1
         lengths = rows.length * (statistics.sections / statistics.length)
-        self.counts = rows.count.clip(min=1)
+        self.counts = np.maximum(rows.count, 1)
         self.scores = statistics.idf[self.terms] * saturated(self.counts, lengths)
         self.document_idf = self._document_idf()
         self._leaders, self._sums = packed.top(rows.sections, self.scores, SHORTLIST)
@@ -137,8 +148,7 @@ class Postings:
         return self.rows.take(self._leaders[:limit]), self._sums[:limit]
 
     def without_labels(self) -> "Postings":
-        in_text = self.rows.take(self.rows.count.nonzero()[0])
-        return Postings(self.statistics, in_text, self.is_sampled)
+        return Postings(self.statistics, self.rows.where(self.rows.count > 0), self.gaps)
 
     def _document_idf(self) -> Floats:
         """Each term's rarity among documents. The postings that were read stand for the rest."""
@@ -150,7 +160,7 @@ class Postings:
 
 
 async def read(conn: Connection, corpus: Corpus, statistics: Statistics) -> Postings:
-    """The rare terms in full, and a sample of each of the others. `complete` follows."""
+    """The rare terms in full, and the others for the sections that seem best."""
     holders = statistics.holders.tolist()
     limits, rows = _limits(holders), PostingRows()
     if any(holders):
@@ -158,7 +168,12 @@ async def read(conn: Connection, corpus: Corpus, statistics: Statistics) -> Post
         most = f"({opaque_param(bind, limits, 'integer[]')})[place]"
         first = f"{corpus.admits(bind, 'p')} ORDER BY section_id LIMIT {most}"
         rows = await _fetch(conn, corpus, bind, statistics.terms, first)
-    return Postings(statistics, rows, np.bincount(rows.place - 1, None, len(limits)) >= limits)
+    found = Postings(statistics, rows)
+    if not (is_sampled := np.bincount(found.terms, None, len(limits)) >= limits).any():
+        return found
+    gaps = Gaps(is_sampled, np.empty(0, np.uint64))
+    of_rare = Postings(statistics, rows.where(~is_sampled[found.terms]), gaps)
+    return await complete(conn, corpus, of_rare, found.best(SHORTLIST)[0])
 
 
 def _limits(holders: list[float]) -> list[int]:
@@ -174,23 +189,29 @@ def _limits(holders: list[float]) -> list[int]:
     return [2 * BUDGET if at in rare else sample for at in range(len(holders))]
 
 
-async def complete(conn: Connection, corpus: Corpus, found: Postings, *, also: Ids) -> Postings:
-    """Looks the sampled terms up for the best sections, and `also` for other candidates."""
-    if not found.is_sampled.any():
+async def complete(conn: Connection, corpus: Corpus, found: Postings, sections: Rows) -> Postings:
+    """Fills the gaps for these sections, which have been through the corpus's filters."""
+    if not found.gaps:
         return found
-    shortlist = np.concatenate([found.best(SHORTLIST)[0].section_id, also])
-    terms = zip(found.statistics.terms, found.is_sampled, strict=True)
-    sampled = [term if is_sampled else None for term, is_sampled in terms]
-    # The shortlist has been through the corpus's filters already.
+    is_partial, looked_up = found.gaps
+    new = sections.where(~np.isin(sections.sections, looked_up))
+    terms = zip(found.statistics.terms, is_partial, strict=True)
+    wanted = [term if has_gaps else None for term, has_gaps in terms]
     bind = Params()
-    chosen = f"section_id = ANY ({packed.uuid_array(bind, shortlist)}) OFFSET 0"
-    probed = await _fetch(conn, corpus, bind, sampled, chosen)
-    kept = found.rows.take(np.flatnonzero(~found.is_sampled[found.terms]))
-    return Postings(found.statistics, kept + probed, found.is_sampled)
+    chosen = f"section_id = ANY ({packed.uuid_array(bind, new.section_id)})"
+    probed = await _fetch(conn, corpus, bind, wanted, f"{chosen} OFFSET 0", of_shared=chosen)
+    gaps = Gaps(is_partial, np.concatenate([looked_up, new.sections]))
+    return Postings(found.statistics, found.rows + probed, gaps)
 
 
 async def _fetch(
-    conn: Connection, corpus: Corpus, bind: Params, terms: Sequence[str | None], which: str
+    conn: Connection,
+    corpus: Corpus,
+    bind: Params,
+    terms: Sequence[str | None],
+    which: str,
+    *,
+    of_shared: str = "true",
 ) -> PostingRows:
     """`which` is SQL that picks among a tenant's postings `p` of one term.
 
@@ -211,7 +232,7 @@ async def _fetch(
                        CASE WHEN at <= heading_terms THEN heading_terms ELSE 0 END,
                        coalesce(stretches[at], {EVERYWHERE}), coalesce(followers[at], 0)
                 FROM section_terms s, {query}, array_position(terms, wanted) at
-                WHERE at IS NOT NULL AND {corpus.in_shared(bind, "s")}) found""",
+                WHERE at IS NOT NULL AND {corpus.in_shared(bind, "s")} AND {of_shared}) found""",
         *bind,
     )
     return PostingRows(found)

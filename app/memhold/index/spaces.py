@@ -1,7 +1,9 @@
 """Embedding spaces: each model's vectors live apart, so that they are never mixed."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import astuple, dataclass, field
 from datetime import timedelta
+from typing import Any
 
 from memhold.db.sql import Connection, fetch_all
 from memhold.embeddings.base import Identity
@@ -11,6 +13,7 @@ STATES = ("active", "building", "retired")
 _LARGEST_INLINE = 3500
 _COLUMNS = "id AS key, provider, model, dimension, state"
 _LOCK = "hashtext('memhold.spaces')"
+HELD = f"ARRAY(SELECT (id, provider, model, dimension, state) FROM hold_spaces({_LOCK}))"
 
 
 @dataclass(frozen=True)
@@ -36,8 +39,12 @@ async def in_state(conn: Connection, *states: str) -> list[Space]:
 
 async def in_use(conn: Connection) -> list[Space]:
     """The spaces that a write must keep up to date. They stay so until its transaction ends."""
-    held = await fetch_all(conn, _space, f"SELECT {_COLUMNS} FROM hold_spaces({_LOCK})")
-    return [space for space in held if space.has_vectors]
+    return with_vectors(await conn.fetchval(f"SELECT {HELD}"))
+
+
+def with_vectors(held: Iterable[Sequence[Any]]) -> list[Space]:
+    """`in_use`, from the value of `HELD`."""
+    return [space for row in held if (space := _space(*row)).has_vectors]
 
 
 async def lock(conn: Connection) -> None:

@@ -1,31 +1,21 @@
 """Prepares a query for ranking: counts its terms, embeds it, and reads its postings."""
 
-import asyncio
 from collections.abc import AsyncIterator, Callable, Container, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from itertools import compress
-
-import structlog
+from functools import cached_property
 
 from memhold.core import Call, Tx
 from memhold.embeddings.base import Vectors
-from memhold.errors import Unavailable
-from memhold.index import postings
 from memhold.index.corpus import Corpus
 from memhold.index.models import Model
 from memhold.index.postings import Postings, Statistics
+from memhold.index.readers import Reader, Tables
 from memhold.ranking import wording
+from memhold.ranking.embedding import QueryVectors
 from memhold.ranking.wording import Wording
 from memhold.text.dates import Period, periods
-from memhold.text.terms import identifiers, without
-
-# A term in over this share of the sections, such as the team's own name, would pull the vector
-# towards all of them alike. Among a handful of notes a share means nothing, hence the least number.
-COMMON_SHARE, COMMON_SECTIONS = 1 / 3, 30
-
-log = structlog.get_logger(__name__)
+from memhold.text.terms import identifiers
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,7 +24,7 @@ class Query:
 
     # With its typos corrected.
     text: str
-    corpus: Corpus
+    index: Reader
     postings: Postings
     model: Model
     vector: Vectors | None = None
@@ -47,6 +37,11 @@ class Query:
     unknown: list[str]
     # It is for a call that changes what it finds, so tags and file names do not count.
     is_literal: bool
+
+    async def narrowed(self, corpus: Corpus) -> "Query":
+        """The same query, of a part of its corpus."""
+        index = self.index.narrowed(corpus)
+        return replace(self, index=index, postings=await index.postings(self.statistics))
 
     @property
     def statistics(self) -> Statistics:
@@ -76,7 +71,7 @@ async def prepare_query(
 ) -> AsyncIterator[tuple[Tx, list[Query]]]:
     """Gives a transaction of the call, and a query for each text. An empty corpus embeds nothing.
 
-    A model that answers at once runs while the postings are read. Any other runs between two
+    A model that answers at once runs while the index is read. Any other runs between two
     transactions, so that no connection is held while it does.
 
     A call that changes what it finds must be `literal`: no typo is corrected, no foreign word finds
@@ -85,39 +80,45 @@ async def prepare_query(
     read_words = wording.literal if literal else wording.lenient
     models = call.services.models
     async with call.transaction() as tx:
-        corpus = corpus_of(tx)
-        worded = [await read_words(tx.conn, corpus, text) for text in texts]
-        model = models.loaded if worded[0].statistics.is_empty else models.at_hand
-        if model:
-            embedding = asyncio.gather(*map(partial(_embed, model), worded))
-            try:
-                await asyncio.sleep(0)  # lets it start
-                queries = [await _read(tx, corpus, model, each) for each in worded]
-                yield tx, _with_vectors(queries, await embedding)
-            finally:
-                embedding.cancel()
-            return
+        corpus, model = corpus_of(tx), models.loaded
+        at_hand = model if model and model.embedder.answers_at_once else None
+        with QueryVectors(at_hand, corpus, texts) as embedding:
+            index = await _index(tx, corpus, model)
+            worded = [await read_words(index, text) for text in texts]
+            if model and (at_hand or worded[0].statistics.is_empty):
+                runs = [embedding.of(each) for each in worded]
+                queries = [await _read(index, model, each) for each in worded]
+                yield tx, _with_vectors(queries, [run and await run for run in runs])
+                return
 
     model = await models.active()
-    vectors = await asyncio.gather(*map(partial(_embed, model), worded))
+    with QueryVectors(model, corpus) as embedding:
+        runs = [embedding.of(each) for each in worded]
+        vectors = [run and await run for run in runs]
     async with call.transaction() as tx:
-        corpus, queries = corpus_of(tx), []
-        for text in texts:  # counted again, since notes and access may have changed
-            queries.append(await _read(tx, corpus, model, await read_words(tx.conn, corpus, text)))
+        index = await _index(tx, corpus_of(tx), model)
+        # Counted again, since notes and access may have changed.
+        queries = [await _read(index, model, await read_words(index, text)) for text in texts]
         yield tx, _with_vectors(queries, vectors)
 
 
 async def of_terms(tx: Tx, corpus: Corpus, model: Model, terms: Sequence[str]) -> Query:
     """A query by keywords only."""
-    statistics = await postings.gather(tx.conn, corpus, terms)
-    return await _read(tx, corpus, model, Wording("", {}, [], statistics))
+    index = Tables(tx.conn, corpus)
+    return await _read(index, model, Wording("", {}, [], await index.statistics(terms)))
 
 
-async def _read(tx: Tx, corpus: Corpus, model: Model, worded: Wording) -> Query:
+async def _index(tx: Tx, corpus: Corpus, model: Model | None) -> Reader:
+    if tx.writes or not model:  # a write sees no one snapshot that a copy could be of
+        return Tables(tx.conn, corpus)
+    return await tx.services.index_cache.reader(tx.conn, corpus, model.space)
+
+
+async def _read(index: Reader, model: Model, worded: Wording) -> Query:
     return Query(
         text=worded.text,
-        corpus=corpus,
-        postings=await postings.read(tx.conn, corpus, worded.statistics),
+        index=index,
+        postings=await index.postings(worded.statistics),
         model=model,
         identifiers=identifiers(worded.text),
         periods=periods(worded.text),
@@ -129,20 +130,3 @@ async def _read(tx: Tx, corpus: Corpus, model: Model, worded: Wording) -> Query:
 
 def _with_vectors(queries: Sequence[Query], vectors: Sequence[Vectors | None]) -> list[Query]:
     return [replace(query, vector=vector) for query, vector in zip(queries, vectors, strict=True)]
-
-
-async def _embed(model: Model, worded: Wording) -> Vectors | None:
-    if worded.statistics.is_empty or not model.space.has_vectors:
-        return None
-    try:
-        return await model.embedder.embed_query(_without_common_terms(worded))
-    except Unavailable as error:
-        log.warning("searching by keywords only", cause=str(error))
-        return None
-
-
-def _without_common_terms(worded: Wording) -> str:
-    text, statistics = worded.text, worded.statistics
-    most = max(COMMON_SHARE * statistics.sections, COMMON_SECTIONS)
-    common = set(compress(statistics.terms, statistics.holders > most))
-    return without(text, common) if 0 < len(common) < len(statistics.terms) else text

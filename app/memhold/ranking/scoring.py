@@ -15,13 +15,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from memhold.index import packed
+from memhold.index.candidates import REACH, Placed
 from memhold.index.keywords import EVERYWHERE, bit_of
-from memhold.index.packed import Floats, Ids, Indexes, Integers, Keys, Rows
+from memhold.index.packed import Floats, Indexes, Keys
 from memhold.index.postings import Postings, saturated
 from memhold.ranking.query import Query
 
-# Sections on either side that count as a section's context.
-REACH = 2
 # Keywords are trusted least when the best passage holds the first share of the query's IDF, as
 # with one accidental word, and fully from the second. No passage holds most of a long query, so a
 # number of terms convinces too.
@@ -46,15 +45,8 @@ DATE_WEIGHT = 0.55
 LEAD_WEIGHT = 0.175
 
 
-class CandidateSet(Rows):
+class CandidateSet(Placed):
     """The distinct sections that are scored. There is at least one."""
-
-    tenant_id: Ids
-    ordinal: Integers
-    # Of the section's document: its size, the day of `occurred_at`, and its rank in a tie.
-    section_count: Integers
-    day: Integers
-    precedence: Integers
 
     @cached_property
     def by_document(self) -> tuple[Indexes, Indexes]:

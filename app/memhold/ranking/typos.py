@@ -3,9 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 
-from memhold.db.sql import Connection
-from memhold.index import samples
-from memhold.index.corpus import Corpus
+from memhold.index.readers import Reader
 from memhold.index.samples import Sample
 from memhold.text import dictionary, english, spelling
 from memhold.text.languages import language_of, looks_english
@@ -17,21 +15,21 @@ MAX_WORDS = 3
 
 
 async def corrections(
-    conn: Connection, corpus: Corpus, unknown: Sequence[str], language: str | None
+    index: Reader, unknown: Sequence[str], language: str | None
 ) -> dict[str, str]:
     """What each was meant as, for those of a query's unknown words where that is clear."""
     suspects = [word for word in unknown if spelling.may_be_mistyped(word)][:MAX_WORDS]
-    found = {word: await _meant(conn, corpus, word, language) for word in suspects}
+    found = {word: await _meant(index, word, language) for word in suspects}
     return {word: meant for word, meant in found.items() if meant}
 
 
-async def _meant(conn: Connection, corpus: Corpus, word: str, language: str | None) -> str | None:
+async def _meant(index: Reader, word: str, language: str | None) -> str | None:
     options = spelling.respellings(word.lower())
     for option, slip in options.items():
         if slip is Slip.SHUFFLED and option in english.STOP_WORDS and word.islower():
             return option
     terms = {option: term_of(option) for option in options}
-    held = await samples.of_terms(conn, corpus, dict.fromkeys(terms.values()))
+    held = await index.samples(dict.fromkeys(terms.values()))
     ranked = [
         (rank, option)
         for option, term in terms.items()

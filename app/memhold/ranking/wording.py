@@ -12,10 +12,8 @@ from itertools import chain, compress
 
 import numpy as np
 
-from memhold.db.sql import Connection
-from memhold.index import postings, samples
-from memhold.index.corpus import Corpus
 from memhold.index.postings import Statistics
+from memhold.index.readers import Reader
 from memhold.index.samples import Sample
 from memhold.ranking import typos
 from memhold.text import terms
@@ -39,22 +37,22 @@ class Wording:
     is_literal: bool = False
 
 
-async def literal(conn: Connection, corpus: Corpus, text: str) -> Wording:
+async def literal(index: Reader, text: str) -> Wording:
     """Each word stands for its own terms only."""
     words = terms.query_words(text)
-    counted = await postings.gather(conn, corpus, _flat(words), labels=False)
+    counted = await index.statistics(_flat(words), labels=False)
     return replace(_wording(text, words, counted), is_literal=True)
 
 
-async def lenient(conn: Connection, corpus: Corpus, text: str) -> Wording:
+async def lenient(index: Reader, text: str) -> Wording:
     language = language_of_query(text)
-    typed = await _with_other_forms(conn, corpus, text, language)
+    typed = await _with_other_forms(index, text, language)
     if typed.statistics.is_empty:
         return typed
-    meant = await typos.corrections(conn, corpus, typed.unknown, language)
+    meant = await typos.corrections(index, typed.unknown, language)
     if not meant:
         return typed
-    corrected = await _with_other_forms(conn, corpus, terms.replaced(text, meant), language)
+    corrected = await _with_other_forms(index, terms.replaced(text, meant), language)
     as_typed = {word: meant.get(word, word) for word in typed.words}
     return replace(
         corrected,
@@ -63,14 +61,12 @@ async def lenient(conn: Connection, corpus: Corpus, text: str) -> Wording:
     )
 
 
-async def _with_other_forms(
-    conn: Connection, corpus: Corpus, text: str, language: str | None
-) -> Wording:
+async def _with_other_forms(index: Reader, text: str, language: str | None) -> Wording:
     words = without_stop_words(terms.query_words(text), language)
     framing = framing_words(text)
     words = {word: own for word, own in words.items() if word not in framing} or words
     others = {w: other_terms(w, language) for w, own in words.items() if len(own) == 1}
-    counted = await postings.gather(conn, corpus, _flat(words, others))
+    counted = await index.statistics(_flat(words, others))
     holders = dict(zip(counted.terms, counted.holders.tolist(), strict=True))
     wider = {
         word: term
@@ -78,7 +74,7 @@ async def _with_other_forms(
         if (term := _widest(word, holders[words[word][0]], options, holders))
     }
     if wider and language in (None, "en"):
-        found = await samples.of_terms(conn, corpus, set(wider.values()))
+        found = await index.samples(set(wider.values()))
         wider = {w: t for w, t in wider.items() if _is_foreign(t, found.get(t, []), language)}
     return _wording(text, words | {word: (term,) for word, term in wider.items()}, counted)
 

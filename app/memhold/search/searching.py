@@ -20,7 +20,7 @@ from memhold.schemas import Arguments, IfSet, Limit, Maybe, Result
 from memhold.search import ordering
 from memhold.storage import mismatches, staleness
 from memhold.storage.selectors import QueryText, Selectors
-from memhold.usage import outcomes, stats
+from memhold.usage import counts, outcomes, stats
 
 # Of the best calibrated similarity. A question is far less like its answer than a duplicate is.
 HIGH_CONFIDENCE, MEDIUM_CONFIDENCE = 0.6, 0.45
@@ -46,6 +46,10 @@ class SearchMemory(staleness.ForceRead, Selectors, Question):
     expand: bool = Field(False, description="Also try an LLM's rephrasings")
     guidance: Guidance | None = None
     explain: bool = False
+
+    @property
+    def reads_use(self) -> bool:
+        return self.explain or self.rank == "priority"
 
     @property
     def depth(self) -> int:
@@ -137,7 +141,7 @@ async def _rank(tx: Tx, args: SearchMemory, queries: Sequence[Query]) -> list[Ra
 
 
 async def _serve(tx: Tx, args: SearchMemory, ranked: list[Ranked], results: list[Hit]) -> Found:
-    """Cuts to the limit, and records what is served. A plain search takes one statement here."""
+    """Cuts to the limit, and records what is served. A plain search takes no statement here."""
     if args.rerank or args.explain or args.rank == "priority":
         priorities = await ordering.priorities(tx, results)
         # Access may have changed while the reranker ran.
@@ -151,7 +155,7 @@ async def _serve(tx: Tx, args: SearchMemory, ranked: list[Ranked], results: list
     kept = [hit for hit in best if hit.similarity is None or hit.similarity >= least]
     await staleness.audit_forced(tx, args, ((hit.tenant_id, hit.document_id) for hit in kept))
     return Found(
-        recall_id=await _record(tx, kept, as_use=not args.explain) if kept else None,
+        recall_id=_record(tx, kept, as_use=not args.explain) if kept else None,
         results=kept,
         confidence=_confidence(max((hit.similarity or 0 for hit in kept), default=0)),
         gated_count=len(best) - len(kept),
@@ -166,7 +170,7 @@ def _confidence(similarity: float) -> Confidence:
     return "medium" if similarity >= MEDIUM_CONFIDENCE else "low"
 
 
-async def _record(tx: Tx, served: Sequence[Hit], *, as_use: bool) -> UUID | None:
+def _record(tx: Tx, served: Sequence[Hit], *, as_use: bool) -> UUID | None:
     """Gives the receipt's id, if receipts are kept."""
     # Every search has a top three, even when nothing is about the query.
     used = {
@@ -174,4 +178,5 @@ async def _record(tx: Tx, served: Sequence[Hit], *, as_use: bool) -> UUID | None
         for hit in served[:HITS_THAT_COUNT_AS_USE]
         if as_use and hit.relevance != "low"
     }
-    return await outcomes.record_search(tx, [hit.section_id for hit in served], used)
+    counts.record(tx, used)
+    return outcomes.record_search(tx, [hit.section_id for hit in served])

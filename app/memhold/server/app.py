@@ -46,6 +46,7 @@ def create_app(services: Services) -> FastAPI:
     )
     app.state.services = services
     app.state.limits = limits
+    app.state.recent_keys = bearer.recent_keys()
     for module in (health, protocol, consent, login, first_run, invitation, console):
         app.include_router(module.router)
     return app

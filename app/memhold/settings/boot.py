@@ -33,6 +33,9 @@ class Settings(BaseSettings):
     database_statement_cache: bool = Field(
         True, description="Set to false behind PgBouncer in transaction mode."
     )
+    search_cache_mb: int = Field(
+        160, ge=0, description="Memory per process for copies of small tenants' indexes; 0 is off."
+    )
     memory_data_dir: Path = Field(
         default_factory=default_data_dir,
         description="Holds the embedded database and generated secrets.",

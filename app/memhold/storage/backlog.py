@@ -1,6 +1,7 @@
 """Work that follows a write. The write records it here, and the task's job does it later."""
 
 import time
+from collections.abc import Awaitable, Callable, Sequence
 from datetime import timedelta
 from enum import StrEnum
 from uuid import UUID
@@ -12,7 +13,7 @@ from memhold.core.jobs import enqueue
 from memhold.db import orm
 from memhold.db.models.upkeep import BacklogTask
 from memhold.db.set_aside import AFRESH, DUE, FAILED
-from memhold.db.sql import fetch_all
+from memhold.db.sql import Writes, fetch_all, opaque_param
 
 # A job starts this long after the first write of a burst.
 DELAY = timedelta(seconds=2)
@@ -32,20 +33,36 @@ class Task(StrEnum):
 
 
 async def add(tx: Tx, task: Task, *document_ids: UUID, guidance: str | None = None) -> None:
-    # Only a burst's first entry queues the job: queuing notifies, which makes commits take turns.
-    in_burst = await tx.conn.fetchval(
-        f"""WITH added AS (
-               INSERT INTO backlog SELECT $1, unnest($2::uuid[]), $3, $4, $5, $6
-               ON CONFLICT (tenant_id, document_id, task) DO UPDATE
-               SET subject_id = $4, credential_id = $5, guidance = $6,
-                   queued_at = excluded.queued_at, {AFRESH})
-           SELECT EXISTS (SELECT FROM backlog WHERE (task, tenant_id) = ($3, $1)
-                          AND queued_at > now() - $7::interval)""",
-        *(tx.tenant_id, document_ids, task, tx.subject.id, tx.subject.credential_id),
-        *(guidance, DELAY),
+    start_job = adding(tx, writes := Writes(), task, document_ids, guidance=guidance)
+    await writes.send(tx.conn)
+    await start_job()
+
+
+def adding(
+    tx: Tx, writes: Writes, task: Task, document_ids: Sequence[UUID], *, guidance: str | None = None
+) -> Callable[[], Awaitable[None]]:
+    """Gives a function to call once the writes are sent."""
+    bind = writes.bind
+    tenant, name = bind(tx.tenant_id, "uuid"), bind(task, "text")
+    writes.add(
+        f"""INSERT INTO backlog
+            SELECT {tenant}, unnest({opaque_param(bind, document_ids, "uuid[]")}), {name},
+                   {bind(tx.subject.id)}, {bind(tx.subject.credential_id)}, {bind(guidance)}
+            ON CONFLICT (tenant_id, document_id, task) DO UPDATE
+            SET subject_id = excluded.subject_id, credential_id = excluded.credential_id,
+                guidance = excluded.guidance, queued_at = excluded.queued_at, {AFRESH}"""
     )
-    if not (in_burst or _follows_another_end_user(tx, task)):
-        await enqueue(tx.conn, task, NoPayload(), delay=DELAY)
+    in_burst = writes.ask(
+        f"""EXISTS (SELECT FROM backlog WHERE (task, tenant_id) = ({name}, {tenant})
+                    AND queued_at > now() - {bind(DELAY, "interval")})"""
+    )
+
+    async def start_job() -> None:
+        # Only a burst's first entry does: queuing notifies, which makes commits take turns.
+        if not (in_burst() or _follows_another_end_user(tx, task)):
+            await enqueue(tx.conn, task, NoPayload(), delay=DELAY)
+
+    return start_job
 
 
 def _follows_another_end_user(tx: Tx, task: Task) -> bool:

@@ -1,7 +1,7 @@
 """Keeps a document's section rows, and their entries in the index, in step with its text."""
 
 from collections import defaultdict, deque
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import datetime
 from functools import partial
 from itertools import repeat
@@ -13,7 +13,7 @@ from sqlalchemy import func, update
 from memhold.core import Tx
 from memhold.db import orm
 from memhold.db.models.notes import Section
-from memhold.db.sql import fetch_all, fetch_one
+from memhold.db.sql import Writes, fetch_all, fetch_one
 from memhold.index import keywords, spaces, vectors
 from memhold.index.spaces import Space
 from memhold.sizes import by_bulk
@@ -30,6 +30,13 @@ class Unembedded(NamedTuple):
     place: keywords.Place
     in_use: list[Space]
     digests: dict[UUID, bytes]
+
+
+class NewSections(NamedTuple):
+    # The name of their rows among the `Writes`.
+    rows: str
+    # For each document, once those are sent.
+    unembedded: Callable[[], list[Unembedded]]
 
 
 class InPlace(NamedTuple):
@@ -120,12 +127,13 @@ async def write_sections(
     unindexed = {key: section for key, section in to_index.items() if key not in terms_kept}
     await drafts.analyse(unindexed.values())
     terms = {key: section.terms for key, section in unindexed.items()}
-    await keywords.update(
-        tx.conn,
-        keywords.Added(place, names, terms, draft.section_bytes),
-        removed=indexed - terms_kept,
-        documents=bool(to_index) - bool(indexed),
-    )
+    if indexed or to_index:
+        await keywords.update(
+            tx.conn,
+            keywords.Added(place, names, terms, draft.section_bytes),
+            removed=indexed - terms_kept,
+            documents=bool(to_index) - bool(indexed),
+        )
     await vectors.remove(tx.conn, in_use, document.tenant_id, indexed - vectors_kept - partly_kept)
     if gone := [row.id for row in old if row.id not in new]:
         await tx.conn.execute(
@@ -137,7 +145,7 @@ async def write_sections(
     return Unembedded(place, in_use, added)
 
 
-async def write_new(tx: Tx, notes: Sequence[tuple[Document, Draft]]) -> list[Unembedded]:
+async def add_new(writes: Writes, notes: Sequence[tuple[Document, Draft]]) -> NewSections:
     """`write_sections` for any number of new documents of one tenant."""
     rows, added, digests = [], [], []
     for document, draft in notes:
@@ -145,16 +153,21 @@ async def write_new(tx: Tx, notes: Sequence[tuple[Document, Draft]]) -> list[Une
         new = dict(zip(ids, draft.sections, strict=True))
         rows += _rows(document, new, draft.section_times, same=())
         to_index = new if document.state == "live" else {}
-        digests.append({key: section.digest for key, section in to_index.items()})
+        digests.append((_place(document), {key: each.digest for key, each in to_index.items()}))
         if to_index:
             await drafts.analyse(draft.sections)
             terms = {key: section.terms for key, section in new.items()}
             names = _names(document, next(iter(new)))
             added.append(keywords.Added(_place(document), names, terms, draft.section_bytes))
-    await _put_rows(tx, rows)
-    in_use = await spaces.in_use(tx.conn)
-    await keywords.add_new(tx.conn, added)
-    return [Unembedded(_place(d), in_use, own) for (d, _), own in zip(notes, digests, strict=True)]
+    name = _put_rows(writes, notes[0][0].tenant_id, rows)
+    await keywords.add_new(writes, added)
+    held = writes.ask(spaces.HELD)
+
+    def unembedded() -> list[Unembedded]:
+        in_use = spaces.with_vectors(held())
+        return [Unembedded(place, in_use, own) for place, own in digests]
+
+    return NewSections(name, unembedded)
 
 
 async def write_vectors(tx: Tx, sections: Unembedded, draft: Draft) -> list[UUID]:
@@ -283,7 +296,9 @@ async def _write_rows(
             "UPDATE sections SET ordinal = $3 WHERE (tenant_id, id) = ($1, $2)",
             [(tenant_id, row.id, ordinals[row.id]) for row in moved],
         )
-    await _put_rows(tx, _rows(document, new, times, same=same))
+    if rows := _rows(document, new, times, same=same):
+        _put_rows(writes := Writes(), tenant_id, rows)
+        await writes.send(tx.conn)
 
 
 def _rows(
@@ -295,7 +310,7 @@ def _rows(
 ) -> list[tuple[object, ...]]:
     now = document.updated_at
     return [
-        (document.tenant_id, key, document.id, ordinal, s.heading, s.content, s.digest, at, now)
+        (key, document.id, ordinal, s.heading, s.content, s.digest, at, now)
         for ordinal, ((key, s), at) in enumerate(
             zip(new.items(), times or repeat(now), strict=False)
         )
@@ -303,15 +318,24 @@ def _rows(
     ]
 
 
-async def _put_rows(tx: Tx, rows: Sequence[tuple[object, ...]]) -> None:
+def _put_rows(writes: Writes, tenant_id: UUID, rows: Sequence[tuple[object, ...]]) -> str:
+    given = writes.bind.table(
+        """id uuid, document_id uuid, ordinal integer, heading text, content text, digest bytea,
+           checked_at timestamptz, updated_at timestamptz""",
+        rows,
+    )
     # New words count as verified; a new heading over old words does not.
     # A time in the future counts as now, or the text would never go stale.
-    await tx.conn.executemany(
-        """INSERT INTO sections AS s (tenant_id, id, document_id, ordinal, heading, content, digest,
-                                      created_at, updated_at)
-           VALUES ($1, $2, $3, $4, $5, $6, $7, least($8, now()), $9)
-           ON CONFLICT (tenant_id, id) DO UPDATE
-           SET ordinal = $4, heading = $5, content = $6, digest = $7, updated_at = $9,
-               verified_at = CASE s.content WHEN $6 THEN s.verified_at ELSE least($8, now()) END""",
-        rows,
+    return writes.add(
+        f"""INSERT INTO sections AS s (tenant_id, id, document_id, ordinal, heading, content,
+                                       digest, created_at, updated_at)
+            SELECT {writes.bind(tenant_id, "uuid")}, id, document_id, ordinal, heading, content,
+                   digest, least(checked_at, now()), updated_at
+            FROM {given}
+            ON CONFLICT (tenant_id, id) DO UPDATE
+            SET ordinal = excluded.ordinal, heading = excluded.heading, content = excluded.content,
+                digest = excluded.digest, updated_at = excluded.updated_at,
+                verified_at = CASE WHEN s.content = excluded.content THEN s.verified_at
+                                   ELSE excluded.created_at END
+            RETURNING document_id, ordinal, created_at"""
     )

@@ -18,7 +18,7 @@ from pydantic_core import to_json
 
 from memhold.core import NoPayload, Services, Tx, job, system_transaction
 from memhold.core.jobs import for_each
-from memhold.db.sql import Params
+from memhold.db.sql import Params, Writes
 from memhold.index.corpus import Corpus
 from memhold.storage import queries
 from memhold.storage.document import Document, State, real_title
@@ -79,18 +79,12 @@ class Record:
 
 
 _records = TypeAdapter(Record)
-_PUT = f"""INSERT INTO note_links AS n VALUES ($1, $2, {VERSION}, $3, $4, $5)
-           ON CONFLICT (tenant_id, document_id) DO UPDATE
-           SET record = $3, names = $4, mentions = $5,
-               reader = CASE WHEN $6 THEN {VERSION} ELSE n.reader END
-           WHERE $6 OR (n.record, n.names, n.mentions) <> ($3, $4, $5)
-           RETURNING queue_relink(tenant_id, document_id)"""
 
 
-async def created(tx: Tx, notes: Sequence[tuple[Document, str]]) -> None:
+async def created(tx: Tx, writes: Writes, notes: Sequence[tuple[Document, str]]) -> None:
     """Takes each with its text."""
     rows = [await _row(note, await _reread(tx, note, text, Record())) for note, text in notes]
-    await tx.conn.executemany(_PUT, rows)
+    writes.add(_putting(writes.bind, tx.tenant_id, rows, renewing=False))
 
 
 async def revised(tx: Tx, before: Document, document: Document, old: str, content: str) -> None:
@@ -401,17 +395,34 @@ async def _read(tx: Tx, document: Document) -> Record | None:
 
 
 async def _write(tx: Tx, document: Document, record: Record, *, renewing: bool = False) -> None:
-    await tx.conn.execute(_PUT, *await _row(document, record, renewing=renewing))
+    bind, rows = Params(), [await _row(document, record)]
+    await tx.conn.execute(_putting(bind, document.tenant_id, rows, renewing=renewing), *bind)
 
 
-async def _row(document: Document, record: Record, *, renewing: bool = False) -> tuple[object, ...]:
+def _putting(
+    bind: Params, tenant_id: UUID, rows: Sequence[tuple[object, ...]], *, renewing: bool
+) -> str:
+    changed = (
+        "(n.record, n.names, n.mentions) <> (excluded.record, excluded.names, excluded.mentions)"
+    )
+    return f"""INSERT INTO note_links AS n
+        SELECT {bind(tenant_id, "uuid")}, id, {VERSION},
+               record::jsonb, names::jsonb, mentions::jsonb
+        FROM {bind.table("id uuid, record text, names text, mentions text", rows)}
+        ON CONFLICT (tenant_id, document_id) DO UPDATE
+        SET record = excluded.record, names = excluded.names, mentions = excluded.mentions
+            {f", reader = {VERSION}" if renewing else f"WHERE {changed}"}
+        RETURNING queue_relink(tenant_id, document_id)"""
+
+
+async def _row(document: Document, record: Record) -> tuple[object, ...]:
     def encode() -> list[str]:
         asked = [_asked(document, each) for each in record.written]
         rows = (_records.dump_python(record), _answered(document, record.names), asked)
         return [to_json(each).decode() for each in rows]
 
     many = len(record.written) > 50
-    return *document.key, *(await asyncio.to_thread(encode) if many else encode()), renewing
+    return document.id, *(await asyncio.to_thread(encode) if many else encode())
 
 
 def _answered(document: Document, names: Sequence[Name]) -> list[dict[str, Any]]:

@@ -11,11 +11,11 @@ from datetime import datetime
 from typing import Any, NamedTuple
 from uuid import UUID
 
-from pydantic_core import to_jsonable_python
+from pydantic_core import to_json, to_jsonable_python
 
 from memhold.authz.tuples import Tuple
 from memhold.core import Tx
-from memhold.db.sql import Connection, Params, fetch_all, fetch_first
+from memhold.db.sql import Connection, Params, Writes, by_key, fetch_all, fetch_first
 from memhold.storage import actors, authorship
 from memhold.storage.document import Document
 from memhold.text.diff import common_ends
@@ -118,39 +118,45 @@ async def record(
     """The note as it now is. `before` is its text in the version before."""
     if tx.live.history_enabled:
         changed = await _difference(tx, document, before, text) if before else None
-        statement, bind = _insertion(tx, document, change, changed, removed_grants)
-        await tx.conn.execute(statement, *bind)
+        bind = Params()
+        key = f"({bind(document.tenant_id)}, {bind(document.id)})"
+        columns = {
+            "operation": bind(change),
+            "removed_grants": bind(_spelled(removed_grants)),
+            "attributes": bind(to_jsonable_python(document.attributes())),
+            **({name: bind(value) for name, value in changed.items()} if changed else _WHOLE),
+        }
+        own = f"documents d WHERE (tenant_id, id) = {key}"
+        await tx.conn.execute(_insertion(tx, bind, columns, own), *bind)
 
 
-async def record_new(tx: Tx, documents: Sequence[Document]) -> None:
-    if tx.live.history_enabled:
-        insertions = [_insertion(tx, document, "create", None, ()) for document in documents]
-        await tx.conn.executemany(insertions[0][0], [bind for _, bind in insertions])
-
-
-def _insertion(
-    tx: Tx,
-    document: Document,
-    change: str,
-    changed: dict[str, Any] | None,
-    removed_grants: Sequence[Tuple],
-) -> tuple[str, Params]:
-    bind = Params()
-    key = f"({bind(document.tenant_id)}, {bind(document.id)})"
+def record_new(tx: Tx, writes: Writes, documents: Sequence[Document], sections: str) -> None:
+    """`sections` names their rows among the writes."""
+    if not tx.live.history_enabled:
+        return
+    bind = writes.bind
+    rows = ((each.id, to_json(each.attributes()).decode()) for each in documents)
     columns = {
-        "operation": bind(change),
-        **actors.of_caller(tx, bind),
-        "removed_grants": bind(_spelled(removed_grants)),
-        "attributes": bind(to_jsonable_python(document.attributes())),
-        "text_date": authorship.TEXT_DATE,
-        **({name: bind(value) for name, value in changed.items()} if changed else _WHOLE),
+        "operation": "'create'",
+        "attributes": "given.attributes::jsonb",
+        "content": "content",
+        "section_times": "times",
     }
+    source = f"""{bind.table("document_id uuid, attributes text", rows)} JOIN (
+            SELECT document_id, array_agg(created_at ORDER BY ordinal) AS times
+            FROM {sections} GROUP BY document_id) s USING (document_id),
+        {by_key("documents", bind(tx.tenant_id, "uuid"), "document_id")} d"""
+    writes.add(_insertion(tx, bind, columns, source))
+
+
+def _insertion(tx: Tx, bind: Params, columns: dict[str, str], source: str) -> str:
+    """`source` is what follows FROM, and has the documents as `d`."""
+    caller = {name: f"(SELECT {sql})" for name, sql in actors.of_caller(tx, bind).items()}
+    columns = {**columns, **caller, "text_date": authorship.TEXT_DATE}
     copied = "version, path, title, state, project, author, text_version, rewritten_at"
-    text = f"""INSERT INTO document_versions
+    return f"""INSERT INTO document_versions
                    (tenant_id, document_id, {copied}, {", ".join(columns)})
-               SELECT tenant_id, id, {copied}, {", ".join(columns.values())}
-               FROM documents d WHERE (tenant_id, id) = {key}"""
-    return text, bind
+               SELECT tenant_id, id, {copied}, {", ".join(columns.values())} FROM {source}"""
 
 
 async def mark(

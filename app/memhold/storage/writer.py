@@ -17,7 +17,7 @@ import asyncpg
 from memhold.authz import tuples
 from memhold.core import Tx
 from memhold.db.models.notes import Section
-from memhold.db.sql import Params, fetch_first
+from memhold.db.sql import Params, Writes, fetch_first
 from memhold.errors import Conflict, NotFound
 from memhold.index.corpus import Corpus
 from memhold.storage import (
@@ -156,7 +156,7 @@ async def instants(tx: Tx) -> Iterator[dict[str, Any]]:
 
 
 async def create_all(tx: Tx, notes: Sequence[New], *, linked: bool = False) -> list[Saved | None]:
-    """`create` for a set, with one round trip to each table. The quota takes all or none."""
+    """`create` for a set, in three round trips. The quota takes all or none."""
     inserted = await _insert_rows(tx, notes)
     made = [(inserted[note.id], note.draft) for note in notes if note.id in inserted]
     if not made:
@@ -166,15 +166,18 @@ async def create_all(tx: Tx, notes: Sequence[New], *, linked: bool = False) -> l
     await quotas.charge_new(
         tx, [n.draft.content + (n.values.get("message") or "") for n in counted]
     )
-    parents = (tuples.Tuple(tuples.document(key), "tenant", tenant) for key in inserted)
-    await tuples.write(tx.conn, *parents)
-    written = await indexing.write_new(tx, made)
-    await versions.record_new(tx, documents)
-    await text_links.created(tx, [(document, draft.content) for document, draft in made])
-    if linked:
-        await backlog.add(tx, Task.LINK, *inserted)
+    writes = Writes()
+    tuples.add(writes, (tuples.Tuple(tuples.document(key), "tenant", tenant) for key in inserted))
+    sections = await indexing.add_new(writes, made)
+    versions.record_new(tx, writes, documents, sections.rows)
+    await text_links.created(tx, writes, [(document, draft.content) for document, draft in made])
+    start_job = backlog.adding(tx, writes, Task.LINK, list(inserted)) if linked else None
+    await writes.send(tx.conn)
+    if start_job:
+        await start_job()
     # Last, since the model may still be at work.
-    pending = iter(await indexing.write_all_vectors(tx, written, [draft for _, draft in made]))
+    texts = [draft for _, draft in made]
+    pending = iter(await indexing.write_all_vectors(tx, sections.unembedded(), texts))
     return [
         Saved(inserted[note.id], "created", next(pending), note.warnings)
         if note.id in inserted

@@ -5,7 +5,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from memhold.text.dictionary import is_word
-from memhold.text.terms import terms
+from memhold.text.terms import find_whole, terms
 
 _CHANGE = re.compile(
     r"""\b(?: no\ longer | any\ ?more | instead | now | new | actually | correction | effective
@@ -18,15 +18,15 @@ _CHANGE = re.compile(
       | (?:switch|lower|extend|shorten|bump|shift|hand|lift|revert|jump|tighten|relax|abandon
           |transferr|swapp|dropp|stopp|scrapp|cancell?|scal|reassign|push|reach)(?:ed|ing)
     )\b""",
-    re.IGNORECASE | re.VERBOSE,
+    re.VERBOSE,
 )
 _NUMBER_WORD = "one|once|two|twice|three|four|five|six|seven|eight|nine|ten|twelve|twenty"
 _NUMBER = rf"(?:\d[\d,]*+(?:\.\d++)?|(?i:{_NUMBER_WORD})\b)"
 _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}"
 _UNIT_OF_TIME = r"(?:ms|s|h|(?:sec(?:ond)?|min(?:ute)?|hour|day|week|month|year)s?)"
-# The first kind that fits a stretch of text takes it.
+# The first kind that fits a stretch of text takes it. Most words are ruled out before any is tried.
 _VALUE = re.compile(
-    rf"""(?<![\w.])(?:
+    rf"""(?<![\w.]) (?! (?!{_NUMBER_WORD}) [a-z]++ [\s,;!?'’] | \s) (?:
         (?<![-/@])(?P<address>(?:\w{{2,10}}://|[\#@/~])?[\w-]++(?:[./@][\w-]*?[a-z]{{2}}[\w-]*+)++(?::\d++)?
                    | [\#@][a-z][\w-]++ | [a-z]++(?:-[a-z]++)*+-\d[\w-]*+)
       | (?P<ticket>[A-Z]{{2,10}}-\d++)
@@ -44,6 +44,7 @@ _VALUE = re.compile(
     )""",
     re.VERBOSE,
 )
+_VALUE_START, _VALUE_END = re.compile(r"(?<![\w.])"), re.compile(r"(?!\w|\.\d)")
 _ASKING = [
     (re.compile(rf"\b(?:{words})\b", re.IGNORECASE), kinds)
     for words, kinds in [
@@ -74,13 +75,11 @@ class Value(NamedTuple):
     beside: frozenset[str]
 
     def is_in(self, text: str) -> bool:
-        return self.text in (lower := text.lower()) and bool(
-            re.search(rf"(?<![\w.]){re.escape(self.text)}(?!\w|\.\d)", lower)
-        )
+        return find_whole(self.text, text.lower(), _VALUE_START, _VALUE_END) >= 0
 
 
 def tells_of_change(statement: str) -> bool:
-    return bool(_CHANGE.search(statement))
+    return bool(_CHANGE.search(statement.lower()))
 
 
 def kinds_asked_for(question: str) -> set[str]:

@@ -66,15 +66,15 @@ _PLAIN_FORMS = str.maketrans(
     | dict.fromkeys(map(chr, [*range(0x300, 0x370), *range(0x591, 0x5BE)]), "")
     | dict.fromkeys(map(chr, [*range(0x64B, 0x653), *range(0xFE00, 0xFE10)]), "")
 )
-_MAX_CACHED_LENGTH = 24
+_MOST_KNOWN, _LONGEST_KNOWN = 50_000, 24
+_SPLIT_CHARS = 100_000
 
 
 def terms(text: str) -> list[str]:
     """The terms to index, with repeats."""
-    found: list[str] = []
-    for token in _TOKEN.finditer(text):
-        found += _indexed(token[0])
-    return found
+    # No token spans a space, and splitting is much faster than matching. But it copies the text.
+    parts = text.split() if len(text) < _SPLIT_CHARS else (m[0] for m in _TOKEN.finditer(text))
+    return list(chain.from_iterable(map(_indexed, parts)))
 
 
 def own_terms(text: str) -> list[str]:
@@ -95,9 +95,18 @@ def adjacent(found: Sequence[str]) -> Iterator[tuple[str, str]]:
             yield earlier, term
 
 
+@lru_cache(maxsize=4096)
 def term_of(word: str) -> str:
     """The own term of one plain word."""
     return _bounded(stem(fold(word)))
+
+
+def find_whole(part: str, text: str, start: re.Pattern[str], end: re.Pattern[str]) -> int:
+    """Like `text.find`, where the look-arounds match at its ends. No pattern need be compiled."""
+    at = text.find(part)
+    while at >= 0 and not (start.match(text, at) and end.match(text, at + len(part))):
+        at = text.find(part, at + 1)
+    return at
 
 
 def plain_words(text: str) -> list[str]:
@@ -229,8 +238,23 @@ def _terms_of(token: str) -> tuple[str, ...]:
     return tuple(t for t in found if t[0] != MARK) if found and found[-1][0] == MARK else found
 
 
-def _indexed(token: str) -> tuple[str, ...]:
-    return _cached(token) if len(token) <= _MAX_CACHED_LENGTH else _analyse(token)
+class _Known(dict[str, tuple[str, ...]]):
+    """The terms of a text without spaces. Unlike `lru_cache`, it can leave out the long ones."""
+
+    def __missing__(self, text: str) -> tuple[str, ...]:
+        tokens = _TOKEN.findall(text)
+        if tokens == [text]:
+            found = _analyse(text)
+        else:
+            found = tuple(chain.from_iterable(map(self.__getitem__, tokens)))
+        if len(self) >= _MOST_KNOWN:
+            self.clear()
+        if len(text) <= _LONGEST_KNOWN:
+            self[text] = found
+        return found
+
+
+_indexed = _Known().__getitem__
 
 
 def _analyse(token: str) -> tuple[str, ...]:
@@ -258,9 +282,6 @@ def _analyse(token: str) -> tuple[str, ...]:
 @lru_cache(maxsize=20_000)
 def _family_unless_english(word: str) -> str | None:
     return None if word in ANY_STOP_WORD or is_word(word) else family(word)
-
-
-_cached = lru_cache(maxsize=20_000)(_analyse)
 
 
 def _identifiers(whole: str) -> list[str]:

@@ -1,11 +1,12 @@
-"""Counts how often each subject uses a note. Counting only appends, so it never waits."""
+"""Counts how often each subject uses a note. Counting only appends, after the reply."""
 
+from collections import Counter, defaultdict
 from collections.abc import Collection
 from datetime import datetime, timedelta
 from uuid import UUID
 
-from memhold.core import Tx
-from memhold.db.sql import Connection, Params
+from memhold.core import Call, Tx
+from memhold.db.sql import Connection, Params, by_key
 from memhold.storage.document import Document
 
 # For this long, uses are kept by the day. Older ones become a single count.
@@ -15,19 +16,27 @@ DAILY_DAYS = 90
 Key = tuple[UUID, UUID]
 
 
-def recording(tx: Tx, bind: Params, documents: Collection[Key]) -> str:
-    """The statement that counts one use of each, for a caller that has more to write with it."""
-    tenant_ids = bind([tenant_id for tenant_id, _ in documents], "uuid[]")
-    document_ids = bind([document_id for _, document_id in documents], "uuid[]")
-    return f"""INSERT INTO document_uses (tenant_id, document_id, subject_id)
-        SELECT *, {bind(tx.subject.id, "text")} FROM unnest({tenant_ids}, {document_ids})"""
+def record(call: Call | Tx, documents: Collection[Key]) -> None:
+    """One use of each, which the caller has just been shown."""
+    if not call.subject.browsing:
+        for key in documents:
+            call.services.deferred.add(_write, (*key, call.subject.id))
 
 
-async def record(tx: Tx, documents: Collection[Key]) -> None:
-    if tx.subject.browsing or tx.services.db.disk.is_full():
-        return
-    bind = Params()
-    await tx.conn.execute(recording(tx, bind, documents), *bind)
+async def _write(conn: Connection, uses: list[tuple[UUID, UUID, str]]) -> None:
+    """Less those of a note that has been erased since."""
+    by_tenant = defaultdict(list)
+    for (tenant_id, *use), times in Counter(uses).items():
+        by_tenant[tenant_id].append((*use, times))
+    for tenant_id, rows in by_tenant.items():
+        bind = Params()
+        await conn.execute(
+            f"""INSERT INTO document_uses (tenant_id, document_id, subject_id, uses)
+                SELECT tenant_id, id, subject_id, uses
+                FROM {bind.table("document_id uuid, subject_id text, uses bigint", rows)},
+                     {by_key("documents", bind(tenant_id, "uuid"), "document_id")} d""",
+            *bind,
+        )
 
 
 async def credit(

@@ -1,21 +1,21 @@
 """Receipts of searches, and agents' reports on whether they helped."""
 
-from collections.abc import Collection
+import asyncio
+from contextlib import suppress
 from datetime import timedelta
 from typing import Literal
 from uuid import UUID, uuid4
 
 from sqlalchemy import ColumnElement, delete, func, select, update
 
-from memhold.core import AnyReader, Effect, Tx, operation
-from memhold.db import orm
+from memhold.core import AnyReader, Call, Effect, Tx, staged_operation
+from memhold.db import deferred, orm
 from memhold.db.models.usage import RecallReceipt
-from memhold.db.sql import Params
+from memhold.db.sql import Connection, Params
 from memhold.errors import NotFound
 from memhold.index.corpus import Corpus
 from memhold.schemas import Status, TenantArguments
 from memhold.storage import queries
-from memhold.usage import counts
 
 Outcome = Literal["success", "failure"]
 
@@ -30,9 +30,21 @@ class Recorded(Status):
     outcome: Outcome
 
 
-@operation(access=AnyReader(), effect=Effect.WRITE, toolset="everyday")
-async def report_recall_outcome(tx: Tx, args: ReportRecallOutcome) -> Recorded:
+@staged_operation(
+    access=AnyReader(), effect=Effect.WRITE, toolset="everyday", begins_in_transaction=True
+)
+async def report_recall_outcome(call: Call, args: ReportRecallOutcome) -> Recorded:
     """Say whether the hits of a search helped. Only the first report counts."""
+    with suppress(NotFound):
+        async with call.transaction() as tx:
+            return await _report(tx, args)
+    # Another process may have served the search a moment ago, and have yet to write its receipt.
+    await asyncio.sleep(2 * deferred.DELAY_SECONDS)
+    async with call.transaction() as tx:
+        return await _report(tx, args)
+
+
+async def _report(tx: Tx, args: ReportRecallOutcome) -> Recorded:
     own = (RecallReceipt.subject_id == tx.subject.id) & (RecallReceipt.id == args.recall_id)
     fresh = select(RecallReceipt).where(own, ~_expired(tx)).with_for_update()
     receipt = await orm.fetch_first(tx.conn, fresh)
@@ -45,17 +57,20 @@ async def report_recall_outcome(tx: Tx, args: ReportRecallOutcome) -> Recorded:
     return Recorded(status="recorded", recall_id=args.recall_id, outcome=outcome)
 
 
-async def record_search(tx: Tx, served: list[UUID], used: Collection[counts.Key]) -> UUID | None:
-    """Writes a receipt of the served sections, and counts the uses, in one statement."""
+def record_search(tx: Tx, served: list[UUID]) -> UUID | None:
+    """Gives the id of a receipt of the served sections, if receipts are kept."""
     if not tx.live.recall_receipts or tx.services.db.disk.is_full():
-        await counts.record(tx, used)
         return None
-    bind, recall_id = Params(), uuid4()
-    receipt = {"subject_id": tx.subject.id, "id": recall_id, "section_ids": served}
-    counting = counts.recording(tx, bind, used)
-    text = f"WITH counted AS ({counting}) INSERT INTO recall_receipts {bind.row(receipt)}"
-    await tx.conn.execute(text, *bind)
+    recall_id = uuid4()
+    tx.services.deferred.add(_write, (tx.subject.id, recall_id, served))
     return recall_id
+
+
+async def _write(conn: Connection, receipts: list[tuple[str, UUID, list[UUID]]]) -> None:
+    await conn.executemany(
+        "INSERT INTO recall_receipts (subject_id, id, section_ids) VALUES ($1, $2, $3)",
+        receipts,
+    )
 
 
 async def forget(tx: Tx, subject_id: str) -> bool:

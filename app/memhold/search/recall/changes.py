@@ -5,9 +5,10 @@ weights come from a logistic regression on pairs from the benchmarks' tuning que
 """
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cached_property
 from math import inf, log
 from statistics import fmean
 from typing import NamedTuple
@@ -165,7 +166,9 @@ class Changes:
         self._places = {claim.excerpt: at for at, claim in enumerate(found)}
         self._kinds = claims.kinds_asked_for(judge.query.text)
         self._wants_a_story = claims.wants_a_story(judge.query.text)
-        self._odds = cache(self._find_odds)
+        self._known_odds: dict[tuple[Excerpt, Excerpt], float] = {}
+        self._rivals: dict[int, dict[int, float]] = {}
+        self._categories = Counter(claim.category for claim in found)
 
     def line_from(self, excerpt: Excerpt, *, backwards: bool = False) -> list[Excerpt]:
         """The excerpt and those that replace it in turn, the oldest first. Sets their `newer`."""
@@ -194,6 +197,11 @@ class Changes:
         }
         return _likeliest(odds, SURE)
 
+    def _odds(self, earlier: Excerpt, later: Excerpt) -> float:
+        if (earlier, later) not in self._known_odds:
+            self._known_odds[earlier, later] = self._find_odds(earlier, later)
+        return self._known_odds[earlier, later]
+
     def _find_odds(self, earlier: Excerpt, later: Excerpt) -> float:
         old, new = self._places.get(earlier), self._places.get(later)
         if old is None or new is None:
@@ -217,14 +225,14 @@ class Changes:
         own, theirs = earlier.terms - asked, later.terms - asked
         fresh = [value for value in later.values if not value.is_in(earlier.text)]
         pairs = [(a, b) for a in earlier.values for b in fresh if a.kind == b.kind]
-        alike = [claim.category == earlier.category for claim in self._claims]
+        share = self._categories[earlier.category] / len(self._claims)
         return Signs(
             like_query=self._to_query[new],
             like_earlier=self._alike[old][new],
             shares_other_words=len(own & theirs) / max(1, min(len(own), len(theirs))),
             far_down_the_ranking=log(1 + new) / log(COMPARED),
             ahead_of_other_later_ones=self._lead(old, new),
-            in_the_same_category=alike[new] - fmean(alike),
+            in_the_same_category=(later.category == earlier.category) - share,
             crowding=self._crowding(old, new),
             tells_of_change=later.tells_of_change,
             has_other_value=bool(pairs),
@@ -239,17 +247,20 @@ class Changes:
 
     def _lead(self, old: int, new: int) -> float:
         """In being like both the query and the earlier one. A wider gap says no more."""
-        closeness = {
-            at: self._to_query[at] + self._alike[old][at]
-            for each, at in self._places.items()
-            if _is_after(each, self._claims[old].excerpt)
-        }
+        if old not in self._rivals:
+            earlier = self._claims[old].excerpt
+            later = (at for each, at in self._places.items() if _is_after(each, earlier))
+            self._rivals[old] = {at: self._to_query[at] + self._alike[old][at] for at in later}
+        closeness = dict(self._rivals[old])
         own = closeness.pop(new, 0)
         return min(max(own - max([*closeness.values(), LEAST_RUNNER_UP]), -0.4), 0.2)
 
     def _crowding(self, old: int, new: int) -> float:
         """Less the very likest, which may be a further change."""
-        others = sorted(like for at, like in enumerate(self._alike[old]) if at not in (old, new))
+        others = self._alike[old].copy()
+        for at in sorted({old, new}, reverse=True):
+            del others[at]
+        others.sort()
         return max(fmean(others[-6:-1] or [0]), LEAST_CROWDING)
 
 

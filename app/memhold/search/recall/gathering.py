@@ -8,7 +8,7 @@ from datetime import UTC, datetime, time
 
 from memhold.core import Call, Tx
 from memhold.errors import Unavailable
-from memhold.index import nearest, postings
+from memhold.index import nearest
 from memhold.index.corpus import Corpus
 from memhold.ranking import ranking
 from memhold.ranking.query import Query, prepare_query
@@ -16,6 +16,7 @@ from memhold.search.recall import excerpts, past, sources
 from memhold.search.recall.excerpts import Excerpt
 from memhold.search.recall.past import PastText, Span
 from memhold.search.recall.sources import Source
+from memhold.sizes import by_size
 from memhold.storage.selectors import Selectors
 from memhold.text.terms import terms
 from memhold.text.timing import Timing
@@ -57,9 +58,8 @@ async def about_subject(call: Call, question: Question) -> tuple[Query, list[Exc
     async with prepare_query(call, [question.timing.rest], question.indexed) as (tx, (query,)):
         found = await _ranked(tx, question, query)
         if span := question.span:
-            then = sources.during(query.corpus, span)
-            read = await postings.read(tx.conn, then, query.statistics)
-            timely = await _ranked(tx, question, replace(query, corpus=then, postings=read))
+            then = await query.narrowed(sources.during(query.index.corpus, span))
+            timely = await _ranked(tx, question, then)
             # A note from "3 March" is as good as one that says so.
             dated = (replace(s, labels=f"{s.labels} {question.timing.dates}") for s in timely)
             found = [
@@ -72,7 +72,8 @@ async def about_subject(call: Call, question: Question) -> tuple[Query, list[Exc
         of_past = (each for text in earlier for each in sources.of_past(text))
         return excerpts.best(query, [*sources.all_masked(found), *of_past])
 
-    picked = await asyncio.to_thread(pick)
+    size = sum(len(each.content) for each in found) + sum(len(text.content) for text in earlier)
+    picked = await by_size(size, pick)
     if earlier:
         picked = await _on_own_merits(query, picked)
     return query, excerpts.varied(await _reranked(call, query, picked))

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
-from memhold.core import AnyReader, Call, Effect, Tx, staged_operation
+from memhold.core import AnyReader, Call, Effect, staged_operation
 from memhold.schemas import Arguments, Time
 from memhold.search.recall import choosing, gathering, replies
 from memhold.search.recall.excerpts import Excerpt
@@ -35,7 +35,9 @@ class Asking(Arguments):
 
 
 class Recall(Selectors, Asking):
-    pass
+    @property
+    def reads_use(self) -> bool:
+        return False
 
 
 @staged_operation(
@@ -60,12 +62,11 @@ async def recall(call: Call, args: Recall) -> Recalled:
             shown = found = await gathering.of_period(tx, question)
         verdict, unknown, terms, warnings = "found" if shown else "nothing", [], [], []
 
-    if verdict == "found" or (args.selecting and not found):
+    if verdict == "found":
+        counts.record(call, _used(shown))
+    elif args.selecting and not found:
         async with call.transaction() as tx:
-            if found:
-                await counts.record(tx, _used(tx, shown))
-            else:
-                warnings += await mismatches.unmatched(tx, args)
+            warnings += await mismatches.unmatched(tx, args)
     reply = Recalled(
         verdict=verdict,
         notes=[replies.note_of(each, home=call.subject.default_tenant) for each in shown],
@@ -79,15 +80,9 @@ async def recall(call: Call, args: Recall) -> Recalled:
     return replies.fitted(reply.model_copy(update={"warnings": [_MORE]}), terms, args.max_chars)
 
 
-def _used(tx: Tx, shown: list[Excerpt]) -> set[counts.Key]:
-    """Access may have changed since they were read."""
+def _used(shown: list[Excerpt]) -> set[counts.Key]:
     sources = (each.source for each in shown[:NOTES_THAT_COUNT_AS_USE] if not each.newer)
-    return {
-        (each.tenant_id, each.document_id)
-        for each in sources
-        if not each.is_retired
-        and (each.tenant_id in tx.readable.tenants or each.document_id in tx.readable.shared)
-    }
+    return {(each.tenant_id, each.document_id) for each in sources if not each.is_retired}
 
 
 def _period(first: date, last: date) -> Period:

@@ -95,8 +95,8 @@ async def of_ranked(tx: Tx, ranked: Sequence[Ranked]) -> list[Source]:
 
     def source(at: int, skipped: int, **columns: Any) -> Source:
         item = ranked[at]
-        return replace(
-            _source(**columns),
+        return _source(
+            **columns,
             score=item.score,
             relevance=item.relevance,
             similarity=item.similarity,

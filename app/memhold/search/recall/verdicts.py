@@ -10,13 +10,11 @@ from enum import Enum, auto
 from functools import cache
 from typing import Literal, NamedTuple
 
-import numpy as np
-
 from memhold.ranking.query import Query
 from memhold.search.recall.excerpts import Excerpt
 from memhold.text.claims import tells_of_change
 from memhold.text.english import STOP_WORDS
-from memhold.text.terms import fold, term_of
+from memhold.text.terms import find_whole, fold, term_of
 
 
 class Scale(NamedTuple):
@@ -57,6 +55,7 @@ _OPENING_CHARS = 100
 # A verb, a day, or the very thing that the answer differs from.
 _NO_NAME = re.compile(r"\b(?:(?:who|before|instead of) \w+|[a-z]{3,6}days?)$", re.IGNORECASE)
 _OPENS_SENTENCE = re.compile(r"(?:^|[.!?:\n])\W*$")
+_WORD_START, _WORD_END = re.compile(r"(?<!\w)"), re.compile(r"(?!\w)")
 _NEXT_WORD = re.compile(r" (\w+)")
 _WORD_PAIR = re.compile(r"\b(\w++)(?:['’]s)? (?=(\w+))")
 
@@ -86,6 +85,10 @@ class Judge:
         most = max(COMMON_SHARE * statistics.sections, COMMON_SECTIONS)
         holders = dict(zip(query.terms, statistics.holders.tolist(), strict=True))
         self._needed = {word: own for word, own in query.words.items() if holders[own[0]] <= most}
+        shares = zip(
+            query.terms, (statistics.idf / (statistics.idf.sum() or 1)).tolist(), strict=True
+        )
+        self._unknown = [(term, share) for term, share in shares if not holders[term]]
         self._missed = cache(self._find_missed)
         self._read = cache(self._read_word)
 
@@ -115,12 +118,8 @@ class Judge:
     def _reaches(self, scale: Scale, excerpt: Excerpt) -> bool:
         if (similarity := excerpt.source.similarity) is None:
             return excerpt.coverage >= scale.least_by_words
-        statistics = self.query.statistics
-        lacked = np.array([term not in excerpt.counts for term in statistics.terms], bool)
-        unknown = (
-            statistics.idf @ ((statistics.holders == 0) & lacked) / (statistics.idf.sum() or 1)
-        )
-        evidence = similarity + scale.coverage * excerpt.coverage + scale.unknown * float(unknown)
+        unknown = sum(share for term, share in self._unknown if term not in excerpt.counts)
+        evidence = similarity + scale.coverage * excerpt.coverage + scale.unknown * unknown
         return evidence + scale.opinion * (excerpt.opinion or 0) >= scale.least
 
     def _misses_the_point(self, excerpt: Excerpt) -> bool:
@@ -142,10 +141,9 @@ class Judge:
         query = self.query
         if query.words[word][0] in query.identifiers or re.search(r"\d\D|\D\d", word):
             return _Word(Role.NAME)
-        if not (place := re.search(rf"(?<!\w){re.escape(word)}(?!\w)", query.text)):
+        if (start := find_whole(word, query.text, _WORD_START, _WORD_END)) < 0:
             return _Word(Role.OTHER)  # it was a typo
-        before = query.text[max(0, place.start() - 20) : place.start()]
-        after = query.text[place.end() : place.end() + 80]
+        before, after = query.text[max(0, start - 20) : start], query.text[start + len(word) :][:80]
         if _NO_NAME.search(before + word):
             return _Word(Role.OTHER)
         # An acronym is as often written out, so it is no name.

@@ -6,6 +6,7 @@ That saves 8-15% of a search or a store, measured with one client on the real mo
 """
 
 import sys
+from contextlib import suppress
 from typing import Literal
 
 from mcp import types
@@ -20,9 +21,9 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import Message, Receive, Scope, Send
 
-from memhold.authz.subject import Subject
 from memhold.core import Services
-from memhold.server.http.bearer import authenticate
+from memhold.errors import Unavailable
+from memhold.server.http import bearer
 from memhold.server.http.bodies import json_bytes
 from memhold.server.http.context import services_of
 from memhold.server.http.origins import MCP_PATHS
@@ -57,13 +58,21 @@ class McpEndpoint:
         # In HTTP, no Accept header accepts anything. The SDK would refuse the request.
         MutableHeaders(scope=scope).setdefault("accept", "*/*")
         request = Request(scope, receive)
-        subject = await authenticate(request)
-        toolsets = parse_toolsets(",".join(request.query_params.getlist("toolsets")))
-        receive = _replaying(await json_bytes(request, MAX_VALUES), receive)
-        if _may_answer_directly(request) and (response := await _answer_directly(request, subject)):
-            return await response(scope, receive, send)
-        request.state.caller = Caller(subject, toolsets)
-        return await self.manager.handle_request(scope, receive, send)
+        async with bearer.presumed(request) as (subject, confirm):
+            toolsets = parse_toolsets(",".join(request.query_params.getlist("toolsets")))
+            body = await json_bytes(request, MAX_VALUES)
+        call = _tool_call(body) if _may_answer_directly(request) else None
+        if not call:
+            await confirm()
+            request.state.caller = Caller(subject, toolsets)
+            return await self.manager.handle_request(scope, _replaying(body, receive), send)
+        name, arguments = call.params.name, call.params.arguments or {}
+        result = await tools.call(services_of(request), subject, name, arguments)
+        if result["isError"]:
+            with suppress(Unavailable):  # the result may have more to say of that
+                await confirm()
+        reply = to_json({"jsonrpc": "2.0", "id": call.id, "result": result})
+        return await Response(reply, media_type="application/json")(scope, receive, send)
 
 
 def _may_answer_directly(request: Request) -> bool:
@@ -76,16 +85,11 @@ def _may_answer_directly(request: Request) -> bool:
     )
 
 
-async def _answer_directly(request: Request, subject: Subject) -> Response | None:
-    """None unless the body is a tool call."""
+def _tool_call(body: bytes) -> _ToolCall | None:
     try:
-        call = _ToolCall.model_validate_json(await request.body(), by_name=False)
+        return _ToolCall.model_validate_json(body, by_name=False)
     except ValidationError:
         return None
-    name, arguments = call.params.name, call.params.arguments or {}
-    result = await tools.call(services_of(request), subject, name, arguments)
-    reply = {"jsonrpc": "2.0", "id": call.id, "result": result}
-    return Response(to_json(reply), media_type="application/json")
 
 
 def _replaying(body: bytes, receive: Receive) -> Receive:

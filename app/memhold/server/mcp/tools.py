@@ -16,6 +16,7 @@ from memhold.authz.subject import Subject
 from memhold.catalog import TOOLS, TOOLSETS, tool_named
 from memhold.core import Effect, Operation, Services
 from memhold.errors import MemholdError
+from memhold.search.searching import Found
 from memhold.server.mcp.shortening import is_surely_over, shorten
 from memhold.sizes import by_bulk
 
@@ -88,7 +89,9 @@ async def call(
         tool = tool_named(name)
         result = await tool.run(services, subject, arguments)
         if not is_surely_over(result, REPLY_CHARS):
-            text = await by_bulk(result, lambda: tool.adapter.dump_json(result).decode())
+            # Looking through a search's few hits would take as long as serialising them.
+            bulk = None if isinstance(result, Found) else result
+            text = await by_bulk(bulk, lambda: tool.adapter.dump_json(result).decode())
             if len(text) <= REPLY_CHARS:
                 return _result(tool, text)
         args = await tool.parse(services, subject, arguments)
