@@ -142,6 +142,7 @@ class Instance:
 
     async def sql(self, statement, *values):
         """Sees and changes every tenant's rows."""
+        await self.services.deferred.flush()
         async with system_transaction(self.services) as tx:
             return await tx.conn.fetch(statement, *values)
 

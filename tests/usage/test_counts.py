@@ -36,7 +36,7 @@ async def test_a_search_waits_neither_for_another_nor_for_a_writer(instance, tea
         begin(instance.services, subject, tenant_id=None, writes=False) as other_search,
         system_transaction(instance.services) as writer,
     ):
-        await counts.record(other_search, [(subject.home, UUID(note["id"]))])
+        counts.record(other_search, [(subject.home, UUID(note["id"]))])
         await writer.conn.execute("SELECT FROM documents WHERE id = $1 FOR UPDATE", note["id"])
         async with asyncio.timeout(60):
             await asyncio.gather(*(team.search("contended") for _ in range(8)))
@@ -64,7 +64,7 @@ async def test_uses_go_with_their_note_even_if_counted_late(instance, team):
             "delete_document", document_id=note["id"], tenant_id=team.tenant_id, purge=True
         )
         assert await uses_of(instance, note) == 0
-        await counts.record(late, [(subject.home, UUID(note["id"]))])
+        counts.record(late, [(subject.home, UUID(note["id"]))])
     await tidy_attention.handler(instance.services, NoPayload())
     assert await uses_of(instance, note) == 0
 

@@ -5,6 +5,7 @@ import zlib
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from itertools import chain, islice, repeat
 from typing import NamedTuple
 from uuid import UUID
@@ -84,6 +85,7 @@ def labels(path: str, project: str | None, tags: Sequence[str], keywords: Sequen
     return " ".join([*path.split("/"), project or "", *tags, *keywords])
 
 
+@lru_cache(maxsize=20_000)
 def bit_of(term: str) -> int:
     return 1 << zlib.crc32(term.encode()) % BITS
 

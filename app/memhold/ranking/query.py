@@ -88,13 +88,13 @@ async def prepare_query(
             if model and (at_hand or worded[0].statistics.is_empty):
                 runs = [embedding.of(each) for each in worded]
                 queries = [await _read(index, model, each) for each in worded]
-                yield tx, _with_vectors(queries, [run and await run for run in runs])
+                yield tx, _with_vectors(queries, [await run if run else None for run in runs])
                 return
 
     model = await models.active()
     with QueryVectors(model, corpus) as embedding:
         runs = [embedding.of(each) for each in worded]
-        vectors = [run and await run for run in runs]
+        vectors = [await run if run else None for run in runs]
     async with call.transaction() as tx:
         index = await _index(tx, corpus_of(tx), model)
         # Counted again, since notes and access may have changed.

@@ -37,7 +37,7 @@ _ANY_PROJECT = "\0"
 
 
 class Rank(IntEnum):
-    """Decides between notes that are equally near. The migration's `resolve_mention` knows them."""
+    """Decides between notes that are equally near. `resolve_mentions` in SQL knows them."""
 
     PATH = 0
     TITLE = 1

@@ -6,13 +6,13 @@ A plain word gives its English stem. One that is not English also gives its fami
 """
 
 import hashlib
-import heapq
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import chain
+from operator import neg
 
 from memhold.text.dictionary import is_word
 from memhold.text.english import STOP_WORDS, stem
@@ -66,15 +66,13 @@ _PLAIN_FORMS = str.maketrans(
     | dict.fromkeys(map(chr, [*range(0x300, 0x370), *range(0x591, 0x5BE)]), "")
     | dict.fromkeys(map(chr, [*range(0x64B, 0x653), *range(0xFE00, 0xFE10)]), "")
 )
-_MOST_KNOWN, _LONGEST_KNOWN = 50_000, 24
+_MOST_KNOWN, _LONGEST_KNOWN = 40_000, 24
 _SPLIT_CHARS = 100_000
 
 
 def terms(text: str) -> list[str]:
     """The terms to index, with repeats."""
-    # No token spans a space, and splitting is much faster than matching. But it copies the text.
-    parts = text.split() if len(text) < _SPLIT_CHARS else (m[0] for m in _TOKEN.finditer(text))
-    return list(chain.from_iterable(map(_indexed, parts)))
+    return list(chain.from_iterable(map(_indexed, _parts(text))))
 
 
 def own_terms(text: str) -> list[str]:
@@ -194,14 +192,9 @@ def replaced(query: str, words: Mapping[str, str]) -> str:
 
 def keywords(text: str, count: int) -> list[str]:
     """The most frequent words, lower-cased but otherwise as written. Ties go alphabetically."""
-    frequency: Counter[str] = Counter()
-    for token in _TOKEN.finditer(text):
-        word = _CONTRACTION.sub("", token[0]).lower()
-        if _IS_UNSPACED.match(word):
-            frequency.update(query_terms(word))
-        elif 1 < len(word) <= MAX_TERM_LENGTH and word not in STOP_WORDS and not word.isdigit():
-            frequency[word] += 1
-    return heapq.nsmallest(count, frequency, key=lambda word: (-frequency[word], word))
+    frequency = Counter(chain.from_iterable(map(_counted, _parts(text))))
+    ordered = sorted(zip(map(neg, frequency.values()), frequency, strict=True))
+    return [word for _, word in ordered[:count]]
 
 
 def matches(text: str, wanted: Collection[str]) -> Iterator[tuple[int, int]]:
@@ -238,13 +231,20 @@ def _terms_of(token: str) -> tuple[str, ...]:
     return tuple(t for t in found if t[0] != MARK) if found and found[-1][0] == MARK else found
 
 
+def _parts(text: str) -> Iterable[str]:
+    """No token spans a space, and splitting is much faster than matching, but copies the text."""
+    return text.split() if len(text) < _SPLIT_CHARS else (m[0] for m in _TOKEN.finditer(text))
+
+
 class _Known(dict[str, tuple[str, ...]]):
-    """The terms of a text without spaces. Unlike `lru_cache`, it can leave out the long ones."""
+    """What the tokens of a text without spaces give. Unlike `lru_cache`, it keeps no long one."""
+
+    def __init__(self, of_token: Callable[[str], tuple[str, ...]]) -> None:
+        self._of_token = of_token
 
     def __missing__(self, text: str) -> tuple[str, ...]:
-        tokens = _TOKEN.findall(text)
-        if tokens == [text]:
-            found = _analyse(text)
+        if (tokens := _TOKEN.findall(text)) == [text]:
+            found = self._of_token(text)
         else:
             found = tuple(chain.from_iterable(map(self.__getitem__, tokens)))
         if len(self) >= _MOST_KNOWN:
@@ -254,7 +254,12 @@ class _Known(dict[str, tuple[str, ...]]):
         return found
 
 
-_indexed = _Known().__getitem__
+def _as_keywords(token: str) -> tuple[str, ...]:
+    word = _CONTRACTION.sub("", token).lower()
+    if _IS_UNSPACED.match(word):
+        return tuple(query_terms(word))
+    is_telling = 1 < len(word) <= MAX_TERM_LENGTH and word not in STOP_WORDS and not word.isdigit()
+    return (word,) * is_telling
 
 
 def _analyse(token: str) -> tuple[str, ...]:
@@ -277,6 +282,9 @@ def _analyse(token: str) -> tuple[str, ...]:
     if compound := _COMPOUND.fullmatch(token):
         found.append(stem("".join(compound.groups()).lower()))
     return tuple(_bounded(term) for term in (*found, *families) if term)
+
+
+_indexed, _counted = _Known(_analyse).__getitem__, _Known(_as_keywords).__getitem__
 
 
 @lru_cache(maxsize=20_000)

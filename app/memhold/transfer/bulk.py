@@ -6,9 +6,11 @@ from contextlib import asynccontextmanager, suppress
 import asyncpg
 
 from memhold.core import Services, Tx
-from memhold.errors import Conflict, InvalidInput, Unavailable
+from memhold.errors import Conflict, Forbidden, InvalidInput, NotFound, Unavailable
 
 POLL_SECONDS = 0.2
+# Errors that are about one record.
+REFUSALS = (InvalidInput, Forbidden, Conflict, NotFound)
 # What follows SELECT, for the tenant in $1. Nobody waits for a section that was set aside.
 PENDING_EMBEDDINGS = """FROM pending_embeddings WHERE tenant_id = $1 AND retry_at IS NULL
     AND space_id = (SELECT id FROM embedding_spaces WHERE state = 'active')"""
@@ -27,6 +29,14 @@ async def one_record(tx: Tx) -> AsyncIterator[None]:
         raise Conflict("a note that it links was erased meanwhile") from None
     except (asyncpg.DataError, asyncpg.ProgramLimitExceededError) as error:
         raise InvalidInput(f"the database cannot hold it ({type(error).__name__})") from None
+
+
+@asynccontextmanager
+async def as_a_set(tx: Tx) -> AsyncIterator[None]:
+    """Writes new notes together. After a refusal none is there, and each can be tried alone."""
+    with suppress(*REFUSALS):
+        async with one_record(tx):
+            yield
 
 
 async def is_embedding(tx: Tx) -> bool:

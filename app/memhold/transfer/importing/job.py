@@ -5,6 +5,7 @@ import time
 from contextlib import ExitStack
 from dataclasses import replace
 from datetime import timedelta
+from itertools import compress
 from uuid import UUID
 
 import asyncpg
@@ -14,7 +15,7 @@ from memhold.authz.identity import credentials
 from memhold.authz.subject import OPERATOR, Subject
 from memhold.core import Effect, OnTenant, Services, Tx, job, operation, system_transaction
 from memhold.db.failures import Locked
-from memhold.errors import Conflict, Forbidden, InvalidInput, MemholdError, NotFound
+from memhold.errors import Forbidden, InvalidInput, MemholdError, NotFound
 from memhold.schemas import TenantArguments
 from memhold.transfer import bulk
 from memhold.transfer.importing import linking, queue, storing
@@ -23,7 +24,7 @@ from memhold.transfer.importing.queue import Queued, Tally
 from memhold.transfer.importing.storing import Outcome
 from memhold.transfer.reading import items, sources
 from memhold.transfer.reading.items import ImportOptions
-from memhold.transfer.records import Note, failed, skipped, warning
+from memhold.transfer.records import Link, Note, failed, skipped, warning
 
 UPLOAD_LIMITS = sources.Limits(files=10_000, unpacked_bytes=512 * 2**20)
 MAX_UPLOAD_RECORDS = 200_000
@@ -88,9 +89,12 @@ async def read_upload(
 
 async def _store(tx: Tx, run: Run, batch: list[Queued]) -> None:
     tally = Tally()
-    await storing.lock_ahead(tx, [each.record for each in batch if isinstance(each.record, Note)])
+    notes = {each.position: each.record for each in batch if isinstance(each.record, Note)}
+    await storing.lock_ahead(tx, list(notes.values()))
+    outcomes = await _as_sets(tx, run, notes, batch)
+    await _remember_names(tx, run, notes, outcomes)
     for queued in batch:
-        outcome = await _attempt(tx, run, queued)
+        outcome = outcomes.get(queued.position) or await _attempt(tx, run, queued)
         is_record = queued.kind != "mention"
         if outcome.reason:
             problem = failed if outcome.name == "failed" else skipped
@@ -104,6 +108,30 @@ async def _store(tx: Tx, run: Run, batch: list[Queued]) -> None:
     await tally.save(tx, run.id)
 
 
+async def _as_sets(
+    tx: Tx, run: Run, notes: dict[int, Note], batch: list[Queued]
+) -> dict[int, Outcome | None]:
+    """By position. New notes, and mentions of the import's own notes, need no look of their own."""
+    outcomes: dict[int, Outcome | None] = {}
+    if notes and not run.options.dry_run:
+        outcomes.update(
+            zip(notes, await storing.store_new(tx, run, [*notes.values()]), strict=True)
+        )
+    links = {each.position: each.record for each in batch if isinstance(each.record, Link)}
+    if ends := {at: link.target for at, link in links.items() if link.edge_type == "mention"}:
+        found = await queue.named(tx, run.id, list(ends.values()))
+        outcomes |= dict.fromkeys(compress(ends, found), Outcome("created"))
+    return outcomes
+
+
+async def _remember_names(
+    tx: Tx, run: Run, notes: dict[int, Note], outcomes: dict[int, Outcome | None]
+) -> None:
+    ids = {at: outcome.document_id for at, outcome in outcomes.items() if outcome}
+    if stored := [(at, notes[at], key) for at, key in ids.items() if key]:
+        await queue.remember_names(tx, run.id, stored)
+
+
 async def _attempt(tx: Tx, run: Run, queued: Queued) -> Outcome:
     """A record that is refused leaves nothing behind, and the rest of its batch goes on."""
     position, _, record = queued
@@ -112,10 +140,9 @@ async def _attempt(tx: Tx, run: Run, queued: Queued) -> Outcome:
             if not isinstance(record, Note):
                 return await linking.store_link(tx, run, record)
             outcome = await storing.store_note(tx, run, record)
-            if outcome.document_id:
-                await queue.remember_names(tx, run.id, record, outcome.document_id, position)
+            await _remember_names(tx, run, {position: record}, {position: outcome})
             return outcome
-    except (InvalidInput, Forbidden, Conflict, NotFound) as error:
+    except bulk.REFUSALS as error:
         return Outcome("failed", reason=error.message)
 
 

@@ -6,7 +6,9 @@
 
 import hashlib
 import json
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import starmap
 from typing import Any, Literal, NamedTuple
 from uuid import UUID
 
@@ -14,7 +16,7 @@ from pydantic_core import to_jsonable_python
 
 from memhold.attributes import UNSET
 from memhold.core import Tx
-from memhold.db.sql import fetch_first
+from memhold.db.sql import Params, Row, Writes, fetch_first
 from memhold.storage import queries
 from memhold.storage.document import Document, real_title
 from memhold.storage.paths import Path
@@ -25,7 +27,6 @@ from memhold.transfer.records import Note
 TIMES = {"created_at", "updated_at"}
 # So that thousands of files with one text do not each read all the others' rows.
 _TWINS_READ = 20
-_ADD_KEY = "INSERT INTO imported_keys VALUES ($1, $2) ON CONFLICT DO NOTHING"
 
 # How an import left a note. A `superseded` one is archived, though its record is not.
 LeftAs = Literal["live", "archived", "superseded"]
@@ -83,21 +84,43 @@ def of_record(note: Note, columns: dict[str, Any]) -> bytes:
 
 
 async def recall(tx: Tx, note: Note) -> Recalled:
-    query = """SELECT k.key IS NOT NULL AS known, document_id, coalesce(state, 'live') AS state,
-            source, record, note,
-            EXISTS (SELECT FROM documents WHERE (tenant_id, path) = ($1, $3)
-                    UNION ALL SELECT FROM first_paths WHERE (tenant_id, path) = ($1, $3)
-                    UNION ALL SELECT FROM first_paths WHERE (tenant_id, created_at) = ($1, $4)
-            ) AS path_used,
-            EXISTS (SELECT FROM imported_notes WHERE (tenant_id, file_text) = ($1, $5)) AS text_seen
-        FROM (SELECT) one LEFT JOIN imported_keys k ON (k.tenant_id, k.key) = ($1, $2)
-        LEFT JOIN imported_notes n ON (n.tenant_id, n.key) = ($1, $2)"""
-    values = (_key(note), note.path, note.created_at, _file_text(note))
-    (row,) = map(dict, await tx.conn.fetch(query, tx.tenant_id, *values))
+    (row,) = map(dict, await _look_up(tx, [note]))
     known, path_used, text_seen = map(row.pop, ("known", "path_used", "text_seen"))
     if known:
         return Recalled(Entry(**row), path_used=True, text_seen=False)
     return Recalled(await _infer(tx, note) if path_used else None, path_used, text_seen)
+
+
+async def are_new(tx: Tx, notes: Sequence[Note]) -> list[bool]:
+    """For each, whether `recall` would find nothing of it."""
+    rows = await _look_up(tx, notes)
+    return [not (row["known"] or row["path_used"] or row["text_seen"]) for row in rows]
+
+
+async def _look_up(tx: Tx, notes: Sequence[Note]) -> list[Row]:
+    bind = Params()
+    tenant = bind(tx.tenant_id, "uuid")
+    given = bind.table(
+        "at integer, key bytea, path text, created_at timestamptz, file_text bytea",
+        ((at, _key(n), n.path, n.created_at, _file_text(n)) for at, n in enumerate(notes)),
+    )
+
+    def has(table: str, column: str) -> str:
+        own = f"(tenant_id, {column}) = ({tenant}, given.{column})"
+        return f"EXISTS (SELECT FROM {table} WHERE {own} OFFSET 0)"
+
+    return await tx.conn.fetch(
+        f"""SELECT {has("imported_keys", "key")} AS known, document_id,
+                   coalesce(state, 'live') AS state, source, record, note,
+                   {has("documents", "path")} OR {has("first_paths", "path")}
+                       OR {has("first_paths", "created_at")} AS path_used,
+                   {has("imported_notes", "file_text")} AS text_seen
+            FROM {given} LEFT JOIN LATERAL (
+                SELECT * FROM imported_notes
+                WHERE (tenant_id, key) = ({tenant}, given.key) OFFSET 0) n ON true
+            ORDER BY at""",
+        *bind,
+    )
 
 
 async def _infer(tx: Tx, note: Note) -> Entry | None:
@@ -147,16 +170,20 @@ async def twin(tx: Tx, run: Run, note: Note) -> Twin | None:
     return await fetch_first(tx.conn, Twin, text, tx.tenant_id, *values)
 
 
-async def remember(tx: Tx, run: Run, note: Note, record: bytes, document: Document) -> None:
-    """The note now says what the record does."""
-    state = "live" if document.state == "live" else "archived" if note.archived else "superseded"
-    digests = (run.source, record, _file_text(note), _of_note(document, note.content))
-    await _put(tx, run, note, document.id, state, *digests)
+async def remember(tx: Tx, run: Run, *done: tuple[Note, bytes, Document]) -> None:
+    """Takes records with their digests, and the notes that now say what they do."""
+
+    def row(note: Note, record: bytes, document: Document) -> tuple[object, ...]:
+        retired = "archived" if note.archived else "superseded"
+        digests = (run.source, record, _file_text(note), _of_note(document, note.content))
+        return _key(note), document.id, "live" if document.state == "live" else retired, *digests
+
+    await _put(tx, run, starmap(row, done))
 
 
 async def adopt(tx: Tx, run: Run, note: Note, entry: Entry) -> None:
     """Keeps an inferred entry, since the history that it came from goes with a purge."""
-    await _put(tx, run, note, entry.document_id, entry.state, None, None, None, None)
+    await _put(tx, run, [(_key(note), entry.document_id, entry.state, None, None, None, None)])
 
 
 async def is_edited(tx: Tx, document_id: UUID) -> bool:
@@ -189,16 +216,28 @@ def link_key(source_id: UUID, target_id: UUID, edge_type: str) -> bytes:
 
 
 async def remember_link(tx: Tx, key: bytes) -> None:
-    await tx.conn.execute(_ADD_KEY, tx.tenant_id, key)
+    query = "INSERT INTO imported_keys VALUES ($1, $2) ON CONFLICT DO NOTHING"
+    await tx.conn.execute(query, tx.tenant_id, key)
 
 
-async def _put(tx: Tx, run: Run, note: Note, *values: object) -> None:
-    query = f"""WITH known AS ({_ADD_KEY}) INSERT INTO imported_notes
-            (tenant_id, key, import_id, document_id, state, source, record, file_text, note)
-        VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) ON CONFLICT (tenant_id, key) DO UPDATE
-        SET (import_id, document_id, state, source, record, file_text, note)
-          = ($3, $4, $5, $6, $7, $8, $9)"""
-    await tx.conn.execute(query, tx.tenant_id, _key(note), run.id, *values)
+async def _put(tx: Tx, run: Run, rows: Iterable[Sequence[object]]) -> None:
+    writes = Writes()
+    tenant, import_id = writes.bind(tx.tenant_id, "uuid"), writes.bind(run.id, "uuid")
+    given = writes.bind.table(
+        """key bytea, document_id uuid, state text, source bytea, record bytea, file_text bytea,
+           note bytea""",
+        rows,
+    )
+    writes.add(
+        f"INSERT INTO imported_keys SELECT {tenant}, key FROM {given} ON CONFLICT DO NOTHING"
+    )
+    changing = ("document_id", "state", "source", "record", "file_text", "note", "import_id")
+    writes.add(
+        f"""INSERT INTO imported_notes (tenant_id, key, {", ".join(changing)})
+            SELECT {tenant}, *, {import_id} FROM {given} ON CONFLICT (tenant_id, key) DO UPDATE
+            SET {", ".join(f"{name} = excluded.{name}" for name in changing)}"""
+    )
+    await writes.send(tx.conn)
 
 
 def _key(note: Note) -> bytes:

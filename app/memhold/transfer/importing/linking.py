@@ -69,14 +69,14 @@ async def _link(
 
 
 async def _check_mention(tx: Tx, import_id: UUID, end: End) -> Outcome:
-    if await queue.named(tx, import_id, end.names) or await text_links.is_named(tx, end.names):
+    if any(await queue.named(tx, import_id, [end])) or await text_links.is_named(tx, end.names):
         return Outcome("created")
     reason = f"its link leads nowhere yet: no note is called {end.shown!r:.200}"
     return Outcome("skipped", reason=reason)
 
 
 async def _find(tx: Tx, import_id: UUID, end: End) -> UUID | None:
-    found = await queue.named(tx, import_id, end.names)
+    (found,) = await queue.named(tx, import_id, [end])
     if found is None and end.path and tx.subject.may_use(end.path.partition("/")[0]):
         query = """SELECT id, created_at FROM documents
                    WHERE (tenant_id, path) = ($1, $2) AND (state = 'live' OR

@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import itertools
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Literal, NamedTuple
@@ -14,12 +14,12 @@ from pydantic import Field, TypeAdapter
 
 from memhold.core import Tx
 from memhold.db.models.transfer import Import
-from memhold.db.sql import fetch_first, fetch_one
+from memhold.db.sql import Params, fetch_first, fetch_one
 from memhold.errors import InvalidInput
 from memhold.schemas import Maybe, Result
 from memhold.transfer.reading.items import ImportOptions
 from memhold.transfer.reading.sources import too_many_records
-from memhold.transfer.records import Item, Link, Note, Problem, is_record
+from memhold.transfer.records import End, Item, Link, Note, Problem, is_record
 
 MAX_OPEN_IMPORTS = 20
 KEPT_DAYS = 30
@@ -177,10 +177,10 @@ async def fill(tx: Tx, import_id: UUID, items: Iterator[Item], *, limit: int | N
         total += tally.counts["total"]
         if limit and total > limit:
             raise too_many_records(limit)
-        await tx.conn.executemany(
-            "INSERT INTO import_records VALUES ($1, $2, $3, $4, $5)",
-            [(tx.tenant_id, import_id, *row) for row in rows],
-        )
+        bind = Params()
+        key = f"{bind(tx.tenant_id, 'uuid')}, {bind(import_id, 'uuid')}"
+        given = bind.table("position bigint, kind text, record text", rows)
+        await tx.conn.execute(f"INSERT INTO import_records SELECT {key}, * FROM {given}", *bind)
         await tally.save(tx, import_id)
 
 
@@ -202,22 +202,39 @@ async def take(tx: Tx, import_id: UUID, *, after: int) -> list[Queued]:
     ]
 
 
-async def remember_names(tx: Tx, import_id: UUID, note: Note, document_id: UUID, at: int) -> None:
-    query = """INSERT INTO import_names SELECT $1, $2, name, rank, $3, $4
-               FROM unnest($5::bytea[]) WITH ORDINALITY given (name, rank)"""
-    names = _digests([*note.names, f"at:{note.location}"])
-    await tx.conn.execute(query, tx.tenant_id, import_id, at, document_id, names)
+async def remember_names(tx: Tx, import_id: UUID, stored: Iterable[tuple[int, Note, UUID]]) -> None:
+    """Takes each record's position, and the id of its note."""
+    bind = Params()
+    given = bind.table(
+        "name bytea, rank integer, position bigint, document_id uuid",
+        (
+            (name, rank, position, document_id)
+            for position, note, document_id in stored
+            for rank, name in enumerate(_digests([*note.names, f"at:{note.location}"]), 1)
+        ),
+    )
+    key = f"{bind(tx.tenant_id, 'uuid')}, {bind(import_id, 'uuid')}"
+    await tx.conn.execute(f"INSERT INTO import_names SELECT {key}, * FROM {given}", *bind)
 
 
-async def named(tx: Tx, import_id: UUID, names: Iterable[str]) -> UUID | None:
-    """The note of this import that has the earliest of the names."""
-    query = """SELECT n.document_id FROM unnest($3::bytea[]) WITH ORDINALITY wanted (name, choice),
-               LATERAL (SELECT document_id FROM import_names
-                        WHERE (tenant_id, import_id, name) = ($1, $2, wanted.name)
-                        ORDER BY rank, position LIMIT 1) n
-               ORDER BY choice LIMIT 1"""
-    found: UUID | None = await tx.conn.fetchval(query, tx.tenant_id, import_id, _digests(names))
-    return found
+async def named(tx: Tx, import_id: UUID, ends: Sequence[End]) -> list[UUID | None]:
+    """For each, the note of this import that has the earliest of its names."""
+    bind = Params()
+    given = bind.table(
+        "at integer, choice integer, name bytea",
+        ((at, *each) for at, end in enumerate(ends) for each in enumerate(_digests(end.names))),
+    )
+    rows = await tx.conn.fetch(
+        f"""SELECT DISTINCT ON (at) at, document_id FROM {given}, LATERAL (
+                SELECT document_id FROM import_names
+                WHERE (tenant_id, import_id, name)
+                    = ({bind(tx.tenant_id)}, {bind(import_id)}, given.name)
+                ORDER BY rank, position LIMIT 1) n
+            ORDER BY at, choice""",
+        *bind,
+    )
+    found = dict(map(tuple, rows))
+    return [found.get(at) for at in range(len(ends))]
 
 
 def _next_batch(

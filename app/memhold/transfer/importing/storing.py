@@ -1,6 +1,8 @@
-"""Stores one imported note through the ordinary write path, unless that would undo later work."""
+"""Stores imported notes through the ordinary write path, unless that would undo later work."""
 
+from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple
@@ -13,6 +15,7 @@ from memhold.derived import annotations
 from memhold.storage import indexing, queries, secret_checks, write_rules, writer
 from memhold.storage.document import Document
 from memhold.storage.paths import Path
+from memhold.transfer import bulk
 from memhold.transfer.importing import ledger, notices
 from memhold.transfer.importing.ledger import Entry, Run, Twin
 from memhold.transfer.records import Note
@@ -56,17 +59,40 @@ async def lock_ahead(tx: Tx, notes: Sequence[Note]) -> None:
     )
 
 
+async def store_new(tx: Tx, run: Run, notes: Sequence[Note]) -> list[Outcome | None]:
+    """Stores as one set the notes that are plainly new. None for each left to `store_note`."""
+    outcomes: list[Outcome | None] = [None] * len(notes)
+    paths, ready = Counter(note.path for note in notes), {}
+    for at, (note, is_new) in enumerate(zip(notes, await ledger.are_new(tx, notes), strict=True)):
+        if is_new and not note.old_path and paths[note.path] == 1:
+            with suppress(*bulk.REFUSALS):
+                path, columns = Path.parse(note.path), _columns(run, note)
+                write_rules.require_category(tx, path.category)
+                if not _expired_at(columns):
+                    new = await writer.checked(tx, path, await note.draft(), _dated(note, columns))
+                    ready[at] = new, ledger.of_record(note, columns)
+    if not ready:
+        return outcomes
+    async with bulk.as_a_set(tx):
+        all_saved = await writer.create_all(tx, [new for new, _ in ready.values()])
+        made = {at: saved for at, saved in zip(ready, all_saved, strict=True) if saved}
+        for at, saved in made.items():
+            await _add_extras(tx, saved.document, notes[at])
+        await ledger.remember(
+            tx, run, *((notes[at], ready[at][1], made[at].document) for at in made)
+        )
+        for at, saved in made.items():
+            outcomes[at] = Outcome("created", saved.document.id, warnings=saved.warnings)
+    return outcomes
+
+
 async def store_note(tx: Tx, run: Run, note: Note) -> Outcome:
     if note.old_path:
         old = replace(note, path=note.old_path)
         note = old if (await ledger.recall(tx, old)).entry else note
-    columns = note.columns()
-    if run.options.owner:
-        columns["owner"] = run.options.owner
-    if (expires_at := columns.get("expires_at")) and expires_at <= datetime.now(UTC):
-        return Outcome("skipped", reason=f"it expired on {expires_at:%Y-%m-%d}")
-    if note.archived:
-        columns["state"] = "archived"
+    columns = _columns(run, note)
+    if expired_at := _expired_at(columns):
+        return Outcome("skipped", reason=f"it expired on {expired_at:%Y-%m-%d}")
     path = Path.parse(note.path)
     write_rules.require_category(tx, path.category)
     earlier, path_used, text_seen = await ledger.recall(tx, note)
@@ -123,7 +149,7 @@ async def _agree(tx: Tx, record: _Record, current: Document, *, known: bool) -> 
         if note.section_times and run.options.on_conflict != "skip":
             await indexing.take_later_checks(tx, current, note.section_times)
         if not known or run.forced:
-            await ledger.remember(tx, run, note, record.digest, current)
+            await ledger.remember(tx, run, (note, record.digest, current))
     moved = record.earlier and current.path != note.path
     return Outcome("skipped", current.id, notices.moved(current) if moved else None)
 
@@ -142,7 +168,7 @@ async def _overwrite(
     columns.pop("created_at", None)
     saved = await writer.revise(tx, current, draft, columns, change="overwrite")
     await _add_extras(tx, saved.document, note)
-    await ledger.remember(tx, record.run, note, record.digest, saved.document)
+    await ledger.remember(tx, record.run, (note, record.digest, saved.document))
     return saved.warnings
 
 
@@ -154,17 +180,35 @@ async def _create(tx: Tx, record: _Record, twin: Twin | None) -> Outcome:
         given = columns | Path.parse(note.path)._asdict()
         document_id, warnings = uuid4(), list(await secret_checks.check(tx, note.content, given))
     else:
-        if note.created_at:
-            columns = dict.fromkeys(("occurred_at", "updated_at"), note.created_at) | columns
-        saved = await writer.create(tx, Path.parse(note.path), draft, columns)
+        saved = await writer.create(tx, Path.parse(note.path), draft, _dated(note, columns))
         if saved is None:
             raise Collided  # another write has just taken the path
         await _add_extras(tx, saved.document, note)
-        await ledger.remember(tx, run, note, record.digest, saved.document)
+        await ledger.remember(tx, run, (note, record.digest, saved.document))
         document_id, warnings = saved.document.id, list(saved.warnings)
     if twin:
         warnings.append(notices.repeated(twin))
     return Outcome("created", document_id, warnings=warnings, other_id=twin.id if twin else None)
+
+
+def _columns(run: Run, note: Note) -> dict[str, Any]:
+    columns = note.columns()
+    if run.options.owner:
+        columns["owner"] = run.options.owner
+    if note.archived:
+        columns["state"] = "archived"
+    return columns
+
+
+def _expired_at(columns: dict[str, Any]) -> datetime | None:
+    expires_at: datetime | None = columns.get("expires_at")
+    return expires_at if expires_at and expires_at <= datetime.now(UTC) else None
+
+
+def _dated(note: Note, columns: dict[str, Any]) -> dict[str, Any]:
+    """For a new note. Times that its record lacks are that of its creation."""
+    times = ("occurred_at", "updated_at") if note.created_at else ()
+    return dict.fromkeys(times, note.created_at) | columns
 
 
 def _applied_to(tx: Tx, current: Document, note: Note, columns: dict[str, Any]) -> dict[str, Any]:

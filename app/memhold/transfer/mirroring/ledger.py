@@ -56,9 +56,29 @@ async def take_file(tx: Tx, mirror: Mirror, file: str) -> MirrorFile | None:
     return await orm.fetch_first(tx.conn, row.returning(MirrorFile))
 
 
-async def add_file(tx: Tx, mirror: Mirror, change: FileChange) -> None:
-    values = change.model_dump(include={"file", "digest", "context", "commit"})
-    await orm.execute(tx.conn, insert(MirrorFile).values(**_within(mirror), **values))
+async def add_files(tx: Tx, mirror: Mirror, *changes: FileChange) -> None:
+    await tx.conn.executemany(
+        """INSERT INTO mirror_files (tenant_id, mirror_id, file, digest, context, commit)
+           VALUES ($1, $2, $3, $4, $5, $6)""",
+        [(mirror.tenant_id, mirror.id, c.file, c.digest, c.context, c.commit) for c in changes],
+    )
+
+
+async def unknown(tx: Tx, mirror: Mirror, changes: Sequence[FileChange]) -> set[str]:
+    """The files of which the mirror knows nothing, and whose paths no note has."""
+    bind = Params()
+    tenant, mirror_id = bind(mirror.tenant_id, "uuid"), bind(mirror.id, "uuid")
+    given = bind.table("file text, path text", ((c.file, str(c.note.path)) for c in changes))
+    own = f"(tenant_id, mirror_id, file) = ({tenant}, {mirror_id}, given.file) OFFSET 0"
+    rows = await tx.conn.fetch(
+        f"""SELECT file FROM {given}
+            WHERE NOT EXISTS (SELECT FROM mirror_files WHERE {own})
+              AND NOT EXISTS (SELECT FROM mirrored_notes WHERE {own})
+              AND NOT EXISTS (SELECT FROM documents WHERE state = 'live'
+                              AND (tenant_id, path) = ({tenant}, given.path) OFFSET 0)""",
+        *bind,
+    )
+    return {file for (file,) in rows}
 
 
 async def keep_as_gone(tx: Tx, file: MirrorFile) -> None:
@@ -86,9 +106,11 @@ async def note_of(tx: Tx, document: Document) -> MirroredNote | None:
     return await orm.fetch_first(tx.conn, select(MirroredNote).filter_by(**_about(document)))
 
 
-async def add_note(tx: Tx, mirror: Mirror, document: Document, **values: Any) -> MirroredNote:
-    row = insert(MirroredNote).values(**_about(document), mirror_id=mirror.id, **values)
-    return await orm.fetch_one(tx.conn, row.returning(MirroredNote))
+async def add_notes(tx: Tx, mirror: Mirror, *notes: tuple[Document, dict[str, Any]]) -> None:
+    """Takes each with its values, which are for the same columns."""
+    rows = [{**_about(note), "mirror_id": mirror.id, **values} for note, values in notes]
+    text = f"INSERT INTO mirrored_notes {Params().row(rows[0])}"
+    await tx.conn.executemany(text, [list(row.values()) for row in rows])
 
 
 async def update_note(tx: Tx, document: Document, **values: Any) -> None:

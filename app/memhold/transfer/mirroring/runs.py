@@ -9,7 +9,6 @@ from pydantic import Field, model_validator
 from memhold.core import Call, Effect, Tx, operation, staged_operation
 from memhold.db.models.mirrors import Mirror
 from memhold.db.sql import Params, fetch_all
-from memhold.errors import Conflict, Forbidden, InvalidInput, NotFound
 from memhold.schemas import Name
 from memhold.storage import sources
 from memhold.transfer import bulk
@@ -94,8 +93,10 @@ async def apply_mirror_changes(call: Call, args: ApplyMirrorChanges) -> list[Fil
         outcomes = [
             await _attempt(tx, file, settling.remove(tx, mirror, file)) for file in args.removed
         ]
+        added = await settling.add_new(tx, mirror, args.changes)
         outcomes += [
-            await _attempt(tx, change.file, settling.put(tx, mirror, change))
+            added.get(change.file)
+            or await _attempt(tx, change.file, settling.put(tx, mirror, change))
             for change in args.changes
         ]
     if not args.dry_run:
@@ -146,7 +147,7 @@ async def _attempt(tx: Tx, file: str, work: Awaitable[FileOutcome]) -> FileOutco
     try:
         async with bulk.one_record(tx):
             return await work
-    except (InvalidInput, Forbidden, Conflict, NotFound) as error:
+    except bulk.REFUSALS as error:
         return FileOutcome(file=file, status="failed", reason=error.message)
 
 

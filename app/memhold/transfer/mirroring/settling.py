@@ -1,6 +1,9 @@
 """Settles one file with its note. Whichever of the two has changed, no change is lost."""
 
 import asyncio
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
@@ -18,6 +21,7 @@ from memhold.storage.paths import Path
 from memhold.storage.sources import CONFLICTS
 from memhold.text import three_way
 from memhold.text.three_way import Side
+from memhold.transfer import bulk
 from memhold.transfer.mirroring import fields, ledger
 from memhold.transfer.mirroring.fields import Fields, Hashes
 from memhold.transfer.mirroring.messages import Done, FileChange, FileOutcome
@@ -61,9 +65,52 @@ class _Incoming:
         hashes = self.hashes | fields.hashes({"path": path})
         return {**cited, "lines": self.lines, "fields": hashes, "removed": False}
 
+    def as_new(self) -> dict[str, Any]:
+        """The columns of a note that it makes."""
+        date = self.fields["occurred_at"]
+        columns = {name: value for name, value in self.fields.items() if name != "path"}
+        return columns | {"created_at": date, "updated_at": self.change.note.updated_at or date}
+
     def as_waiting(self) -> dict[str, Any]:
         change = self.change.model_dump(mode="json", exclude_none=True)
         return {"change": change, "lines": self.lines.hex(), "hashes": self.hashes}
+
+
+async def add_new(tx: Tx, mirror: Mirror, changes: Sequence[FileChange]) -> dict[str, FileOutcome]:
+    """Adds as one set the files that have nothing to do with any other. The rest are for `put`."""
+    names = Counter(name for c in changes for name in (c.file, c.renamed_from, c.note.path))
+    alone = [c for c in changes if not c.renamed_from and names[c.file] == names[c.note.path] == 1]
+    unknown, ready = await ledger.unknown(tx, mirror, alone), []
+    for change in (each for each in alone if each.file in unknown):
+        with suppress(*bulk.REFUSALS):
+            write_rules.require_category(tx, change.note.path.category)
+            each = await _read(mirror, change)
+            ready.append(
+                (each, await writer.checked(tx, change.note.path, each.draft, each.as_new()))
+            )
+    if ready:
+        async with bulk.as_a_set(tx):
+            all_saved = await writer.create_all(tx, [new for _, new in ready])
+            made = [
+                (each, saved) for (each, _), saved in zip(ready, all_saved, strict=True) if saved
+            ]
+            return await _added(tx, mirror, made)
+    return {}
+
+
+async def _added(
+    tx: Tx, mirror: Mirror, made: Sequence[tuple[_Incoming, writer.Saved]]
+) -> dict[str, FileOutcome]:
+    if made:
+        await ledger.add_files(tx, mirror, *(each.change for each, _ in made))
+        bases = ((saved.document, each.as_base(saved.document.path)) for each, saved in made)
+        await ledger.add_notes(tx, mirror, *bases)
+    return {
+        each.change.file: FileOutcome(
+            file=each.change.file, status="added", warnings=list(saved.warnings)
+        )
+        for each, saved in made
+    }
 
 
 async def put(tx: Tx, mirror: Mirror, change: FileChange) -> FileOutcome:
@@ -71,7 +118,7 @@ async def put(tx: Tx, mirror: Mirror, change: FileChange) -> FileOutcome:
     earlier = await ledger.take_file(tx, mirror, change.file)
     if change.renamed_from and (not earlier or earlier.gone):
         earlier = await ledger.take_file(tx, mirror, change.renamed_from) or earlier
-    await ledger.add_file(tx, mirror, change)
+    await ledger.add_files(tx, mirror, change)
     name = earlier.file if earlier else change.file
     released = await ledger.release(tx, mirror, change.file) if name != change.file else None
     if pair := await pair_at(tx, mirror, name):
@@ -184,12 +231,9 @@ async def _add(tx: Tx, mirror: Mirror, incoming: _Incoming) -> FileOutcome:
             break
         if not (occupant.derived_by or await ledger.note_of(tx, occupant)):
             return await _update(tx, await _adopt(tx, mirror, occupant, change), incoming)
-    date = incoming.fields["occurred_at"]
-    columns = {name: value for name, value in incoming.fields.items() if name != "path"}
-    columns |= {"created_at": date, "updated_at": change.note.updated_at or date}
-    if not (saved := await writer.create(tx, path, incoming.draft, columns)):
+    if not (saved := await writer.create(tx, path, incoming.draft, incoming.as_new())):
         raise Conflict(f"another note has its path {path}. Move that one, or rename the file.")
-    await ledger.add_note(tx, mirror, saved.document, **incoming.as_base(str(path)))
+    await ledger.add_notes(tx, mirror, (saved.document, incoming.as_base(str(path))))
     return FileOutcome(file=change.file, status="added", warnings=list(saved.warnings))
 
 
@@ -197,7 +241,9 @@ async def _adopt(tx: Tx, mirror: Mirror, document: Document, change: FileChange)
     """A note that is at the file's path already, as after an import. They have no common base."""
     followed = {name: getattr(document, name) for name in ("path", "title", "occurred_at")}
     base = {"lines": b"", "fields": fields.hashes(followed), "sketch": change.sketch}
-    held = await ledger.add_note(tx, mirror, document, file=change.file, **base)
+    await ledger.add_notes(tx, mirror, (document, {"file": change.file, **base}))
+    held = await ledger.note_of(tx, document)
+    assert held
     return Pair(mirror, held, document, await queries.content_of(tx, document))
 
 

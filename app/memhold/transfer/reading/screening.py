@@ -39,15 +39,20 @@ def storable(items: Iterator[Item]) -> Iterator[Item]:
 def _fault(value: Any, name: str, depth: int = 0) -> str | None:
     if isinstance(value, str):
         return _text_fault(value, "name" if name == "location" else name)
-    if dataclasses.is_dataclass(value):
-        value = vars(value)
-    if isinstance(value, dict):
+    if isinstance(value, list | tuple):
+        members = [(member, name) for member in value]
+    elif isinstance(value, dict):
         members = [(text, key) for key, member in value.items() for text in (key, member)]
+    elif dataclasses.is_dataclass(value):
+        members = [(member, key) for key, member in vars(value).items() if member]
     else:
-        members = [(member, name) for member in value] if isinstance(value, list | tuple) else []
+        members = []
     if depth > 10:
         return f"its {printable(name)} is nested too deeply"
-    return next(filter(None, (_fault(member, key, depth + 1) for member, key in members)), None)
+    for member, key in members:
+        if fault := _fault(member, key, depth + 1):
+            return fault
+    return None
 
 
 def _text_fault(text: str, name: str) -> str | None:
