@@ -1,7 +1,8 @@
 """Fills a local server's database by memhold's own write path, without /mcp or the model."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+import random
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -14,22 +15,26 @@ from benchmarks.corpus import Document
 from benchmarks.server import LocalServer
 from memhold.authz.subject import OPERATOR
 from memhold.core import Call, NoPayload, Services, Tx, open_services, system_transaction
+from memhold.embeddings.base import Vectors
 from memhold.embeddings.pieces import Piece
+from memhold.index import graphs
+from memhold.index.spaces import Space
 from memhold.index.vectors import Embedded, label
+from memhold.ranking.grouping import unit
 from memhold.ranking.query import Query, prepare_query
 from memhold.search.searching import SearchMemory, search_memory
 from memhold.settings.boot import Settings
 from memhold.storage import drafts, paths, writer
-from memhold.storage.drafts import Draft
-from memhold.storage.index_jobs import align_graphs
+from memhold.storage.drafts import Draft, DraftSection
+from memhold.storage.index_jobs import align_lists
 
-DOCUMENTS_PER_TRANSACTION = 20
-WRITERS = 3
+DOCUMENTS_PER_TRANSACTION = 200
+GRAPH_MEMORY = "2GB"
 
 
 @asynccontextmanager
 async def attached(server: LocalServer) -> AsyncIterator[Services]:
-    settings = Settings(database_url=None, memory_data_dir=server.data_dir)
+    settings = Settings(database_url=None, memory_data_dir=server.data_dir, slow_query_ms=0)
     async with open_services(settings) as services:
         yield services
 
@@ -69,23 +74,71 @@ async def prepare(services: Services, documents: Iterable[Document], *, cache: P
     ]
 
 
-async def write(services: Services, contents: Mapping[UUID, Sequence[Draft]]) -> None:
-    """Fills each tenant, then does the upkeep that would otherwise fall amid the timings."""
-    writers = asyncio.Semaphore(WRITERS)
+def mixed(prepared: Sequence[Draft], count: int) -> Iterator[tuple[str, list[Vectors]]]:
+    """Any number of different documents, each with a vector for every section.
 
-    async def fill(tenant_id: UUID) -> None:
-        async with writers:
-            await _write(services, tenant_id, contents[tenant_id])
+    A section is the first half of one section's words and the second half of another's, which is
+    drawn at random. Its vector is the mean of their two.
+    """
+    chance = random.Random(count)
+    halves = [[_halves(draft, section) for section in draft.sections] for draft in prepared]
+    for number in range(count):
+        draft, sections, made = prepared[number % len(prepared)], [], []
+        for section, (first, _, own) in zip(
+            draft.sections, halves[number % len(prepared)], strict=True
+        ):
+            _, second, other = chance.choice(chance.choice(halves))
+            sections.append((section.heading or "", f"{first} {second}"))
+            made.append(unit(own + other))
+        yield Document(draft.title or "", sections).markdown, made
 
-    await asyncio.gather(*map(fill, sorted(contents, key=lambda key: -len(contents[key]))))
-    await align_graphs.handler(services, NoPayload())
-    async with services.db.connection() as conn:
-        await conn.execute("VACUUM (ANALYZE)")
+
+async def with_vectors(space: Space, markdown: str, made: Sequence[Vectors]) -> Draft:
+    draft = await drafts.prepare(markdown)
+    embedded = {
+        section.digest: Embedded([Piece(0, len(section.content), "")], vector[np.newaxis])
+        for section, vector in zip(draft.sections, made, strict=True)
+    }
+    return replace(draft, space=space, embedded=embedded)
 
 
-async def _write(services: Services, tenant_id: UUID, prepared: Sequence[Draft]) -> None:
-    for start in range(0, len(prepared), DOCUMENTS_PER_TRANSACTION):
-        batch = prepared[start : start + DOCUMENTS_PER_TRANSACTION]
+def _halves(draft: Draft, section: DraftSection) -> tuple[str, str, Vectors]:
+    words, vector = section.content.split(), draft.embedded[section.digest].vectors[0]
+    return " ".join(words[: len(words) // 2]), " ".join(words[len(words) // 2 :]), vector
+
+
+async def write(services: Services, tenant_id: UUID, texts: AsyncIterator[Draft]) -> None:
+    """One set is written while the next is prepared."""
+
+    async def create(first: int, lot: list[Draft]) -> None:
         async with system_transaction(services, tenant_id) as tx:
-            for number, draft in enumerate(batch, start):
-                await writer.create(tx, paths.Path("docs", None, str(number)), draft, {})
+            placed = ((paths.Path("docs", None, str(n)), each) for n, each in enumerate(lot, first))
+            await writer.create_all(tx, [await writer.checked(tx, *each, {}) for each in placed])
+
+    lot, written, writing = [], 0, asyncio.create_task(asyncio.sleep(0))
+    async for draft in texts:
+        lot.append(draft)
+        await asyncio.sleep(0)
+        if len(lot) == DOCUMENTS_PER_TRANSACTION:
+            await writing
+            writing, written, lot = (
+                asyncio.create_task(create(written, lot)),
+                written + len(lot),
+                [],
+            )
+    await writing
+    if lot:
+        await create(written, lot)
+
+
+async def settle(services: Services) -> None:
+    """Does the upkeep that would otherwise fall amid the timings."""
+    async with services.db.connection(lengthy=True) as conn:
+        await conn.execute("VACUUM (ANALYZE)")
+    await align_lists.handler(services, NoPayload())
+    async with system_transaction(services) as tx:
+        sizes = await graphs.tenant_sizes(tx.conn)
+    async with services.db.connection(lengthy=True) as conn:
+        # A graph that grows with its tenant needs no such memory. One that is built at once does.
+        await conn.execute(f"SET maintenance_work_mem = '{GRAPH_MEMORY}'")
+        await graphs.align(conn, (await services.models.active()).space, sizes)

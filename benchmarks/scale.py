@@ -1,7 +1,7 @@
 """What size costs: search in large tenants, beside other tenants, and during an import.
 
-The first run also embeds the corpus, which takes a few minutes; its vectors are kept for later
-runs. The database takes about 2 GB of the temporary folder. Run it on an idle machine.
+With a largest tenant of 1,000,000 sections, loading takes about 40 minutes and the database about
+15 GB. Give --folder to keep it for later runs. Run it on an idle machine.
 """
 
 import asyncio
@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from itertools import cycle, islice
+from itertools import compress
 from pathlib import Path
 from statistics import median
 from typing import Annotated
@@ -26,12 +26,12 @@ from benchmarks.report import JsonOption, Table, announce, publish, run_command
 from benchmarks.server import MEMHOLD, LocalServer, Tenant, local_server
 from memhold.accounts.instance import update_config
 from memhold.authz.subject import OPERATOR
-from memhold.storage.drafts import Draft
 
-# Tenant sizes, as multiples of the smallest. Together the others are 200 times its size.
-SMALL, MEDIUM, DISTINCT, LARGE = 1, 10, 20, 100
-BYSTANDERS = (2,) * 35
-OTHERS = MEDIUM + DISTINCT + LARGE + sum(BYSTANDERS)
+# In sections.
+SMALL, SIZES = 1000, (1000, 10_000, 100_000, 1_000_000)
+BYSTANDERS = (2000,) * 35
+# So many real sections are embedded. The tenants' are made from them.
+REAL = 20_000
 WARM_UP_SEARCHES = 10
 # Between searches beside an import: without a pause they would starve it, and meet little of it.
 PAUSE_SECONDS = 0.03
@@ -41,17 +41,13 @@ app = typer.Typer(add_completion=False)
 
 @dataclass(frozen=True, kw_only=True)
 class Bench:
-    """Two servers: one holds the small tenant alone, the other every size, by multiple."""
+    """Two servers: one holds a small tenant alone, the other one of every size."""
 
-    sections: int
     quiet: LocalServer
     crowded: LocalServer
     alone: Tenant
     tenants: dict[int, Tenant]
     unused_queries: Iterator[str]
-
-    def label(self, size: int) -> str:
-        return f"{size * self.sections:,} sections"
 
     def query(self) -> str:
         for query in self.unused_queries:
@@ -61,63 +57,63 @@ class Bench:
 
 @app.command(help=__doc__)
 def main(
-    sections: Annotated[
-        int, typer.Option(min=10, max=1000, help="The smallest tenant; the largest has 100 times.")
-    ] = 1000,
+    largest: Annotated[int, typer.Option(min=10_000, help="In sections.")] = SIZES[-1],
     searches: Annotated[int, typer.Option(min=2, help="For each tenant in each run.")] = 60,
     runs: Annotated[int, typer.Option(min=1)] = 3,
+    folder: Annotated[Path | None, typer.Option(help="Keep the large database here.")] = None,
     cache: Annotated[Path, typer.Option(help="Where the vectors are kept.")] = vectors.CACHE,
     json_path: JsonOption = None,
 ) -> None:
-    unit = sections // SECTIONS_PER_DOCUMENT
     announce("Reading docstrings")
-    documents = corpus.documents(DISTINCT * unit + max(5 * unit, 100))
-    stored, unstored = documents[: DISTINCT * unit], documents[DISTINCT * unit :]
+    real = REAL // SECTIONS_PER_DOCUMENT
+    documents = corpus.documents(real + 500)  # the rest give the queries
+    sizes = [size for size in SIZES if size <= largest]
     with ExitStack() as stack:
-        quiet, crowded = (
-            stack.enter_context(local_server(CLEANUP_ENABLED="false")) for _ in range(2)
-        )
+        quiet = stack.enter_context(local_server(CLEANUP_ENABLED="false"))
+        crowded = stack.enter_context(local_server(folder=folder, CLEANUP_ENABLED="false"))
+        (alone,) = asyncio.run(_filled(quiet, [SMALL], documents[:real], cache))
+        tenants = asyncio.run(_filled(crowded, [*sizes, *BYSTANDERS], documents[:real], cache))
         bench = Bench(
-            sections=unit * SECTIONS_PER_DOCUMENT,
             quiet=quiet,
             crowded=crowded,
-            alone=quiet.create_tenant(),
-            tenants={n: crowded.create_tenant() for n in (SMALL, MEDIUM, DISTINCT, LARGE)},
-            unused_queries=iter(corpus.queries(unstored)),
+            alone=alone,
+            tenants=dict(zip(sizes, tenants, strict=False)),
+            unused_queries=iter(corpus.queries(documents[real:])),
         )
         for tenant in (bench.alone, *bench.tenants.values()):
             stack.enter_context(tenant.client)
-        prepared = asyncio.run(_fill(bench, stored, cache))
         tables = [
             _search_times(bench, searches=searches, runs=runs),
             _memory(bench),
-            _during_import(bench, unstored[:unit], searches=searches, runs=runs),
-            asyncio.run(_exactness(bench, prepared, searches=searches)),
+            _during_import(bench, documents[real:][:100], searches=searches, runs=runs),
+            asyncio.run(_exactness(bench, searches=searches)),
             _during_cleanup(bench, searches=searches, runs=runs),
         ]
     publish(tables, json_path)
 
 
-async def _fill(bench: Bench, documents: list[Document], cache: Path) -> list[Draft]:
-    """A tenant larger than the corpus holds it several times over."""
-    unit = len(documents) // DISTINCT
-    sizes = {tenant.id: size for size, tenant in bench.tenants.items()}
-    sizes |= {bench.crowded.create_tenant().id: size for size in BYSTANDERS}
-    async with bulk.attached(bench.crowded) as services:
+async def _filled(
+    server: LocalServer, sizes: list[int], documents: list[Document], cache: Path
+) -> list[Tenant]:
+    """A tenant of each size. One that an earlier run has filled is used again."""
+    tenants = [server.tenant_named(f"tenant-{at}-of-{size}") for at, size in enumerate(sizes)]
+    empty = [not each.client.call("list_documents", limit=1) for each in tenants]
+    async with bulk.attached(server) as services:
         # Left running, it would build vector graphs midway, and slow every write after that.
-        bench.crowded.process.stop()
-        prepared = await bulk.prepare(services, documents, cache=cache)
-        announce(f"Writing {bench.label(SMALL + OTHERS)}")
-        contents = {UUID(key): list(islice(cycle(prepared), n * unit)) for key, n in sizes.items()}
-        await bulk.write(services, contents)
-        bench.crowded.process.start()
-    async with bulk.attached(bench.quiet) as services:
-        # Restarted like the other, since a first boot leaves more in memory than a later one.
-        bench.quiet.process.stop()
-        small = await bulk.prepare(services, documents[:unit], cache=cache)
-        await bulk.write(services, {UUID(bench.alone.id): small})
-        bench.quiet.process.start()
-    return prepared
+        # And a first boot leaves more in memory than a later one.
+        server.process.stop()
+        await update_config.run(services, OPERATOR, {"cleanup_enabled": False})
+        prepared = await bulk.prepare(services, documents, cache=cache) if any(empty) else []
+        space = (await services.models.active()).space
+        for tenant, size in compress(zip(tenants, sizes, strict=True), empty):
+            announce(f"Writing {size:,} sections")
+            texts = bulk.mixed(prepared, size // SECTIONS_PER_DOCUMENT)
+            made = (await bulk.with_vectors(space, *each) for each in texts)
+            await bulk.write(services, UUID(tenant.id), made)
+        announce("Building graphs and lists")
+        await bulk.settle(services)
+        server.process.start()
+    return tenants
 
 
 def _search_times(bench: Bench, *, searches: int, runs: int) -> Table:
@@ -137,15 +133,16 @@ def _search_times(bench: Bench, *, searches: int, runs: int) -> Table:
         "The second row's ratio is to the first; those below it are to the second. "
         f"Through /mcp with a key and row-level security; {searches} searches a tenant, taking "
         f"turns, with no query twice; medians of {runs} runs. Text and vectors were loaded in "
-        f"bulk, not through /mcp: {bench.label(DISTINCT)} from docstrings, and copies of them."
+        f"bulk, not through /mcp. Each section joins halves of two of {REAL:,} paragraphs of "
+        "docstrings, and its vector is the mean of the model's for those two."
     )
     return Table(title="Search by tenant size", rows=rows, method=method, decimals=2)
 
 
 def _search_round(bench: Bench, searches: int) -> dict[str, float]:
     """Tenants take turns, so that a slow spell of the machine falls on all alike."""
-    others = OTHERS * bench.sections
-    alone, small = f"{bench.label(SMALL)}, alone", f"{bench.label(SMALL)}, beside {others:,}"
+    others = sum(bench.tenants) - SMALL + sum(BYSTANDERS)
+    alone, small = f"{SMALL:,} sections, alone", f"{SMALL:,} sections, beside {others:,}"
     times: dict[str, list[float]] = {alone: [], small: []}
     pair = [(alone, bench.alone), (small, bench.tenants[SMALL])]
     for _ in range(searches):
@@ -153,9 +150,9 @@ def _search_round(bench: Bench, searches: int) -> dict[str, float]:
         for label, tenant in pair:
             times[label].append(_timed_search(tenant, query))
         pair.reverse()
-        for size in (MEDIUM, LARGE):
+        for size in list(bench.tenants)[1:]:
             taken = _timed_search(bench.tenants[size], bench.query())
-            times.setdefault(bench.label(size), []).append(taken)
+            times.setdefault(f"{size:,} sections", []).append(taken)
     return {label: median(taken) for label, taken in times.items()}
 
 
@@ -163,8 +160,8 @@ def _memory(bench: Bench) -> Table:
     servers = bench.quiet, bench.crowded
     small, large = (process.resident_megabytes(server.process.pid) for server in servers)
     rows = {
-        bench.label(SMALL): {"MB": small, "ratio": 1.0},
-        bench.label(LARGE): {"MB": large, "ratio": large / small},
+        f"{SMALL:,} sections": {"MB": small, "ratio": 1.0},
+        f"{max(bench.tenants):,} sections": {"MB": large, "ratio": large / small},
     }
     method = "Resident memory of each server process after those searches, without PostgreSQL."
     return Table(title="Memory by largest tenant", rows=rows, method=method, decimals=2)
@@ -189,7 +186,7 @@ def _during_import(bench: Bench, documents: list[Document], *, searches: int, ru
     }
     method = (
         f"One client searches the small tenant, pausing {1000 * PAUSE_SECONDS:.0f} ms each time, "
-        f"while `memhold import` stores and embeds {bench.label(SMALL)} in another; medians of "
+        f"while `memhold import` stores and embeds {SMALL:,} sections in another; medians of "
         f"{runs} runs. The server then held {megabytes:.0f} MB."
     )
     return Table(title="Search during an import", rows=rows, method=method, decimals=2)
@@ -209,18 +206,17 @@ def _searches_while_importing(bench: Bench, folder: str) -> list[float]:
     return times
 
 
-async def _exactness(bench: Bench, prepared: list[Draft], *, searches: int) -> Table:
+async def _exactness(bench: Bench, *, searches: int) -> Table:
     announce("Comparing with exact scans")
     queries = [bench.query() for _ in range(searches)]
-    rows = {}
     async with bulk.attached(bench.crowded) as services:
-        for size, kind in ((DISTINCT, "all different"), (LARGE, "five of each")):
-            scan = exactness.FullScan(prepared, copies=size // DISTINCT)
-            shares = await exactness.measure(services, UUID(bench.tenants[size].id), scan, queries)
-            rows[f"{bench.label(size)}, {kind}"] = shares
+        rows = {
+            f"{size:,} sections": await exactness.measure(services, UUID(tenant.id), queries)
+            for size, tenant in bench.tenants.items()
+        }
     method = (
         f"Percent of a full scan's top 10 that each arm of search has in its own, over {searches} "
-        "queries. The arms are called in process, on the model's real vectors."
+        "queries. The arms are called in process."
     )
     return Table(title="Exactness", rows=rows, method=method)
 

@@ -99,9 +99,16 @@ class Server:
 
     def create_tenant(self) -> Tenant:
         name = f"benchmark-{secrets.token_hex(4)}"
-        tenant_id = self.admin.call("create_tenant", name=name)["id"]
-        key = self.admin.call("create_api_key", tenant_id=tenant_id, label=name)["key"]
-        return Tenant(tenant_id, Client(self.admin.url, key))
+        return self._member(self.admin.call("create_tenant", name=name))
+
+    def tenant_named(self, name: str) -> Tenant:
+        """A new one, unless it exists."""
+        known = {each["name"]: each for each in self.admin.call("list_tenants")}
+        return self._member(known.get(name) or self.admin.call("create_tenant", name=name))
+
+    def _member(self, tenant: dict[str, Any]) -> Tenant:
+        key = self.admin.call("create_api_key", tenant_id=tenant["id"], label=tenant["name"])["key"]
+        return Tenant(tenant["id"], Client(self.admin.url, key))
 
     @contextmanager
     def temporary_tenant(self) -> Iterator[Tenant]:
@@ -159,10 +166,14 @@ def fetch(data_dir: Path, statement: str) -> Any:
 
 
 @contextmanager
-def local_server(**settings: str) -> Iterator[LocalServer]:
-    """Takes its other settings, such as EMBEDDING_PROVIDER, from the environment."""
+def local_server(*, folder: Path | None = None, **settings: str) -> Iterator[LocalServer]:
+    """Takes its other settings, such as EMBEDDING_PROVIDER, from the environment.
+
+    Its data is kept only if a `folder` is given.
+    """
     with tempfile.TemporaryDirectory(prefix="memhold-benchmark-") as name:
-        folder, address = Path(name), f"127.0.0.1:{process.free_port()}"
+        folder, address = (folder or Path(name)).absolute(), f"127.0.0.1:{process.free_port()}"
+        folder.mkdir(parents=True, exist_ok=True)
         url, data_dir = f"http://{address}", folder / "data"
         env = {name: value for name, value in os.environ.items() if name != "DATABASE_URL"}
         env |= {"MEMORY_DATA_DIR": str(data_dir), "SERVER_ADDR": address, "PUBLIC_BASE_URL": url}
@@ -173,8 +184,9 @@ def local_server(**settings: str) -> Iterator[LocalServer]:
         serve = Process(folder, env | {"RATE_LIMIT_RPS": "0", **settings})
         serve.start()
         try:
-            printed = process.run([*MEMHOLD, "bootstrap"], env=serve.env)
-            with Client(url, re.findall(r"mmcp_[0-9a-f]{64}", printed)[0]) as admin:
+            if not (printed := folder / "bootstrap.txt").exists():
+                printed.write_text(process.run([*MEMHOLD, "bootstrap"], env=serve.env))
+            with Client(url, re.findall(r"mmcp_[0-9a-f]{64}", printed.read_text())[0]) as admin:
                 yield LocalServer(admin, serve, data_dir)
         finally:
             serve.stop()

@@ -52,12 +52,12 @@ def _measure(files: int) -> dict[str, float]:
         write_notes(folder / "notes", files)
         with embedded_database(folder / "data") as url:
             env = os.environ | {"DATABASE_URL": url, "EMBEDDING_PROVIDER": "fake"}
-            _timed(env, "import", folder / "empty")  # creates the tables
-            start_up, _ = _timed(env, "import", folder / "empty")
-            seconds, megabytes = _timed(env, "import", folder / "notes")
+            timed(env, "import", folder / "empty")  # creates the tables
+            start_up, _ = timed(env, "import", folder / "empty")
+            seconds, megabytes = timed(env, "import", folder / "notes")
             figures = {"import, s": seconds - start_up, "import, MB": megabytes}
             for kind in ("jsonl", "zip"):
-                _, figures[f"export as {kind}, MB"] = _timed(env, "export", folder / f"out.{kind}")
+                _, figures[f"export as {kind}, MB"] = timed(env, "export", folder / f"out.{kind}")
         # A header, and each document. The links that a text makes are not exported.
         if (lines := (folder / "out.jsonl").read_bytes().count(b"\n")) != 1 + files:
             raise BenchmarkError(f"the export of {files:,} files has {lines:,} lines")
@@ -77,7 +77,7 @@ def write_notes(folder: Path, files: int) -> None:
         )
 
 
-def _timed(env: Mapping[str, str], command: str, path: Path) -> tuple[float, float]:
+def timed(env: Mapping[str, str], command: str, path: Path) -> tuple[float, float]:
     """Seconds, and peak memory in millions of bytes."""
     started = time.perf_counter()
     arguments = [*MEMHOLD, command, "--tenant", "default", str(path)]

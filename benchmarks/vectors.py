@@ -27,7 +27,7 @@ async def embedded(embedder: Embedder, texts: list[str], *, cache: Path) -> dict
         announce(f"Embedding, once only: {start:,} of {len(missing):,} texts done")
         batch = missing[start : start + BATCH]
         digests = [_digest(text) for text in batch]
-        vectors = await embedder.embed_passages(batch, bulk=True)
+        vectors = await embedder.embed_passages(batch)
         draft = folder / f"{digests[0]}.draft"
         with draft.open("wb") as file:
             np.savez(file, digests=digests, vectors=vectors)

@@ -13,6 +13,9 @@ MAX_JSON_VALUES = 250_000
 # Below so many characters or items, a hop to a thread costs more than the work.
 THREAD_WORTHY = 8000
 BULKY_ITEMS = 1000
+# So long a thread waits for the GIL while another computes: the event loop after each read or
+# write of a socket, and a model after each run. At Python's 5 ms these waits would add up.
+SWITCH_SECONDS = 0.0002
 _CHARS_PER_ITEM = 200
 _CHUNK = 2**16
 

@@ -1,16 +1,19 @@
 from uuid import UUID
 
+import numpy as np
 import pytest
 
-from benchmarks import bulk, corpus
-from benchmarks.exactness import FullScan
-from memhold.storage import drafts
-from memhold.text.terms import query_terms
+from benchmarks import bulk, corpus, exactness
 
 
 def scores(tenant):
     hits = tenant.search("parse the command line arguments", limit=5)
     return {hit["content"]: hit["score"] for hit in hits}
+
+
+async def each_of(items):
+    for item in items:
+        yield item
 
 
 async def test_a_tenant_loaded_in_bulk_searches_like_one_filled_through_mcp(
@@ -23,15 +26,16 @@ async def test_a_tenant_loaded_in_bulk_searches_like_one_filled_through_mcp(
         async with bulk.attached(benchmark_server) as services:
             await bulk.prepare(services, documents[:2], cache=tmp_path)
             partly_cached = await bulk.prepare(services, documents, cache=tmp_path)
-            await bulk.write(services, {UUID(loaded.id): partly_cached})
+            await bulk.write(services, UUID(loaded.id), each_of(partly_cached))
+            shares = await exactness.measure(services, UUID(loaded.id), ["return the file"] * 3)
 
         assert len(scores(stored)) == 5
         assert scores(loaded) == pytest.approx(scores(stored), abs=0.001)
+        assert shares == {"meaning": 100, "keywords": 100}
+    mixed = [text for text, _ in bulk.mixed(partly_cached, 9)]
+    assert len(set(mixed)) == 9
 
 
-async def test_a_missed_section_lowers_the_share_of_the_exact_top_10():
-    texts = [f"## Part\n\napple {'pear ' * length}" for length in range(12)]
-    draft = await drafts.prepare("\n\n".join(texts))
-    scan, best_first = FullScan([draft], copies=1), [section.digest for section in draft.sections]
-    exact = scan.by_keywords(query_terms("apple"))
-    assert [scan.share(exact, best_first[missed:]) for missed in range(3)] == [1, 0.9, 0.8]
+def test_a_missed_section_lowers_the_share_of_the_exact_top_10():
+    sections, exact = np.arange(12, dtype=np.uint64), np.linspace(2, 1, 12)
+    assert [exactness.share(sections, exact, sections[n:]) for n in range(3)] == [1, 0.9, 0.8]

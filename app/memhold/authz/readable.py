@@ -20,7 +20,7 @@ from memhold.authz.model import (
 )
 from memhold.authz.subject import Subject
 from memhold.authz.tuples import EVERYONE, SYSTEM, Ref, Tuple, end_users, of_row, user
-from memhold.db.sql import Connection, FastUuid, Params
+from memhold.db.sql import Connection, FastUuid, Params, opaque_param
 from memhold.sizes import by_bulk
 
 # Sets are kept, up to about so many tenants and documents in all.
@@ -115,7 +115,7 @@ class Kept(NamedTuple):
 
     def still_holds(self, bind: Params) -> str:
         """A condition: none of the tuples that gave it has changed."""
-        start_id, start_type, named = (bind(value, "text") for value in self.start)
+        start_id, start_type, named = (opaque_param(bind, each, "text") for each in self.start)
         return f"({_held(start_id, start_type)} {_digest(named)}) = {bind(self.digest, 'bytea')}"
 
 

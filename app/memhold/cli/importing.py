@@ -1,5 +1,6 @@
 """Runs an import in this process, shows its progress, and prints what became of each record."""
 
+import sys
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -10,6 +11,7 @@ from memhold.cli.output import print_lines, progress_bar
 from memhold.core import Services
 from memhold.core.jobs import running_jobs
 from memhold.errors import InvalidInput, Unavailable
+from memhold.sizes import SWITCH_SECONDS
 from memhold.storage.index_jobs import embed_pending
 from memhold.transfer.importing.job import OfImport, step
 from memhold.transfer.importing.operations import get_import, import_path
@@ -20,7 +22,8 @@ async def run_import(
     services: Services, tenant: str, arguments: dict[str, Any], *, as_json: bool
 ) -> None:
     tenant_id = await find_tenant(services, tenant)
-    await services.models.active()
+    (await services.models.active()).embedder.use_all_cores()
+    sys.setswitchinterval(SWITCH_SECONDS)
     with progress_bar(transient=True) as bar:
         show = partial(bar.update, bar.add_task("Reading", total=None))
         job = await import_path.run(services, OPERATOR, arguments | {"tenant_id": tenant_id})

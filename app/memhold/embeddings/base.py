@@ -54,6 +54,9 @@ class Embedder(ABC):
     async def embed_passages(self, texts: Sequence[str], *, bulk: bool = False) -> Vectors:
         """One row for each text, in order. Bulk work gives way to everything else."""
 
+    def use_all_cores(self) -> None:  # noqa: B027
+        """For a process that serves nobody. Else a local model's bulk work leaves a core free."""
+
     def calibrate(self, cosine: float) -> float:
         """The cosine of two passages, on the default model's scale. Never decreases."""
         return self.calibration.between_notes(cosine)

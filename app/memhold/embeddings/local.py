@@ -55,6 +55,9 @@ class LocalEmbedder(Embedder):
     async def embed_passages(self, texts: Sequence[str], *, bulk: bool = False) -> Vectors:
         return await self.embed(texts, query=False, bulk=bulk)
 
+    def use_all_cores(self) -> None:
+        self._pools.use_all_cores()
+
     async def find_calibration(self) -> Calibration:
         if self._profile:
             return self._profile.calibration

@@ -37,6 +37,11 @@ class InferencePools:
         self._quiet = asyncio.Event()
         self._quiet.set()
 
+    def use_all_cores(self) -> None:
+        """At a low priority, so that a server on the same machine comes first."""
+        self._bulk_threads = self._threads
+        self._bulk = ThreadPoolExecutor(self._threads, "model-bulk", _give_way)
+
     @property
     def are_free(self) -> bool:
         return not self._waiting_callers
@@ -87,6 +92,11 @@ class InferencePools:
             self._waiting_callers -= 1
             if not self._waiting_callers:
                 self._quiet.set()
+
+
+def _give_way() -> None:
+    if hasattr(os, "nice"):  # on Linux it lowers only this thread
+        os.nice(10)
 
 
 def _cores() -> int:

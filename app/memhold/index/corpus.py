@@ -1,6 +1,6 @@
 """Which documents a read may touch, as SQL. Every list and search starts from here."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from uuid import UUID
@@ -39,6 +39,11 @@ class Corpus:
     def narrowed(self, more: Narrowing) -> "Corpus":
         return replace(self, narrowing=lambda bind: [*self.narrowing(bind), *more(bind)])
 
+    def of_tenants(self, tenant_ids: Iterable[UUID]) -> "Corpus":
+        """Of some of `tenants`. The documents that are shared on their own stay."""
+        kept = {tenant_id: self.readable.tenants[tenant_id] for tenant_id in tenant_ids}
+        return replace(self, readable=replace(self.readable, tenants=kept))
+
     def within(self, tenant_id: UUID | None) -> "Corpus":
         return replace(self, readable=self.readable.within(tenant_id))
 
@@ -67,11 +72,18 @@ class Corpus:
         chosen = f"SELECT d.id FROM documents d WHERE d.{tenants} AND {self.documents(bind)}"
         return f"{row}.document_id IN ({chosen})"
 
+    def admits_few(self, bind: Params, row: str) -> str:
+        """`admits`, for so few rows that reading each one's document is cheaper than a filter."""
+        if not self.is_filtered:
+            return self.admits(bind, row)
+        own = f"(d.tenant_id, d.id) = ({row}.tenant_id, {row}.document_id)"
+        return f"(SELECT {self.documents(bind)} FROM documents d WHERE {own})"
+
     def in_shared(self, bind: Params, row: str) -> str:
         """A condition on an index row: it is of a document that is shared on its own."""
         if not self.readable.shared:
             return "false"
-        only_shared = replace(self, readable=replace(self.readable, tenants={}))
+        only_shared = self.of_tenants([])
         chosen = f"SELECT d.tenant_id, d.id FROM documents d WHERE {only_shared.documents(bind)}"
         return f"({row}.tenant_id, {row}.document_id) IN ({chosen})"
 

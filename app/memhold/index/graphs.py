@@ -4,6 +4,7 @@ A walk is a search of such a graph. One graph for all would filter by tenant onl
 and so miss a small tenant's notes. Small tenants are scanned exactly, which for them is faster.
 """
 
+from math import sqrt
 from uuid import UUID
 
 from memhold.authz.readable import Readable
@@ -15,22 +16,29 @@ WORTH_A_GRAPH = 4000
 # Every write to the table, and every plan, looks at each of its indexes.
 MAX_GRAPHS = 64
 # How many pieces a walk keeps in view, and returns.
-BREADTH = 300
+LEAST_BREADTH, MOST_BREADTH = 150, 1000
 _MAX_DIMENSION = 4000
 
 
-async def open_for(conn: Connection, space: Space, readable: Readable, *, limit: int) -> list[UUID]:
-    """The tenants whose graph can give `limit` results. Sets the transaction's `BREADTH`."""
+def breadth_for(sections: int) -> int:
+    """Enough to find about 97% of the closest ten."""
+    rounded = 50 * round(sqrt(sections) / 100)  # each breadth is a statement of its own
+    return min(max(rounded, LEAST_BREADTH), MOST_BREADTH)
+
+
+async def open_for(conn: Connection, space: Space, readable: Readable, breadth: int) -> list[UUID]:
+    """The tenants whose graph may be walked. Sets the breadth of the transaction's walks."""
     # What a walk finds depends on every note in the graph, those of hidden categories too.
-    if limit > BREADTH or readable.categories is not None:
+    if readable.categories is not None:
         return []
     rows = await conn.fetch(
-        f"""SELECT tenant, set_config('hnsw.ef_search', '{BREADTH}', true)
+        """SELECT tenant, set_config('hnsw.ef_search', $3, true)
             FROM unnest((SELECT $1::uuid[])) tenant WHERE (
                 SELECT indisvalid FROM pg_index
                 WHERE indexrelid = to_regclass($2 || replace(tenant::text, '-', '')))""",
         list(readable.tenants),
         _prefix(space),
+        str(breadth),
     )
     return [tenant_id for tenant_id, _ in rows]
 

@@ -13,6 +13,7 @@ from uuid import UUID
 from pydantic_core import to_json
 
 from memhold.db.sql import Connection, Writes, opaque_param
+from memhold.index import lists
 from memhold.sizes import by_size
 from memhold.text import passages, terms
 
@@ -159,6 +160,8 @@ async def _insert(writes: Writes, documents: Sequence[Added]) -> list[int]:
                  WITH ORDINALITY t (term, count, stretches, followers, at)
             ORDER BY term"""
     )
+    written = [key for each in documents for key in each.sections]
+    lists.note_written(writes, documents[0].place.tenant_id, written)
     return [sum(entry.length for entry in own) for own in entries]
 
 
@@ -208,7 +211,10 @@ async def extend(conn: Connection, place: Place, section_id: UUID, old: str, new
         *(*key, length + added.counts.total(), list(places), counts, stretches, followers),
         *(len(old), list(added.counts)),
     )
-    await _count(conn, place.tenant_id, {place.category: _Change(length=added.counts.total())})
+    writes = Writes()
+    _add_to_totals(writes, place.tenant_id, {place.category: _Change(length=added.counts.total())})
+    lists.note_written(writes, place.tenant_id, [section_id])
+    await writes.send(conn)
     return True
 
 
@@ -223,11 +229,7 @@ async def move(conn: Connection, place: Place, category: str) -> None:
         place.category: _Change(-1, -sections, -length),
         category: _Change(1, sections, length),
     }
-    await _count(conn, place.tenant_id, changes)
-
-
-async def _count(conn: Connection, tenant_id: UUID, changes: Mapping[str, _Change]) -> None:
-    _add_to_totals(writes := Writes(), tenant_id, changes)
+    _add_to_totals(writes := Writes(), place.tenant_id, changes)
     await writes.send(conn)
 
 

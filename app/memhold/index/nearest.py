@@ -1,6 +1,6 @@
 """Reads the vectors: the sections of a corpus that are closest in meaning."""
 
-from dataclasses import replace
+from math import inf
 from typing import NamedTuple
 from uuid import UUID
 
@@ -47,22 +47,29 @@ async def closest(
     vector: Vectors,
     limit: int,
     *,
-    among: int = graphs.WORTH_A_GRAPH,
+    among: int | None = None,
 ) -> Pieces:
-    """`by_meaning`, as arrays. Knowing `among` how many sections spares asking for graphs."""
-    if among < graphs.WORTH_A_GRAPH:
-        return await _compare_all(conn, corpus, space, vector, limit=limit)
-    walked = Pieces()
-    unsearched = dict(corpus.readable.tenants)
-    for tenant_id in await graphs.open_for(conn, space, corpus.readable, limit=limit):
-        found = await _walk(conn, corpus.within(tenant_id), space, vector)
-        if len(_distinct(found, limit)) >= min(limit, _ENOUGH):
-            walked += found
-            del unsearched[tenant_id]
-
-    rest = replace(corpus, readable=replace(corpus.readable, tenants=unsearched))
-    found = await _compare_all(conn, rest, space, vector, limit=limit)
-    return _distinct(found + walked, limit)
+    """`by_meaning`, as arrays. `among` is how many sections the caller can read, if known."""
+    walked, unsearched = Pieces(), set(corpus.tenants)
+    usual = graphs.breadth_for(among) if among else 2 * graphs.LEAST_BREADTH
+    # A filter, or sections of many pieces, may leave too few of a walk's results.
+    breadths = [usual, graphs.MOST_BREADTH] if (among or inf) >= graphs.WORTH_A_GRAPH else []
+    for breadth in (each for each in breadths if each > limit):
+        readable = corpus.of_tenants(unsearched).readable
+        if not (with_graph := await graphs.open_for(conn, space, readable, breadth)):
+            break
+        for tenant_id in with_graph:
+            found = await _walk(conn, corpus.within(tenant_id), space, vector, breadth)
+            if len(np.unique(found.sections)) >= min(limit, _ENOUGH):
+                walked += found
+                unsearched.remove(tenant_id)
+        if unsearched.isdisjoint(with_graph):
+            break
+    if unsearched or corpus.readable.shared:
+        walked += await _compare_all(
+            conn, corpus.of_tenants(unsearched), space, vector, limit=limit
+        )
+    return _distinct(walked, limit)
 
 
 async def _compare_all(
@@ -113,15 +120,17 @@ def shortlist(bind: Params, corpus: Corpus, space: Space, probe: str, *, walks: 
                 FROM {pieces} ORDER BY distance LIMIT {GLANCE})"""
 
 
-async def _walk(conn: Connection, corpus: Corpus, space: Space, vector: Vectors) -> Pieces:
+async def _walk(
+    conn: Connection, corpus: Corpus, space: Space, vector: Vectors, breadth: int
+) -> Pieces:
     bind, (tenant_id,) = Params(), corpus.tenants
     # The tenant is spelled out, or a cached plan could not tell that its partial index applies.
     walked = await conn.fetchval(
         f"""SELECT {Pieces.aggregate} FROM (
                 SELECT section_id, document_id, -distance AS cosine FROM (
                     SELECT *, embedding <#> {bind(vector, "halfvec")} AS distance FROM {space.table}
-                    WHERE tenant_id = '{tenant_id}' ORDER BY distance LIMIT {graphs.BREADTH}) v
-                WHERE {corpus.admits(bind, "v")}) admitted""",
+                    WHERE tenant_id = '{tenant_id}' ORDER BY distance LIMIT {breadth}) v
+                WHERE {corpus.admits_few(bind, "v")}) admitted""",
         *bind,
     )
     return Pieces(walked)

@@ -1,85 +1,44 @@
 """Reads the postings of a query's terms, and scores sections by BM25.
 
-Up to `BUDGET` postings the result is exact. Past it the rarest terms pick a shortlist, and the
-common ones, which weigh least, are looked up for those sections only.
+Up to `BUDGET` postings the result is exact. Past it a shortlist is picked, and the common terms are
+looked up for those sections only. A large tenant's packed lists pick it. Without them the rarest
+terms do, since the common ones weigh least.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from memhold.db.sql import Connection, Params, opaque_param
-from memhold.index import packed
+from memhold.index import lists, packed
+from memhold.index.bm25 import Statistics, rarity, saturated
 from memhold.index.corpus import Corpus
 from memhold.index.keywords import EVERYWHERE
 from memhold.index.packed import Floats, Integers, Keys, Mask, Rows
+from memhold.sizes import by_size
 
-K1, B = 1.2, 0.75
 # A tenant's postings of a term are counted up to here, and beyond it estimated to about 3%.
 COUNTED = 1000
 BUDGET = 12_000
 SHORTLIST = 800
-# A word that no section has is worth less than its rarity says: it may be mere phrasing.
-UNKNOWN_WORD = 0.5
+# Lists are read for a query with so many postings, and up to so many of their entries.
+WORTH_LISTS, LISTS_BUDGET = 1500, 1_000_000
+# They know all terms, so they pick fewer. More if a filter will take some, and if it leaves under
+# half of the smaller number, they are of no use.
+PICKED, PICKED_TO_FILTER = 40, 400
 _LEAST_SAMPLE = 100
 # As a candidate, one holder of a rare term is worth so many sampled ones.
 _RARE_WORTH = 4
+# So many bytes of lists are added up in the time that a character is analysed.
+_BYTES_PER_CHAR = 100
 
+_OF_TERM = "postings p WHERE (tenant_id, term) = (tenant, wanted)"
 # Section ids are random, so the last id counted tells what share of the list lies before it.
 _HOLDERS = f"""coalesce(
     {COUNTED} * 2 ^ 32 / (('x' || left((array_agg(section_id))[{COUNTED}]::text, 8))
         ::bit(32)::bigint + 1),
     count(*))"""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Statistics:
-    terms: Sequence[str]
-    # For each term, how many sections hold it.
-    holders: Floats
-    # Of the corpus. Each is at least 1, so that it can divide.
-    documents: int
-    sections: int
-    length: int
-    is_empty: bool
-
-    @classmethod
-    def of(
-        cls, terms: Sequence[str], holders: Floats, documents: int, sections: int, length: int
-    ) -> Self:
-        return cls(
-            terms=terms,
-            holders=np.minimum(holders, max(sections, 1)),
-            documents=max(documents, 1),
-            sections=max(sections, 1),
-            length=max(length, 1),
-            is_empty=not sections,
-        )
-
-    @cached_property
-    def idf(self) -> Floats:
-        return rarity(self.holders, self.sections)
-
-    @cached_property
-    def worth(self) -> Floats:
-        """Each term's share of the query."""
-        worth = self.idf * np.where(self.holders, 1, UNKNOWN_WORD)
-        shares: Floats = worth / worth.sum()
-        return shares
-
-
-def rarity(holders: Floats, total: int) -> Floats:
-    """BM25's inverse document frequency."""
-    return np.log1p((total - holders + 0.5) / (holders + 0.5))
-
-
-def saturated(counts: Floats | Integers, relative_lengths: NDArray[np.floating]) -> Floats:
-    """BM25's term frequency factor. A length of 1 is the average."""
-    return counts * (K1 + 1) / (counts + K1 * (1 - B + B * relative_lengths))
 
 
 async def gather(
@@ -89,18 +48,20 @@ async def gather(
     bind, corpus, least = Params(), Corpus(corpus.readable), 0 if labels else 1
     tenants = corpus.tenant_array(bind)
     categories = bind(corpus.readable.categories, "text[]")
+    listed = lists.holders("tenant", "wanted") if labels and _may_use_lists(corpus) else "NULL"
     ((documents, sections, length, holders),) = await conn.fetch(
         f"""
         WITH shared AS (SELECT * FROM section_terms s WHERE {corpus.in_shared(bind, "s")})
         SELECT sum(documents)::bigint, sum(sections)::bigint, sum(length)::bigint, ARRAY(
             SELECT (SELECT count(*) FROM shared
                     WHERE counts[array_position(terms, wanted)] >= {least}) + (
-                SELECT coalesce(sum(holders), 0) FROM unnest({tenants}) tenant, LATERAL (
-                    SELECT {_HOLDERS} AS holders FROM (
+                SELECT coalesce(sum(coalesce({listed}, (
+                    SELECT {_HOLDERS} FROM (
                         SELECT section_id FROM postings p
                         WHERE (tenant_id, term) = (tenant, wanted) AND count >= {least}
                           AND {corpus.admits(bind, "p")}
-                        ORDER BY section_id LIMIT {COUNTED}) counted) each_tenant)
+                        ORDER BY section_id LIMIT {COUNTED}) counted))), 0)
+                FROM unnest({tenants}) tenant)
             FROM unnest({opaque_param(bind, terms, "text[]")}) wanted)
         FROM (SELECT documents, sections, length FROM term_totals
               WHERE tenant_id = ANY ({tenants}) AND coalesce(category = ANY ({categories}), true)
@@ -161,19 +122,88 @@ class Postings:
 
 async def read(conn: Connection, corpus: Corpus, statistics: Statistics) -> Postings:
     """The rare terms in full, and the others for the sections that seem best."""
-    holders = statistics.holders.tolist()
-    limits, rows = _limits(holders), PostingRows()
-    if any(holders):
-        bind = Params()
-        most = f"({opaque_param(bind, limits, 'integer[]')})[place]"
-        first = f"{corpus.admits(bind, 'p')} ORDER BY section_id LIMIT {most}"
-        rows = await _fetch(conn, corpus, bind, statistics.terms, first)
-    found = Postings(statistics, rows)
-    if not (is_sampled := np.bincount(found.terms, None, len(limits)) >= limits).any():
+    if not statistics.holders.any():
+        return Postings(statistics, PostingRows())
+    is_large = statistics.sections >= lists.WORTH_LISTS // 2
+    if is_large and statistics.holders.sum() > WORTH_LISTS and _may_use_lists(corpus):
+        found, is_partial, listed = await _first(conn, corpus, statistics, with_lists=True)
+        if not listed:
+            return await _by_rare_terms(conn, corpus, found, is_partial)
+        if picked := await _by_lists(conn, corpus, found, is_partial, listed):
+            return picked
+    found, is_partial, _ = await _first(conn, corpus, statistics, with_lists=False)
+    return await _by_rare_terms(conn, corpus, found, is_partial)
+
+
+def _may_use_lists(corpus: Corpus) -> bool:
+    """They tell of every note in a tenant, those of hidden categories too."""
+    return corpus.readable.categories is None
+
+
+async def _first(
+    conn: Connection, corpus: Corpus, statistics: Statistics, *, with_lists: bool
+) -> tuple[Postings, Mask, list[tuple[int, bytes]]]:
+    """Some postings, the terms that have more, and each list with the place of its term."""
+    bind, holders = Params(), statistics.holders
+    limits = _limits(holders.tolist())
+    most = f"({opaque_param(bind, limits, 'integer[]')})[place]"
+    first, listed = f"{corpus.admits(bind, 'p')} ORDER BY section_id LIMIT {most}", "NULL"
+    if with_lists:
+        order = holders.argsort()
+        affordable = order[: max(1, holders[order].cumsum().searchsorted(LISTS_BUDGET))] + 1
+        wanted = f"place = ANY ({opaque_param(bind, affordable.tolist(), 'integer[]')})"
+        own = "FROM term_lists WHERE (tenant_id, term) = (tenant, wanted)"
+        first = f"NOT EXISTS (SELECT {own}) AND {first}"
+        listed = f"""ARRAY(
+            SELECT (place, CASE WHEN {wanted} THEN entries || added ELSE '' END)
+            FROM {_query(bind, statistics.terms)}, unnest({corpus.tenant_array(bind)}) tenant,
+                 LATERAL (SELECT entries, added {own} OFFSET 0) l)"""
+    selection = _selection(corpus, bind, statistics.terms, f"{_OF_TERM} AND {first}")
+    ((rows, packed_lists),) = await conn.fetch(f"SELECT ({selection}), {listed}", *bind)
+    found = Postings(statistics, PostingRows(rows))
+    is_partial = np.bincount(found.terms, None, len(limits)) >= limits
+    is_partial[[place - 1 for place, _ in packed_lists or ()]] = True
+    return found, is_partial, packed_lists or []
+
+
+async def _by_rare_terms(
+    conn: Connection, corpus: Corpus, found: Postings, is_partial: Mask
+) -> Postings:
+    if not is_partial.any():
         return found
-    gaps = Gaps(is_sampled, np.empty(0, np.uint64))
-    of_rare = Postings(statistics, rows.where(~is_sampled[found.terms]), gaps)
+    gaps = Gaps(is_partial, np.empty(0, np.uint64))
+    of_rare = Postings(found.statistics, found.rows.where(~is_partial[found.terms]), gaps)
     return await complete(conn, corpus, of_rare, found.best(SHORTLIST)[0])
+
+
+async def _by_lists(
+    conn: Connection,
+    corpus: Corpus,
+    found: Postings,
+    is_partial: Mask,
+    listed: list[tuple[int, bytes]],
+) -> Postings | None:
+    """None if the corpus has too few of the sections that they pick."""
+
+    def best() -> lists.Starts:
+        starts, scores = [lists.starts_of(found.rows.section_id)], [found.scores.astype("f4")]
+        for place, entries in listed:
+            holders, weights = lists.weights(entries)
+            starts.append(holders)
+            scores.append(weights * np.float32(found.statistics.idf[place - 1]))
+        return lists.best(starts, scores, PICKED_TO_FILTER if corpus.is_filtered else PICKED)
+
+    picked = await by_size(sum(len(entries) for _, entries in listed) // _BYTES_PER_CHAR, best)
+    bind = Params()
+    within = f"""{lists.id_ranges(bind, picked, "tenant")}, LATERAL (
+                     SELECT * FROM {_OF_TERM} AND section_id BETWEEN low AND high OFFSET 0) p
+                 WHERE {corpus.admits_few(bind, "p")}"""
+    text = _selection(corpus, bind, _only(found.statistics, is_partial), within)
+    probed = PostingRows(await conn.fetchval(text, *bind))
+    rows = found.rows.where(~is_partial[found.terms]) + probed
+    if np.isin(picked, lists.starts_of(rows.section_id), kind="sort").sum() < PICKED // 2:
+        return None
+    return Postings(found.statistics, rows, Gaps(is_partial, probed.sections))
 
 
 def _limits(holders: list[float]) -> list[int]:
@@ -195,44 +225,49 @@ async def complete(conn: Connection, corpus: Corpus, found: Postings, sections: 
         return found
     is_partial, looked_up = found.gaps
     new = sections.where(~np.isin(sections.sections, looked_up))
-    terms = zip(found.statistics.terms, is_partial, strict=True)
-    wanted = [term if has_gaps else None for term, has_gaps in terms]
-    bind = Params()
+    if not new:
+        return found
+    bind, wanted = Params(), _only(found.statistics, is_partial)
     chosen = f"section_id = ANY ({packed.uuid_array(bind, new.section_id)})"
-    probed = await _fetch(conn, corpus, bind, wanted, f"{chosen} OFFSET 0", of_shared=chosen)
+    text = _selection(corpus, bind, wanted, f"{_OF_TERM} AND {chosen} OFFSET 0", of_shared=chosen)
+    probed = PostingRows(await conn.fetchval(text, *bind))
     gaps = Gaps(is_partial, np.concatenate([looked_up, new.sections]))
     return Postings(found.statistics, found.rows + probed, gaps)
 
 
-async def _fetch(
-    conn: Connection,
+def _only(statistics: Statistics, chosen: Mask) -> list[str | None]:
+    """The terms in their places, with None for those that are not chosen."""
+    return [
+        term if is_chosen else None
+        for term, is_chosen in zip(statistics.terms, chosen, strict=True)
+    ]
+
+
+def _query(bind: Params, terms: Sequence[str | None]) -> str:
+    return f"unnest({opaque_param(bind, terms, 'text[]')}) WITH ORDINALITY q (wanted, place)"
+
+
+def _selection(
     corpus: Corpus,
     bind: Params,
     terms: Sequence[str | None],
-    which: str,
+    source: str,
     *,
     of_shared: str = "true",
-) -> PostingRows:
-    """`which` is SQL that picks among a tenant's postings `p` of one term.
+) -> str:
+    """SQL for `PostingRows`. `source` follows FROM, and picks among those `_OF_TERM`.
 
     Shared documents are read from their own term lists: their tenants' postings are out of reach.
     """
-    query = f"unnest({opaque_param(bind, terms, 'text[]')}) WITH ORDINALITY q (wanted, place)"
-    found = await conn.fetchval(
-        f"""SELECT {PostingRows.aggregate} FROM (
-                SELECT place, p.*
-                FROM {query}, unnest({corpus.tenant_array(bind)}) tenant,
-                    LATERAL (SELECT section_id, document_id, count, length, heading_terms,
-                                    stretches, followers
-                             FROM postings p WHERE (tenant_id, term) = (tenant, wanted)
-                               AND {which}) p
-                WHERE wanted IS NOT NULL
-                UNION ALL
-                SELECT place, section_id, document_id, counts[at], length,
-                       CASE WHEN at <= heading_terms THEN heading_terms ELSE 0 END,
-                       coalesce(stretches[at], {EVERYWHERE}), coalesce(followers[at], 0)
-                FROM section_terms s, {query}, array_position(terms, wanted) at
-                WHERE at IS NOT NULL AND {corpus.in_shared(bind, "s")} AND {of_shared}) found""",
-        *bind,
-    )
-    return PostingRows(found)
+    query = _query(bind, terms)
+    return f"""SELECT {PostingRows.aggregate} FROM (
+        SELECT place, p.* FROM {query}, unnest({corpus.tenant_array(bind)}) tenant, LATERAL (
+            SELECT section_id, document_id, count, length, heading_terms, stretches, followers
+            FROM {source}) p
+        WHERE wanted IS NOT NULL
+        UNION ALL
+        SELECT place, section_id, document_id, counts[at], length,
+               CASE WHEN at <= heading_terms THEN heading_terms ELSE 0 END,
+               coalesce(stretches[at], {EVERYWHERE}), coalesce(followers[at], 0)
+        FROM section_terms s, {query}, array_position(terms, wanted) at
+        WHERE at IS NOT NULL AND {corpus.in_shared(bind, "s")} AND {of_shared}) found"""

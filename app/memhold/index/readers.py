@@ -7,11 +7,12 @@ from typing import Protocol
 from memhold.db.sql import Connection
 from memhold.embeddings.base import Vectors
 from memhold.index import candidates, nearest, postings, samples
+from memhold.index.bm25 import Statistics
 from memhold.index.candidates import Finalists, Placed
 from memhold.index.corpus import Corpus
 from memhold.index.nearest import Pieces
 from memhold.index.packed import Ids, Rows
-from memhold.index.postings import Postings, Statistics
+from memhold.index.postings import Postings
 from memhold.index.samples import Sample
 from memhold.index.spaces import Space
 

@@ -7,9 +7,10 @@ from functools import cached_property
 
 from memhold.core import Call, Tx
 from memhold.embeddings.base import Vectors
+from memhold.index.bm25 import Statistics
 from memhold.index.corpus import Corpus
 from memhold.index.models import Model
-from memhold.index.postings import Postings, Statistics
+from memhold.index.postings import Postings
 from memhold.index.readers import Reader, Tables
 from memhold.ranking import wording
 from memhold.ranking.embedding import QueryVectors

@@ -15,10 +15,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from memhold.index import packed
+from memhold.index.bm25 import saturated
 from memhold.index.candidates import REACH, Placed
 from memhold.index.keywords import EVERYWHERE, bit_of
 from memhold.index.packed import Floats, Indexes, Keys
-from memhold.index.postings import Postings, saturated
+from memhold.index.postings import Postings
 from memhold.ranking.query import Query
 
 # Keywords are trusted least when the best passage holds the first share of the query's IDF, as

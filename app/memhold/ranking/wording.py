@@ -12,7 +12,7 @@ from itertools import chain, compress
 
 import numpy as np
 
-from memhold.index.postings import Statistics
+from memhold.index.bm25 import Statistics
 from memhold.index.readers import Reader
 from memhold.index.samples import Sample
 from memhold.ranking import typos

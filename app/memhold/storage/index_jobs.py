@@ -1,5 +1,6 @@
-"""Jobs that complete the index: pending vectors, graphs for large tenants, and outdated terms."""
+"""Jobs that complete the index: pending vectors, large tenants' graphs and lists, and old terms."""
 
+import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import timedelta
@@ -12,7 +13,7 @@ from memhold.core import NoPayload, Services, Tx, job, system_transaction
 from memhold.core.jobs import for_each
 from memhold.embeddings.base import TextRefused
 from memhold.errors import MemholdError
-from memhold.index import graphs, keywords, spaces, vectors
+from memhold.index import graphs, keywords, lists, spaces, vectors
 from memhold.index.models import Model
 from memhold.index.vectors import Pending
 
@@ -20,6 +21,7 @@ LOT = 64
 # After about so many the job goes to the back of the queue, and other tenants have a turn.
 PIECES_PER_TURN = 512
 PIECE_CHARS = 200
+WRITES_SECONDS = 2
 
 log = structlog.get_logger(__name__)
 
@@ -132,6 +134,22 @@ async def align_graphs(services: Services, _: NoPayload) -> None:
     async with services.db.connection(lengthy=True) as conn:
         for space in await spaces.in_state(conn, "active", "building"):
             await graphs.align(conn, space, sizes)
+
+
+@job(every=lambda _: timedelta(minutes=1), at_boot=True)
+async def align_lists(services: Services, _: NoPayload) -> None:
+    async def align(tenant_id: UUID) -> None:
+        async with system_transaction(services, tenant_id) as tx:
+            is_new = await lists.enlist(tx.conn, tenant_id)
+        if is_new:  # writes that are under way do not note their sections yet
+            await asyncio.sleep(WRITES_SECONDS)
+        async with system_transaction(services, tenant_id) as tx:
+            await tx.lift_limits()
+            await lists.align(tx.conn, tenant_id, sizes[tenant_id])
+
+    async with system_transaction(services) as tx:
+        sizes = await lists.tenant_sizes(tx.conn)
+    await for_each(sizes, align)
 
 
 @job(at_boot=True)

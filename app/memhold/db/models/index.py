@@ -90,6 +90,41 @@ class TermTotal(Base):
     length: Mapped[BigInt]
 
 
+class ListedTenant(Base):
+    """A tenant that is large enough for packed lists of its common terms."""
+
+    __tablename__ = "listed_tenants"
+
+    tenant_id: Mapped[TenantKey]
+    # How many sections it had when they were built, and how many were added to them since.
+    sections: Mapped[BigInt] = mapped_column(server_default="0")
+    added: Mapped[BigInt] = mapped_column(server_default="0")
+
+
+class TermList(Base):
+    """The sections that hold a common term. `index/lists.py` gives the format."""
+
+    __tablename__ = "term_lists"
+
+    tenant_id: Mapped[TenantKey]
+    term: Mapped[CTextKey]
+    entries: Mapped[bytes]
+    # Apart, so that adding to a list does not write all of it again.
+    added: Mapped[bytes] = mapped_column(server_default="")
+
+
+class UnlistedSection(Base):
+    """A section of a listed tenant, whose terms have yet to be added to the lists."""
+
+    __tablename__ = "unlisted_sections"
+
+    tenant_id: Mapped[TenantKey]
+    written_at: Mapped[datetime] = mapped_column(
+        primary_key=True, server_default=sa.func.clock_timestamp()
+    )
+    section_id: Mapped[UuidKey]
+
+
 class EmbeddingSpace(Base):
     """An embedding model whose vectors are, were or will be in use."""
 

@@ -84,6 +84,7 @@ class IndexCache:
             return tables
         most_sections = self._most_for_one // POSTING_BYTES
         states = await fetch_all(conn, _State, _STATES, corpus.tenants, most_sections)
+        tables = Tables(conn, corpus.of_tenants(state.tenant_id for state in states))
         if sum(state.size(space) for state in states) > self._most_for_one:
             return tables
         current = []

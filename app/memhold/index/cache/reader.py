@@ -10,12 +10,13 @@ import numpy as np
 from memhold.db.sql import Connection, Params
 from memhold.embeddings.base import Vectors
 from memhold.index import packed, samples
+from memhold.index.bm25 import Statistics
 from memhold.index.cache.copies import Copy, Sections, hashed
 from memhold.index.candidates import REACH, FinalistRows, Finalists, Placed
 from memhold.index.corpus import Corpus
 from memhold.index.nearest import Pieces
 from memhold.index.packed import Ids, Indexes, Keys, Mask, Rows
-from memhold.index.postings import PostingRows, Postings, Statistics
+from memhold.index.postings import PostingRows, Postings
 from memhold.index.readers import Reader
 from memhold.index.samples import Sample
 from memhold.index.spaces import Space

@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from memhold.index.postings import saturated
+from memhold.index.bm25 import saturated
 from memhold.ranking.query import Query
 from memhold.search.recall.sources import Source
 from memhold.text import passages

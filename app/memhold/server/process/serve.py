@@ -26,14 +26,12 @@ from memhold.server.process import workers
 from memhold.server.process.protocol import BoundedHttp
 from memhold.settings.boot import Settings, from_environment
 from memhold.settings.live import initial_settings
+from memhold.sizes import SWITCH_SECONDS
 from memhold.text import secrets
 from memhold.version import VERSION
 
 GRACEFUL_SECONDS = 20
 BACKLOG = 2048
-# While a thread analyses a long note, the event loop waits this long for the GIL after each read
-# or write of a socket. A search makes dozens, which at Python's 5 ms would add up.
-SWITCH_SECONDS = 0.0002
 
 log = structlog.get_logger(__name__)
 
