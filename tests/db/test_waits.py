@@ -230,6 +230,7 @@ async def test_reads_go_on_when_postgresql_finds_no_room_to_count_them(instance,
         ):
             monkeypatch.setattr(instance.services.db.disk, "_failed_until", 0)
             assert await read
+            await instance.services.deferred.flush()
     assert "disk is full" in (await instance.http.get("/~/ready")).text
     assert await team.store("There is room again.")
 

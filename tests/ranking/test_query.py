@@ -50,6 +50,18 @@ async def test_a_common_term_is_left_out_of_the_embedded_query(team, embedded):
     assert first == second
 
 
+async def test_a_wrong_guess_at_the_common_terms_changes_no_result(instance, team, embedded):
+    guessing, fresh = team, await instance.tenant()
+    await guessing.store("lunch")
+    await guessing.search("acme item7")
+    await fresh.store("lunch")
+    for caller in (guessing, fresh):
+        await caller.store(CROWD, "notes/crowd")
+    ours, theirs = [await caller.search("acme item7", limit=1) for caller in (guessing, fresh)]
+    assert embedded == ["acme item7", "acme item7", "item7", "item7"]
+    assert ours[0]["similarity"] == theirs[0]["similarity"]
+
+
 async def test_one_tenant_s_common_terms_are_not_another_s(instance, team, embedded):
     stranger = await instance.tenant()
     await stranger.store("acme sends invoices")

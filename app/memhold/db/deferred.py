@@ -1,6 +1,7 @@
 """Writes that no reply waits for, such as counts of use. They are gathered, and written together.
 
-A process that is killed loses the last moment's, so nothing that a caller was promised goes here.
+The last moment's are lost if the process is killed or the database is away. So this is only for
+what memhold can do without.
 """
 
 import asyncio

@@ -27,6 +27,10 @@ class Viewing(staleness.ForceRead):
 class HowToRead(Viewing):
     offset: Offset = Field(0, description="To go on after a cut reply")
 
+    @property
+    def reads_use(self) -> bool:
+        return False
+
 
 class GetDocument(HowToRead, ByPathOrParts):
     pass

@@ -91,7 +91,7 @@ async def finalists(
                             -(embedding <#> {bind(vector, "halfvec")}) AS cosine,
                             start_at, end_at, halfvec_send(embedding) AS embedding
                      FROM {space.table} WHERE (tenant_id, section_id) = (s.tenant_id, s.id))
-                    UNION ALL {piece} ORDER BY pieces DESC, cosine DESC LIMIT 1"""
+                    UNION ALL {piece} ORDER BY pieces DESC, cosine DESC, start_at LIMIT 1"""
     ((found, embeddings),) = await conn.fetch(
         f"""SELECT {FinalistRows.aggregate}, string_agg(embedding, '') FROM (
                 SELECT s.id AS section_id, s.document_id, place - 1 AS at, {ASKS} AS asks, piece.*

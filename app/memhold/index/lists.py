@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from memhold.db.sql import Connection, Params, Writes, opaque_param
 from memhold.index.bm25 import K1, B
-from memhold.index.packed import Ids
+from memhold.index.packed import Floats, Ids, Mask
 
 # In sections: of a tenant, and that hold a term.
 WORTH_LISTS, WORTH_A_LIST = 8000, 200
@@ -27,10 +27,10 @@ MOST_DRIFT = 0.1
 MOST_ADDED, MOST_UNLISTED = 5000, 200
 
 _ENTRY = np.dtype([("start", ">u4"), ("weight", "u1")])
-# The weight's byte counts in these.
-_STEP = (K1 + 1) / 255
+# Scores are added up as whole numbers of 24 bits. No term of a query has the last index.
+_POINTS, _OTHER_TERMS = 4096, 255
 
-# `saturated` in steps, of rows with `section_id`, `count` and `length`. $2 is the average length.
+# The weight is `saturated`, on a scale to 255. $2 is the average length.
 _DAMPING = f"{K1 * (1 - B)}::float8 + length * ({K1 * B}::float8 / greatest($2::float8, 1))"
 _WEIGHT = f"(255 / (1 + ({_DAMPING}) / greatest(count, 1)))::integer"
 _ENTRIES = f"string_agg(set_byte(substr(uuid_send(section_id), 1, 5), 4, {_WEIGHT}), '')"
@@ -45,27 +45,50 @@ class Size(NamedTuple):
     length: int
 
 
-def weights(entries: bytes) -> tuple[Starts, NDArray[np.float32]]:
-    """For each entry of a list: the start of its section's id, and BM25's frequency factor."""
-    rows = np.frombuffer(entries, _ENTRY)
-    return rows["start"].astype(np.uint32), rows["weight"] * np.float32(_STEP)
-
-
 def starts_of(ids: Ids) -> Starts:
     return np.frombuffer(ids.tobytes(), ">u4")[::4].astype(np.uint32)
 
 
-def best(starts: Sequence[Starts], scores: Sequence[NDArray[np.floating]], limit: int) -> Starts:
-    """Those whose scores have the highest sums. Takes CPU time."""
-    # Each pair as one number, since NumPy sorts values many times faster than it finds their order.
-    pairs = np.empty((sum(map(len, starts)), 2), "<u4")
-    np.concatenate(scores, out=pairs[:, 0].view("<f4"), casting="same_kind")
-    np.concatenate(starts, out=pairs[:, 1])
-    pairs.view("<u8").ravel().sort()
-    (last,) = np.append(pairs[1:, 1] != pairs[:-1, 1], True).nonzero()
-    sums = np.diff(pairs[:, 0].view("<f4").cumsum(dtype=float)[last], prepend=0)
-    chosen: Starts = pairs[last[sums.argpartition(-min(limit, len(sums)))[-limit:]], 1]
-    return chosen
+def best(
+    listed: Sequence[tuple[int, bytes]], idf: Floats, others: Starts, scores: Floats, limit: int
+) -> Starts:
+    """The sections with the highest BM25, from the `scores` of `others` and from lists.
+
+    Each list comes with the index of its term. Takes CPU time.
+    """
+    # An entry becomes one number: its start, its term and its score. NumPy sorts numbers many times
+    # faster than it finds their order.
+    parts = [_joined(others, _OTHER_TERMS << 24 | (scores * _POINTS).astype(np.uint32))]
+    for term, entries in listed:
+        rows, by_weight = np.frombuffer(entries, _ENTRY), np.arange(256) * (K1 + 1) / 255
+        points = term << 24 | (by_weight * idf[term] * _POINTS).astype(np.uint32)
+        parts.append(_joined(rows["start"], points[rows["weight"]]))
+    numbers = np.concatenate(parts)
+    numbers.sort()
+    # A section that was edited is in a list again, and counts once.
+    numbers = numbers[_ends_a_run(numbers >> 24)]
+    (last,) = _ends_a_run(numbers >> 32).nonzero()
+    sums = np.diff((numbers & 2**24 - 1).cumsum()[last], prepend=np.uint64(0))
+    chosen = sums.argpartition(-limit)[-limit:] if len(sums) > limit else slice(None)
+    starts: Starts = (numbers[last[chosen]] >> 32).astype(np.uint32)
+    return starts
+
+
+def _joined(high: Starts, low: NDArray[np.integer]) -> NDArray[np.integer]:
+    return high.astype(np.uint64) << 32 | low
+
+
+def _ends_a_run(values: NDArray[np.integer]) -> Mask:
+    ends = np.ones(len(values), bool)
+    ends[:-1] = values[1:] != values[:-1]
+    return ends
+
+
+def are_behind(tenants: str) -> str:
+    """A condition: in one of these tenants, more sections wait than a search looks at."""
+    return f"""EXISTS (SELECT FROM unnest({tenants}) tenant, LATERAL (
+        SELECT FROM unlisted_sections WHERE tenant_id = tenant
+        OFFSET {MOST_UNLISTED} LIMIT 1) more)"""
 
 
 def id_ranges(bind: Params, starts: Starts, tenant: str) -> str:
@@ -81,7 +104,8 @@ def id_ranges(bind: Params, starts: Starts, tenant: str) -> str:
 
 def holders(tenant: str, term: str) -> str:
     """SQL for about how many sections hold the term. Null if it has no list."""
-    return f"""(SELECT (octet_length(entries) + octet_length(added)) / {_ENTRY.itemsize}
+    size = "octet_length(entries) + least(octet_length(added), octet_length(entries))"
+    return f"""(SELECT ({size}) / {_ENTRY.itemsize}
                 FROM term_lists WHERE (tenant_id, term) = ({tenant}, {term}))"""
 
 
@@ -107,10 +131,15 @@ async def tenant_sizes(conn: Connection) -> dict[UUID, Size]:
     return {tenant_id: Size(*size) for tenant_id, *size in rows}
 
 
-async def enlist(conn: Connection, tenant_id: UUID) -> bool:
-    """From now on the tenant's writes are noted. False if they were before."""
-    text = "INSERT INTO listed_tenants VALUES ($1) ON CONFLICT DO NOTHING RETURNING true"
-    return bool(await conn.fetchval(text, tenant_id))
+async def enlist(conn: Connection, tenant_id: UUID) -> None:
+    """Has the tenant's writes note their sections. It waits for those under way, which do not."""
+    if await conn.fetchval(
+        """SELECT true FROM tenants
+           WHERE id = $1 AND NOT EXISTS (SELECT FROM listed_tenants WHERE tenant_id = $1)
+           FOR UPDATE""",
+        tenant_id,
+    ):
+        await conn.execute("INSERT INTO listed_tenants VALUES ($1)", tenant_id)
 
 
 async def align(conn: Connection, tenant_id: UUID, size: Size) -> None:
@@ -118,10 +147,13 @@ async def align(conn: Connection, tenant_id: UUID, size: Size) -> None:
 
     They stay until it has halved, so that one at the threshold does not churn.
     """
+    # The tenant first, as in any write, so that its deletion cannot deadlock with this.
+    if not await conn.fetchval("SELECT true FROM tenants WHERE id = $1 FOR KEY SHARE", tenant_id):
+        return
     if size.sections < WORTH_LISTS // 2:
         await _clear(conn, tenant_id)
         await conn.execute("DELETE FROM listed_tenants WHERE tenant_id = $1", tenant_id)
-        return None
+        return
     ((built, added, waiting),) = await conn.fetch(
         """SELECT sections, added, (SELECT count(*) FROM unlisted_sections WHERE tenant_id = $1)
            FROM listed_tenants WHERE tenant_id = $1""",
@@ -129,7 +161,8 @@ async def align(conn: Connection, tenant_id: UUID, size: Size) -> None:
     )
     gone = max(built + added + waiting - size.sections, 0)
     if added + waiting + gone >= MOST_DRIFT * built:
-        return await _build(conn, tenant_id, size)
+        await _build(conn, tenant_id, size)
+        return
     for _ in range(0, waiting, MOST_ADDED):
         await _extend(conn, tenant_id, size)
     # A word that was erased from every note must not stay here.
@@ -138,7 +171,6 @@ async def align(conn: Connection, tenant_id: UUID, size: Size) -> None:
                SELECT FROM postings WHERE (tenant_id, term) = ($1, l.term) OFFSET 0)""",
         tenant_id,
     )
-    return None
 
 
 async def _clear(conn: Connection, tenant_id: UUID) -> None:

@@ -22,16 +22,15 @@ from memhold.sizes import by_size
 COUNTED = 1000
 BUDGET = 12_000
 SHORTLIST = 800
-# Lists are read for a query with so many postings, and up to so many of their entries.
-WORTH_LISTS, LISTS_BUDGET = 1500, 1_000_000
-# They know all terms, so they pick fewer. More if a filter will take some, and if it leaves under
-# half of the smaller number, they are of no use.
+# Lists are used for a query with over so many postings, and so many of their entries are read.
+FEW_POSTINGS, LISTS_BUDGET = 1500, 1_000_000
+# How many sections they pick. That is fewer than a shortlist, since they weigh every term.
 PICKED, PICKED_TO_FILTER = 40, 400
 _LEAST_SAMPLE = 100
 # As a candidate, one holder of a rare term is worth so many sampled ones.
 _RARE_WORTH = 4
-# So many bytes of lists are added up in the time that a character is analysed.
-_BYTES_PER_CHAR = 100
+# So many bytes of lists are added up in the time that one character of a text is analysed.
+_SUMMED_PER_CHAR = 100
 
 _OF_TERM = "postings p WHERE (tenant_id, term) = (tenant, wanted)"
 # Section ids are random, so the last id counted tells what share of the list lies before it.
@@ -125,7 +124,7 @@ async def read(conn: Connection, corpus: Corpus, statistics: Statistics) -> Post
     if not statistics.holders.any():
         return Postings(statistics, PostingRows())
     is_large = statistics.sections >= lists.WORTH_LISTS // 2
-    if is_large and statistics.holders.sum() > WORTH_LISTS and _may_use_lists(corpus):
+    if is_large and statistics.holders.sum() > FEW_POSTINGS and _may_use_lists(corpus):
         found, is_partial, listed = await _first(conn, corpus, statistics, with_lists=True)
         if not listed:
             return await _by_rare_terms(conn, corpus, found, is_partial)
@@ -143,26 +142,28 @@ def _may_use_lists(corpus: Corpus) -> bool:
 async def _first(
     conn: Connection, corpus: Corpus, statistics: Statistics, *, with_lists: bool
 ) -> tuple[Postings, Mask, list[tuple[int, bytes]]]:
-    """Some postings, the terms that have more, and each list with the place of its term."""
+    """Some postings, the terms that have more, and each list with the index of its term."""
     bind, holders = Params(), statistics.holders
     limits = _limits(holders.tolist())
     most = f"({opaque_param(bind, limits, 'integer[]')})[place]"
     first, listed = f"{corpus.admits(bind, 'p')} ORDER BY section_id LIMIT {most}", "NULL"
     if with_lists:
         order = holders.argsort()
-        affordable = order[: max(1, holders[order].cumsum().searchsorted(LISTS_BUDGET))] + 1
+        affordable = order[holders[order].cumsum() - holders[order] < LISTS_BUDGET] + 1
         wanted = f"place = ANY ({opaque_param(bind, affordable.tolist(), 'integer[]')})"
         own = "FROM term_lists WHERE (tenant_id, term) = (tenant, wanted)"
+        if holders.sum() <= BUDGET:  # reading them all is slower, but misses no new section
+            own += f" AND NOT {lists.are_behind(corpus.tenant_array(bind))}"
         first = f"NOT EXISTS (SELECT {own}) AND {first}"
         listed = f"""ARRAY(
-            SELECT (place, CASE WHEN {wanted} THEN entries || added ELSE '' END)
+            SELECT (place - 1, CASE WHEN {wanted} THEN entries || added ELSE '' END)
             FROM {_query(bind, statistics.terms)}, unnest({corpus.tenant_array(bind)}) tenant,
                  LATERAL (SELECT entries, added {own} OFFSET 0) l)"""
     selection = _selection(corpus, bind, statistics.terms, f"{_OF_TERM} AND {first}")
     ((rows, packed_lists),) = await conn.fetch(f"SELECT ({selection}), {listed}", *bind)
     found = Postings(statistics, PostingRows(rows))
     is_partial = np.bincount(found.terms, None, len(limits)) >= limits
-    is_partial[[place - 1 for place, _ in packed_lists or ()]] = True
+    is_partial[[term for term, _ in packed_lists or ()]] = True
     return found, is_partial, packed_lists or []
 
 
@@ -186,14 +187,12 @@ async def _by_lists(
     """None if the corpus has too few of the sections that they pick."""
 
     def best() -> lists.Starts:
-        starts, scores = [lists.starts_of(found.rows.section_id)], [found.scores.astype("f4")]
-        for place, entries in listed:
-            holders, weights = lists.weights(entries)
-            starts.append(holders)
-            scores.append(weights * np.float32(found.statistics.idf[place - 1]))
-        return lists.best(starts, scores, PICKED_TO_FILTER if corpus.is_filtered else PICKED)
+        at, sums = packed.top(found.rows.sections, found.scores, len(found.rows))
+        others = lists.starts_of(found.rows.section_id[at])
+        limit = PICKED_TO_FILTER if corpus.is_filtered else PICKED
+        return lists.best(listed, found.statistics.idf, others, sums, limit)
 
-    picked = await by_size(sum(len(entries) for _, entries in listed) // _BYTES_PER_CHAR, best)
+    picked = await by_size(sum(len(entries) for _, entries in listed) // _SUMMED_PER_CHAR, best)
     bind = Params()
     within = f"""{lists.id_ranges(bind, picked, "tenant")}, LATERAL (
                      SELECT * FROM {_OF_TERM} AND section_id BETWEEN low AND high OFFSET 0) p

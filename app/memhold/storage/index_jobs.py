@@ -1,6 +1,5 @@
 """Jobs that complete the index: pending vectors, large tenants' graphs and lists, and old terms."""
 
-import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import timedelta
@@ -21,7 +20,6 @@ LOT = 64
 # After about so many the job goes to the back of the queue, and other tenants have a turn.
 PIECES_PER_TURN = 512
 PIECE_CHARS = 200
-WRITES_SECONDS = 2
 
 log = structlog.get_logger(__name__)
 
@@ -140,9 +138,7 @@ async def align_graphs(services: Services, _: NoPayload) -> None:
 async def align_lists(services: Services, _: NoPayload) -> None:
     async def align(tenant_id: UUID) -> None:
         async with system_transaction(services, tenant_id) as tx:
-            is_new = await lists.enlist(tx.conn, tenant_id)
-        if is_new:  # writes that are under way do not note their sections yet
-            await asyncio.sleep(WRITES_SECONDS)
+            await lists.enlist(tx.conn, tenant_id)
         async with system_transaction(services, tenant_id) as tx:
             await tx.lift_limits()
             await lists.align(tx.conn, tenant_id, sizes[tenant_id])

@@ -156,7 +156,7 @@ async def instants(tx: Tx) -> Iterator[dict[str, Any]]:
 
 
 async def create_all(tx: Tx, notes: Sequence[New], *, linked: bool = False) -> list[Saved | None]:
-    """`create` for a set, in three round trips. The quota takes all or none."""
+    """`create` for a set, in as many round trips as for one. The quota takes all or none."""
     inserted = await _insert_rows(tx, notes)
     made = [(inserted[note.id], note.draft) for note in notes if note.id in inserted]
     if not made:

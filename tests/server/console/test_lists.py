@@ -95,6 +95,7 @@ async def test_a_search_says_when_text_still_waits_to_be_embedded(instance, owne
             SELECT DISTINCT tenant_id, {space.id}, section_id, document_id FROM gone""",
         UUID(note["id"]),
     )
+    await instance.sql("UPDATE documents SET updated_at = now() WHERE id = $1", UUID(note["id"]))
     said = prose_of(await owner.browser.get(search))
     await owner.call("delete_document", document_id=note["id"])  # no job would ever embed it
     assert "1 section of new text can so far be found only by keyword" in said

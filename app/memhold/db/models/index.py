@@ -97,8 +97,8 @@ class ListedTenant(Base):
 
     tenant_id: Mapped[TenantKey]
     # How many sections it had when they were built, and how many were added to them since.
-    sections: Mapped[BigInt] = mapped_column(server_default="0")
-    added: Mapped[BigInt] = mapped_column(server_default="0")
+    sections: Mapped[BigInt] = mapped_column(server_default=sa.text("0"))
+    added: Mapped[BigInt] = mapped_column(server_default=sa.text("0"))
 
 
 class TermList(Base):

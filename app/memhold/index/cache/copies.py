@@ -18,14 +18,14 @@ from memhold.index.spaces import Space
 from memhold.sizes import by_size
 from memhold.text import terms
 
-# With the hash of its term.
+# What a posting takes in memory, with the hash of its term.
 POSTING_BYTES = 64
 _SECTION_BYTES, _EMPTY_BYTES = 300, 8000
 
 # Of a document `d`. Every write that a search could notice makes a new version.
 _STAMP = "uuid_hash_extended(d.id, d.version + (extract(epoch FROM d.updated_at) * 1e6)::bigint)"
-# About so many bytes are rearranged in the time that a character is analysed.
-_BYTES_PER_CHAR = 1000
+# So many bytes are copied in the time that one character of a text is analysed.
+_COPIED_PER_CHAR = 1000
 
 
 class TooLarge(Exception):
@@ -130,7 +130,7 @@ async def refreshed(conn: Connection, old: Copy, tenant_id: UUID, *, most_bytes:
     wanted = stamps.document_id[is_new | np.isin(packed.keys(stamps.document_id), dropped)]
     added = await _load(conn, old.space, tenant_id, wanted, most_bytes)
     size = old.size + added.size
-    new = await by_size(size // _BYTES_PER_CHAR, lambda: old.changed(dropped, added))
+    new = await by_size(size // _COPIED_PER_CHAR, lambda: old.changed(dropped, added))
     if max(added.size, new.size) > most_bytes:
         raise TooLarge
     return new
@@ -160,7 +160,8 @@ async def _load(
                            path, {DAY} AS day, {ASKS} AS asks,
                            extract(epoch FROM d.occurred_at) * 1e6 AS microsecond,
                            CASE WHEN (SELECT true FROM pending_embeddings
-                                      WHERE (tenant_id, section_id) = ({tenant}, s.id) LIMIT 1)
+                                      WHERE (tenant_id, section_id, space_id)
+                                          = ({tenant}, s.id, {space.id}))
                                   OR (SELECT tokeniser < {terms.VERSION} FROM section_terms
                                       WHERE (tenant_id, document_id, section_id)
                                           = ({tenant}, d.id, s.id))
@@ -170,7 +171,7 @@ async def _load(
                         WHERE (tenant_id, id) = ({tenant}, chosen.id) OFFSET 0) d
                     ORDER BY s.document_id, ordinal) sections
             ) sections, (
-                SELECT {PostingRows.aggregate}, array_agg(term) FROM (
+                SELECT {PostingRows.aggregate}, string_agg(term, chr(10)) FROM (
                     SELECT section_id, document_id, 0 AS place, term, count, length,
                            CASE WHEN at <= heading_terms THEN heading_terms ELSE 0 END
                                AS heading_terms,
@@ -190,7 +191,7 @@ async def _load(
             sections=Sections(sections),
             paths=np.array(paths or [], object),
             postings=PostingRows(postings),
-            terms=hashed(held or []),
+            terms=hashed(held.split("\n") if held else []),
             pieces=PieceRows(ranges),
             vectors=packed.half_vectors(embeddings, dimension),
         ),

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 from uuid import UUID
 
+from cachetools import TTLCache
+
 from memhold.db.sql import Connection, fetch_all
 from memhold.index import packed
 from memhold.index.cache import copies
@@ -18,8 +20,10 @@ from memhold.index.corpus import Corpus
 from memhold.index.readers import Reader, Tables
 from memhold.index.spaces import Space
 
-# A tenant is copied at its second search within this time, and forgotten after as long without.
+# A tenant is copied at its second search within this time. A copy that is not used for as long is
+# dropped, and with it what it knows of notes that were erased since.
 ACTIVE_SECONDS = 900
+MOST_ACTIVE = 50_000
 # A copy that was used so lately keeps its room. Else many tenants would push each other out.
 KEPT_SECONDS = 60
 # One search may need this part of all the room.
@@ -32,7 +36,8 @@ SELECT tenant_id, sum(documents)::bigint AS documents, sum(sections)::bigint AS 
        sum(length)::bigint AS length,
        string_agg(uuid_send(id), '' ORDER BY id) || int8send(
            CASE WHEN sum(sections) > $2 THEN 0 ELSE (
-               SELECT count(*) FROM pending_embeddings p WHERE p.tenant_id = t.tenant_id) END
+               SELECT count(*) FROM pending_embeddings p
+               WHERE (p.tenant_id, p.space_id) = (t.tenant_id, $3)) END
        ) AS version,
        (SELECT string_agg(uuid_send(id), '') FROM documents d
         WHERE d.tenant_id = t.tenant_id AND expires_at <= now() AND state = 'live') AS expired
@@ -57,7 +62,8 @@ class _State(NamedTuple):
 
 @dataclass
 class _Entry:
-    searched_at: float = 0.0
+    # When a search last found it current, or made it so.
+    used_at: float = 0.0
     copy: Copy | None = None
     version: bytes = b""
     # The bytes that the copy takes, or will take once it is loaded.
@@ -71,7 +77,8 @@ class IndexCache:
     def __init__(self, most_bytes: int) -> None:
         self._free = most_bytes
         self._most_for_one = int(LARGEST_SHARE * most_bytes)
-        # The most recently searched is last.
+        self._searched = TTLCache[UUID, bool](MOST_ACTIVE, ACTIVE_SECONDS)
+        # The most recently used is last.
         self._entries: dict[UUID, _Entry] = {}
 
     async def reader(self, conn: Connection, corpus: Corpus, space: Space) -> Reader:
@@ -80,10 +87,12 @@ class IndexCache:
         # A copy is of a whole tenant, and only one who may read all of it can load it.
         if readable.shared or readable.categories is not None or not self._most_for_one:
             return tables
-        if not self._note_search(corpus.tenants):
+        are_active = all(tenant_id in self._searched for tenant_id in readable.tenants)
+        self._searched.update(dict.fromkeys(readable.tenants, True))
+        if not are_active:
             return tables
         most_sections = self._most_for_one // POSTING_BYTES
-        states = await fetch_all(conn, _State, _STATES, corpus.tenants, most_sections)
+        states = await fetch_all(conn, _State, _STATES, corpus.tenants, most_sections, space.id)
         tables = Tables(conn, corpus.of_tenants(state.tenant_id for state in states))
         if sum(state.size(space) for state in states) > self._most_for_one:
             return tables
@@ -99,26 +108,22 @@ class IndexCache:
     def forget_idle(self) -> None:
         while self._entries:
             tenant_id, oldest = next(iter(self._entries.items()))
-            if time.monotonic() - oldest.searched_at < ACTIVE_SECONDS:
+            if time.monotonic() - oldest.used_at < ACTIVE_SECONDS:
                 return
             self._keep(self._entries.pop(tenant_id), None)
 
-    def _note_search(self, tenant_ids: list[UUID]) -> bool:
-        """Whether they are all worth a copy."""
-        self.forget_idle()
-        known = [self._entries.pop(tenant_id, None) for tenant_id in tenant_ids]
-        for tenant_id, entry in zip(tenant_ids, known, strict=True):
-            self._entries[tenant_id] = entry or _Entry()
-            self._entries[tenant_id].searched_at = time.monotonic()
-        return all(entry and not entry.is_too_large for entry in known)
-
     async def _current(self, conn: Connection, state: _State, space: Space) -> Copy | None:
-        entry = self._entries[state.tenant_id]
+        entry = self._entries.get(state.tenant_id) or _Entry()
         old = entry.copy if entry.copy and entry.copy.space == space else None
-        if old and entry.version == state.version:
-            return old
-        if entry.is_loading or not self._reserve(entry, state.size(space)):
+        is_current = old and entry.version == state.version
+        if not is_current and (
+            entry.is_loading or entry.is_too_large or not self._reserve(entry, state.size(space))
+        ):
             return None
+        self._entries.pop(state.tenant_id, None)
+        self._entries[state.tenant_id], entry.used_at = entry, time.monotonic()
+        if is_current:
+            return old
         entry.is_loading = True
         try:
             old = await copies.refreshed(
@@ -136,9 +141,10 @@ class IndexCache:
         """Makes room by dropping the copies that were used least lately."""
         more = max(size - entry.size, 0)
         for other in self._entries.values():
-            if self._free >= more or time.monotonic() - other.searched_at < KEPT_SECONDS:
+            if self._free >= more or time.monotonic() - other.used_at < KEPT_SECONDS:
                 break
-            self._keep(other, None)
+            if other is not entry:
+                self._keep(other, None)
         if has_room := self._free >= more:
             self._free -= more
             entry.size += more

@@ -111,8 +111,8 @@ class Cached:
             places[at[is_here]] = is_here.nonzero()[0]
             (own,) = (places[copy.owners] >= 0).nonzero()
             cosines = _cosines(copy.vectors[own], vector)
-            # Rising, so that a section's closest piece is assigned last.
-            order = cosines.argsort()
+            # Rising, so that a section's closest piece is assigned last, and of equals the first.
+            order = np.lexsort((-copy.pieces.start_at[own], cosines))
             own, place = own[order], places[copy.owners[own[order]]]
             pieces += np.bincount(place, minlength=len(chosen))
             cosine[place], vectors[place] = cosines[order], copy.vectors[own]

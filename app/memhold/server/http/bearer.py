@@ -58,7 +58,8 @@ async def presumed(
     """`authenticate` without a look-up, for a key that was accepted a moment ago.
 
     Only for running an operation, whose every transaction checks that the key is still alive.
-    Before any reply but its result, call the function that comes with the subject. An error does.
+    Before any reply but its result, call the function that comes with the subject: it makes the
+    look-up after all. An error that leaves the block calls it too.
     """
     known = _recent(request).get(credentials.hash_secret(_token(request)))
 

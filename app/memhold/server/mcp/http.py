@@ -6,7 +6,6 @@ That saves 8-15% of a search or a store, measured with one client on the real mo
 """
 
 import sys
-from contextlib import suppress
 from typing import Literal
 
 from mcp import types
@@ -68,9 +67,9 @@ class McpEndpoint:
             return await self.manager.handle_request(scope, _replaying(body, receive), send)
         name, arguments = call.params.name, call.params.arguments or {}
         result = await tools.call(services_of(request), subject, name, arguments)
-        if result["isError"]:
-            with suppress(Unavailable):  # the result may have more to say of that
-                await confirm()
+        # An outage tells nothing of the memory, and asking again would only meet it again.
+        if result["isError"] and not result["content"][0]["text"].startswith(Unavailable.code):
+            await confirm()
         reply = to_json({"jsonrpc": "2.0", "id": call.id, "result": result})
         return await Response(reply, media_type="application/json")(scope, receive, send)
 
