@@ -1,5 +1,5 @@
 # Copy .env.example to .env, fill in its two secrets, and run `docker compose up -d`.
-# docs/deployment.md covers the profiles `ollama` and `replicas`.
+# docs/deployment.md covers the profiles `ollama` and `replicas`, and docs/citus.md `citus`.
 name: memhold
 
 x-service: &service
@@ -8,7 +8,7 @@ x-service: &service
     driver: local # rotated, unlike the default
 
 x-environment: &environment
-  DATABASE_URL: postgresql://memhold:${POSTGRES_PASSWORD:?set it in .env, as .env.example shows}@db/memhold
+  DATABASE_URL: postgresql://memhold:${POSTGRES_PASSWORD:?set it in .env, as .env.example shows}@${MEMHOLD_DATABASE_HOST:-db}/memhold
   MEMORY_MASTER_KEY: ${MEMORY_MASTER_KEY:?set it in .env, as .env.example shows}
   OLLAMA_URL: ${OLLAMA_URL:-http://ollama:11434}
 
@@ -16,6 +16,9 @@ x-dependencies: &dependencies
   db:
     condition: service_healthy
   ollama-pull:
+    condition: service_completed_successfully
+    required: false
+  distribute:
     condition: service_completed_successfully
     required: false
 
@@ -33,6 +36,36 @@ x-memhold: &memhold
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
   stop_grace_period: 40s
+
+x-citus: &citus
+  <<: *service
+  profiles: [citus]
+  build:
+    dockerfile_inline: |
+      FROM citusdata/citus:14.0.0
+      RUN apt-get update && apt-get install --yes postgresql-18-pgvector
+  command:
+    - postgres
+    - --jit=off
+    - --max_connections=300
+    - --max_locks_per_transaction=256
+    - --shared_buffers=512MB
+    - --work_mem=16MB
+    - --random_page_cost=1.1
+    - --wal_level=logical # for moving a shard under writes
+    - --log_min_messages=log
+    - --log_min_error_statement=panic
+    - --log_error_verbosity=terse
+  environment:
+    POSTGRES_USER: memhold
+    POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?set it in .env, as .env.example shows}
+    PGPASSWORD: ${POSTGRES_PASSWORD} # with which a node logs in to the others
+  shm_size: 512mb
+  stop_grace_period: 60s
+  healthcheck:
+    test: [CMD, pg_isready, --host=127.0.0.1, --username=memhold]
+    interval: 3s
+    start_period: 2m
 
 services:
   memhold:
@@ -72,6 +105,33 @@ services:
       test: [CMD, pg_isready, --host=127.0.0.1, --username=memhold]
       interval: 3s
       start_period: 2m
+
+  coordinator:
+    <<: *citus
+    volumes:
+      - coordinator:/var/lib/postgresql
+
+  worker-1:
+    <<: *citus
+    volumes:
+      - worker-1:/var/lib/postgresql
+
+  worker-2:
+    <<: *citus
+    volumes:
+      - worker-2:/var/lib/postgresql
+
+  distribute:
+    <<: *memhold
+    profiles: [citus]
+    restart: "no"
+    command: [distribute, --coordinator=coordinator, --worker=worker-1, --worker=worker-2]
+    environment: *environment
+    depends_on:
+      coordinator: &healthy
+        condition: service_healthy
+      worker-1: *healthy
+      worker-2: *healthy
 
   ollama:
     <<: *service
@@ -135,3 +195,6 @@ volumes:
   data:
   db:
   ollama:
+  coordinator:
+  worker-1:
+  worker-2:

@@ -40,7 +40,8 @@ def draw(name: str, panels: dict[str, dict[str, str]], *, columns: int) -> None:
 
 def main() -> None:
     servers = "memhold", "mcp-memory-service"
-    beside = {figure: {s: row[s] for s in servers} for figure, row in table("Speed").items()}
+    rows = list(table("Speed").items())[:4]
+    beside = {figure: {s: row[s] for s in servers} for figure, row in rows}
     draw("speed", beside, columns=2)
     times = {tenant: row["Search p50, ms"] for tenant, row in table("Scale").items()}
     draw("scale", {"Search p50, ms": times}, columns=1)

@@ -96,16 +96,18 @@ def measure(servers: Cluster, scribbler: "Scribbler", changes: int) -> dict[str,
 
 def picture_query(tenant_id: str) -> str:
     """As JSON by id: the notes that are not deleted, with their sections, grants and links."""
-    return f"""SELECT jsonb_object_agg(id, note)::text FROM (
+    return f"""WITH note AS MATERIALIZED (
         SELECT id, path, state, title, doc_type, content, {", ".join(ATTRIBUTES)},
                ARRAY(SELECT (heading, content)::text FROM sections s
-                     WHERE s.document_id = d.id ORDER BY ordinal) AS sections,
-               ARRAY(SELECT t::text FROM tuples t WHERE object_type = 'document'
-                     AND object_id = d.id::text ORDER BY 1) AS grants,
+                     WHERE (s.tenant_id, s.document_id) = (d.tenant_id, d.id)
+                     ORDER BY ordinal) AS sections,
                ARRAY(SELECT (target_id, edge_type, strength, label)::text FROM edges
                      WHERE (tenant_id, source_id) = (d.tenant_id, d.id)
                        AND NOT (automatic OR in_text) ORDER BY 1) AS links
-        FROM documents d WHERE tenant_id = '{UUID(tenant_id)}' AND state <> 'deleted') note"""
+        FROM documents d WHERE tenant_id = '{UUID(tenant_id)}' AND state <> 'deleted')
+        SELECT jsonb_object_agg(id, shown)::text FROM (
+            SELECT *, ARRAY(SELECT t::text FROM tuples t WHERE object_type = 'document'
+                            AND object_id = note.id::text ORDER BY 1) AS grants FROM note) shown"""
 
 
 class Scribbler:

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import HealthCheck, is_hypothesis_test, settings
 
 from memhold import logs
-from tests.support import postgres
+from tests.support import citus, postgres
 from tests.support.instance import running
 from tests.support.process import Memhold
 
@@ -28,8 +28,10 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 HAS_PEERS = bool(os.environ.get("MEMHOLD_TEST_PEERS"))
 # Each of these starts a process or migrates a database.
 SLOW_FIXTURES = {
-    "benchmark_server", "browser", "database_url", "new_instance", "new_memhold", "ollama_url",
+    "benchmark_server", "browser", "database_url", "empty_database_url", "new_instance",
+    "new_memhold", "ollama_url",
 }  # fmt: skip
+to_distribute = set()
 
 
 def pytest_itemcollected(item):
@@ -53,10 +55,28 @@ def postgres_url():
         yield url
 
 
+if citus.WORKERS:
+
+    @pytest.fixture(autouse=True)
+    async def _databases_of_one_test():
+        before = len(postgres.created)
+        yield
+        await postgres.drop_from_cluster(citus.SERVER_URL, keep=before)
+
+
 @pytest.fixture
 async def database_url(postgres_url):
-    """An empty database."""
+    """A database that no server has used."""
     return await postgres.create_database(postgres_url)
+
+
+@pytest.fixture
+async def empty_database_url(postgres_url):
+    """One without tables. On a Citus cluster, `new_instance` distributes what it then holds."""
+    url = await postgres.create_database(postgres_url, empty=True)
+    if citus.WORKERS:
+        to_distribute.add(url)
+    return url
 
 
 @pytest.fixture(scope="session")
@@ -83,6 +103,9 @@ async def new_instance(postgres_url, tmp_path):
 
         async def make(database_url=None, **options):
             url = database_url or await postgres.create_database(postgres_url)
+            if url in to_distribute:
+                to_distribute.remove(url)
+                await citus.distribute(url)
             return await stack.enter_async_context(running(url, tmp_path / "data", **options))
 
         yield make

@@ -15,6 +15,7 @@ def upgrade() -> None:
 # Look-ups by name compare the tenant with IS NOT DISTINCT FROM, which no index serves. Else, with
 # young statistics, the planner would take the primary key and read the whole tenant each time.
 # For the same reason each look-up is a LATERAL with OFFSET 0, and rows are changed by their ctid.
+# No INSERT stands in a WITH, since a Citus worker would turn to other nodes for that.
 RESOLVING = """
 -- Gives each mention its best note, and returns the sources of those that got another. A standing
 -- starts with a rank from 0 (path) to 4 (archived) and goes on with the folder, so each probe is
@@ -61,7 +62,8 @@ BEGIN
     ), updated AS (
         UPDATE mentions m SET (target_id, reach, standing) = (r.target_id, r.reach, r.standing)
         FROM resolved r
-        WHERE m.ctid = r.address AND r.old IS DISTINCT FROM (r.target_id, r.reach, r.standing)
+        WHERE m.ctid = r.address AND m.tenant_id IS NOT DISTINCT FROM tenant
+          AND r.old IS DISTINCT FROM (r.target_id, r.reach, r.standing)
     )
     SELECT array_agg(source) INTO changed FROM resolved WHERE old_target IS DISTINCT FROM target_id;
     RETURN changed;
@@ -69,6 +71,10 @@ END $$;
 
 -- Makes the notes' links match their mentions. A link that somebody made on purpose stays as it is.
 CREATE FUNCTION link_mentions(tenant uuid, sources uuid[]) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    unwanted tid[];
+    targets uuid[];
+    labels text[];
 BEGIN
     WITH given AS (
         SELECT DISTINCT unnest(sources) AS source
@@ -80,24 +86,32 @@ BEGIN
         SELECT source, e.* FROM given, LATERAL (
             SELECT ctid AS address, target_id, label, in_text, automatic FROM edges
             WHERE (tenant_id, source_id, edge_type) = (tenant, source, 'relates_to') OFFSET 0) e
-    ), unwanted AS (
-        DELETE FROM edges WHERE in_text AND ctid = ANY (ARRAY(
-            SELECT address FROM held
-            WHERE in_text AND (source, target_id) NOT IN (SELECT source, target_id FROM wanted)))
     )
-    INSERT INTO edges AS e (tenant_id, source_id, target_id, edge_type, label, in_text)
-    SELECT tenant, source, target_id, 'relates_to', label, true
+    SELECT array_agg(source), array_agg(target_id), array_agg(label), (
+        SELECT array_agg(address) FROM held
+        WHERE in_text AND (source, target_id) NOT IN (SELECT source, target_id FROM wanted))
+    INTO sources, targets, labels, unwanted
     FROM (SELECT * FROM wanted WHERE (source, target_id) NOT IN (
               SELECT source, target_id FROM held WHERE NOT (in_text OR automatic))
-          EXCEPT SELECT source, target_id, label FROM held WHERE in_text) missing,
-         -- A note that is being erased is passed over, since its eraser may be waiting for us.
-         LATERAL (SELECT FROM documents WHERE (tenant_id, id) = (tenant, source)
-                  FOR KEY SHARE SKIP LOCKED) source_stays,
-         LATERAL (SELECT FROM documents WHERE (tenant_id, id) = (tenant, target_id)
-                  FOR KEY SHARE SKIP LOCKED) target_stays
-    ON CONFLICT (tenant_id, source_id, target_id, edge_type) DO UPDATE
-    SET label = excluded.label, strength = 1, automatic = false, in_text = true
-    WHERE e.automatic OR e.in_text;
+          EXCEPT SELECT source, target_id, label FROM held WHERE in_text) missing;
+
+    IF unwanted IS NOT NULL THEN
+        DELETE FROM edges
+        WHERE in_text AND ctid = ANY (unwanted) AND tenant_id IS NOT DISTINCT FROM tenant;
+    END IF;
+    IF targets IS NOT NULL THEN
+        INSERT INTO edges AS e (tenant_id, source_id, target_id, edge_type, label, in_text)
+        SELECT tenant, source, target, 'relates_to', label, true
+        FROM unnest(sources, targets, labels) missing (source, target, label),
+             -- A note that is being erased is passed over, since its eraser may be waiting for us.
+             LATERAL (SELECT FROM documents WHERE (tenant_id, id) = (tenant, source)
+                      FOR KEY SHARE SKIP LOCKED) source_stays,
+             LATERAL (SELECT FROM documents WHERE (tenant_id, id) = (tenant, target)
+                      FOR KEY SHARE SKIP LOCKED) target_stays
+        ON CONFLICT (tenant_id, source_id, target_id, edge_type) DO UPDATE
+        SET label = excluded.label, strength = 1, automatic = false, in_text = true
+        WHERE e.automatic OR e.in_text;
+    END IF;
 END $$;
 
 -- Brings the two indexes in step with the notes' rows in note_links, and then each link affected.
@@ -105,7 +119,12 @@ CREATE FUNCTION relink_notes(tenant uuid, notes uuid[]) RETURNS void LANGUAGE pl
 DECLARE
     sources uuid[];
     keys bigint[];
+    old_names tid[];
+    old_mentions tid[];
+    new_names jsonb;
+    new_mentions jsonb;
 BEGIN
+    PERFORM set_config('memhold.route', ARRAY[tenant]::text, true);  -- read only on Citus
     WITH given AS (
         SELECT note, names, mentions FROM unnest(notes) note LEFT JOIN LATERAL (
             SELECT * FROM note_links WHERE (tenant_id, document_id) = (tenant, note) OFFSET 0
@@ -118,16 +137,11 @@ BEGIN
             SELECT ctid AS address, name, standing FROM note_names
             WHERE (tenant_id, document_id) = (tenant, note) OFFSET 0) n
     ), names_lost AS (
-        DELETE FROM note_names WHERE ctid = ANY (ARRAY(
-            SELECT address FROM names_held
-            WHERE (note, name, standing) NOT IN (SELECT note, name, standing FROM called)))
-        RETURNING document_id AS note, name
+        SELECT * FROM names_held
+        WHERE (note, name, standing) NOT IN (SELECT note, name, standing FROM called)
     ), gained AS (
         SELECT * FROM called
         WHERE (note, name, standing) NOT IN (SELECT note, name, standing FROM names_held)
-    ), names_gained AS (
-        INSERT INTO note_names SELECT DISTINCT tenant, note, name, standing FROM gained
-        ON CONFLICT DO NOTHING
     ), asked AS (
         SELECT note, m.* FROM given, jsonb_to_recordset(mentions)
             AS m (key bigint, names bigint[], folders text[], seen text[], label text)
@@ -136,18 +150,16 @@ BEGIN
             SELECT ctid AS address, key FROM mentions
             WHERE (tenant_id, source_id) = (tenant, note) OFFSET 0) m
     ), mentions_lost AS (
-        DELETE FROM mentions WHERE ctid = ANY (ARRAY(
-            SELECT address FROM mentions_held
-            WHERE (note, key) NOT IN (SELECT note, key FROM asked)))
+        SELECT * FROM mentions_held WHERE (note, key) NOT IN (SELECT note, key FROM asked)
     ), mentions_gained AS (
-        INSERT INTO mentions (tenant_id, source_id, key, choice, name, folders, seen, label, reach)
-        SELECT tenant, note, key, choice, name, folders, seen, label, ''
-        FROM asked, unnest(names) WITH ORDINALITY tried (name, choice)
-        WHERE (note, key) NOT IN (SELECT note, key FROM mentions_held)
-        RETURNING source_id, key
+        SELECT * FROM asked WHERE (note, key) NOT IN (SELECT note, key FROM mentions_held)
     )
-    SELECT array_agg(source_id), array_agg(key) INTO sources, keys FROM (
-        SELECT * FROM mentions_gained
+    SELECT array_agg(source_id), array_agg(key), (SELECT array_agg(address) FROM names_lost),
+           (SELECT array_agg(address) FROM mentions_lost),
+           (SELECT jsonb_agg(n) FROM (SELECT note, name, standing FROM gained) n),
+           (SELECT jsonb_agg(m) FROM mentions_gained m)
+    INTO sources, keys, old_names, old_mentions, new_names, new_mentions FROM (
+        SELECT note AS source_id, key FROM mentions_gained
         UNION SELECT m.* FROM names_lost n, LATERAL (
             SELECT source_id, key FROM mentions WHERE name = n.name AND target_id = note
               AND tenant_id IS NOT DISTINCT FROM tenant OFFSET 0) m
@@ -159,6 +171,22 @@ BEGIN
                   AND (m.standing IS NULL OR n.standing <= m.standing
                        OR m.folders[depth + 1] = n.folders[depth + 1]) OFFSET 0) m
     ) affected;
+
+    IF old_names || old_mentions IS NOT NULL THEN
+        DELETE FROM note_names
+        WHERE ctid = ANY (old_names) AND tenant_id IS NOT DISTINCT FROM tenant;
+        DELETE FROM mentions
+        WHERE ctid = ANY (old_mentions) AND tenant_id IS NOT DISTINCT FROM tenant;
+    END IF;
+    INSERT INTO note_names
+    SELECT tenant, * FROM jsonb_to_recordset(new_names) AS n (note uuid, name bigint, standing text)
+    ON CONFLICT DO NOTHING;
+    INSERT INTO mentions (tenant_id, source_id, key, choice, name, folders, seen, label, reach)
+    SELECT tenant, note, key, choice, name, folders, seen, label, ''
+    FROM jsonb_to_recordset(new_mentions)
+             AS m (note uuid, key bigint, names bigint[], folders text[], seen text[], label text),
+         unnest(names) WITH ORDINALITY tried (name, choice)
+    ON CONFLICT DO NOTHING;
     PERFORM link_mentions(tenant, notes || resolve_mentions(tenant, sources, keys));
 END $$;
 """
@@ -180,6 +208,7 @@ BEGIN
     -- New notes that mention nothing, and that nothing mentions, need not wait for each other.
     IF TG_OP = 'INSERT' AND cardinality(queued) = 1 THEN
         BEGIN
+            PERFORM set_config('memhold.route', ARRAY[NEW.tenant_id]::text, true);
             PERFORM pg_advisory_xact_lock_shared(hashtext('relink:' || NEW.tenant_id));
             IF NEW.mentions = '[]' AND NOT EXISTS (
                 SELECT FROM jsonb_to_recordset(NEW.names) AS n (name bigint),

@@ -6,9 +6,7 @@ import pytest
 
 from memhold.core import Tx
 from tests.support.instance import ToolError, eventually
-
-BLOCKED = """SELECT FROM pg_stat_activity
-             WHERE datname = current_database() AND wait_event_type = 'Lock'"""
+from tests.support.outages import BLOCKED
 
 
 @pytest.fixture

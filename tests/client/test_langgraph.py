@@ -141,7 +141,9 @@ async def test_a_read_renews_a_lifetime_unless_told_not_to(instance, team, clien
 
     async def minutes_pass(minutes):
         await instance.sql(
-            "UPDATE documents SET expires_at = expires_at - $2::interval WHERE tenant_id = $1",
+            """UPDATE documents
+               SET expires_at = timezone('UTC', timezone('UTC', expires_at) - $2::interval)
+               WHERE tenant_id = $1""",
             *(team.tenant_id, timedelta(minutes=minutes)),
         )
 

@@ -168,3 +168,12 @@ async def test_the_sweep_removes_long_dead_keys_and_old_receipts(instance, team)
     assert {key["label"] for key in keys} == {"test", "just revoked"}
     receipts = await instance.sql("SELECT id::text FROM recall_receipts WHERE id = ANY ($1)", both)
     assert [row[0] for row in receipts] == both[1:]
+
+
+async def test_a_queued_scan_does_nothing_once_it_is_turned_off(new_instance):
+    instance = await new_instance()
+    await (await instance.tenant()).store("The pager rota turns weekly.")
+    for is_on in (False, True):
+        await instance.configure(cleanup_enabled=is_on)
+        await clean_up.handler(instance.services, NoPayload())
+        assert len(await instance.sql("SELECT version FROM scanned_documents")) == is_on

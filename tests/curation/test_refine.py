@@ -8,6 +8,7 @@ from memhold.core import system_transaction
 from memhold.storage import links, queries
 from tests.support.attention import share
 from tests.support.instance import ToolError, eventually
+from tests.support.outages import BLOCKED
 from tests.support.refinement import ALIKE, NEAR_COPIES, age, derived_notes, refine, reflection
 
 FADED = {"importance": 0.1, "occurred_at": "2020-01-01T00:00:00Z"}
@@ -38,12 +39,10 @@ async def test_the_newest_copy_supersedes_the_others_after_a_preview(instance, t
 
 async def test_consolidation_waits_for_a_racing_supersede_without_a_deadlock(instance, team):
     old, new = [UUID((await team.store("Ship on Tuesdays."))["id"]) for _ in range(2)]
-    waiting = """SELECT FROM pg_stat_activity
-                 WHERE datname = current_database() AND wait_event = 'advisory'"""
     async with system_transaction(instance.services, UUID(team.tenant_id)) as racing:
         await links.one_superseder_at_a_time(racing)
         refining = asyncio.create_task(refine(team, "consolidation"))
-        await eventually(lambda: instance.sql(waiting))
+        await eventually(lambda: instance.sql(BLOCKED))
         await links.link(racing, old, new, "supersedes")
     assert taken(await refining) == [("supersede", "skipped", [str(new), str(old)])]
 

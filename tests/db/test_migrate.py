@@ -13,7 +13,7 @@ from memhold.db.migrate import latest_revision
 from memhold.errors import SetupError
 
 
-async def test_replicas_that_start_together_migrate_once(database_url):
+async def test_replicas_that_start_together_migrate_once(empty_database_url):
     script = (
         "import asyncio, sys; from memhold.db.migrate import migrate;"
         "from memhold.db.address import connect_arguments;"
@@ -21,12 +21,12 @@ async def test_replicas_that_start_together_migrate_once(database_url):
     )
     replicas = [
         await asyncio.create_subprocess_exec(
-            sys.executable, "-c", script, database_url, stderr=subprocess.PIPE
+            sys.executable, "-c", script, empty_database_url, stderr=subprocess.PIPE
         )
         for _ in range(3)
     ]
     assert [(await replica.communicate())[1] for replica in replicas] == [b""] * 3
-    conn = await asyncpg.connect(**connect_arguments(database_url))
+    conn = await asyncpg.connect(**connect_arguments(empty_database_url))
     assert [tuple(row) for row in await conn.fetch("TABLE alembic_version")] == [
         (latest_revision(),)
     ]

@@ -35,7 +35,7 @@ FROM tables JOIN pg_index ON indrelid = tables.oid
 
 @pytest.fixture(scope="module")
 async def migrated(postgres_url):
-    arguments = connect_arguments(await postgres.create_database(postgres_url))
+    arguments = connect_arguments(await postgres.create_database(postgres_url, empty=True))
     await migrate(arguments)
     conn = await asyncpg.connect(**arguments)
     yield conn

@@ -199,7 +199,9 @@ async def test_a_data_folder_that_cannot_be_looked_at_stops_only_who_needs_it(li
 
 
 async def test_the_loser_of_a_deadlock_is_run_again(instance, team):
-    await instance.sql("CREATE SEQUENCE tries")
+    async with instance.services.db.connection() as conn:
+        await conn.execute("CREATE SEQUENCE tries")
+        await conn.execute("GRANT USAGE ON SEQUENCE tries TO PUBLIC")
     async with failing(instance, "documents", "deadlock_detected", when="nextval('tries') = 1"):
         assert (await team.store("Once."))["version"] == 1
 

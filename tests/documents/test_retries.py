@@ -91,8 +91,8 @@ async def test_what_is_no_retry(team, first, second):
 async def test_the_same_text_later_is_a_new_note_which_can_be_retried(instance, team):
     first = await store(team)
     await instance.sql(
-        """UPDATE documents SET created_at = created_at - interval '11 minutes',
-               occurred_at = occurred_at - interval '11 minutes' WHERE id = $1""",
+        """UPDATE documents SET created_at = now() - interval '11 minutes',
+               occurred_at = now() - interval '11 minutes' WHERE id = $1""",
         UUID(first["id"]),
     )
     second, third = await store(team), await store(team)

@@ -11,6 +11,7 @@ from memhold.core import system_transaction
 from memhold.documents import revert_plan
 from tests.support.changes import LONG_AGO, labelled, picture
 from tests.support.instance import Caller, ToolError, eventually
+from tests.support.outages import BLOCKED
 
 
 @pytest.fixture
@@ -81,10 +82,12 @@ async def test_a_server_that_is_killed_half_way_has_changed_nothing(new_instance
 
     server = await asyncio.to_thread(new_memhold(DATABASE_URL=instance.database_url).start)
     # Notes are put back newest first, so this stops the revert at its last one.
-    held = "SELECT FROM sections WHERE document_id = $1 FOR UPDATE"
-    waiting = "SELECT FROM pg_locks WHERE $1 = ANY (pg_blocking_pids(pid))"
+    held = "SELECT FROM sections WHERE (tenant_id, document_id) = ($1, $2) FOR UPDATE"
+    waiting = f"{BLOCKED} AND w.pid = $1"
     async with system_transaction(instance.services) as tx:
-        await tx.conn.execute(held, next(UUID(k) for k in after if after[k]["path"] == "ops/n0"))
+        await tx.conn.execute(
+            held, team.tenant_id, next(UUID(k) for k in after if after[k]["path"] == "ops/n0")
+        )
         pid = await tx.conn.fetchval("SELECT pg_backend_pid()")
         remote = Caller(instance.http, lead.key, address=f"{server.url}/mcp")
         call = asyncio.create_task(revert(remote))

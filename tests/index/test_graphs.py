@@ -30,7 +30,13 @@ async def test_a_graph_finds_what_a_scan_finds_and_yields_to_narrow_filters(larg
     instance, team = large
     model = await instance.services.models.active()
     vector = await model.embedder.embed_query("w1 w2 w3")
-    walks = "SELECT pg_stat_get_xact_numscans(oid) FROM pg_class WHERE relname LIKE '%\\_graph\\_%'"
+    async with instance.services.db.connection() as conn:
+        await conn.execute(
+            """CREATE FUNCTION walks() RETURNS numeric LANGUAGE sql AS $$
+               SELECT sum(pg_stat_get_xact_numscans(oid)) FROM pg_class
+               WHERE relname ~ '_graph_' $$"""
+        )
+    walks = f"SELECT walks() FROM documents WHERE tenant_id = '{team.tenant_id}'"  # where they lie
     async with reading(instance, team) as (conn, corpus):
         exact = await nearest.by_meaning(conn, corpus, model.space, vector, limit=1000)
         assert await conn.fetchval(walks) == 0

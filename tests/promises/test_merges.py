@@ -9,10 +9,10 @@ from tests.support.curation import text_of
 RELEASE = RELEASES / "0.1.0-e35d051"
 
 
-async def test_a_merge_by_the_release_is_undone(database_url, new_instance):
+async def test_a_merge_by_the_release_is_undone(empty_database_url, new_instance):
     """The loser was sensitive, had a `refines` link, and was queued with the winner."""
-    await restore(database_url, RELEASE / "merged.backup", replace=False)
-    instance = await new_instance(database_url, embedding=EMBEDDING, bootstrapped=False)
+    await restore(empty_database_url, RELEASE / "merged.backup", replace=False)
+    instance = await new_instance(empty_database_url, embedding=EMBEDDING, bootstrapped=False)
     made = json.loads((RELEASE / "merged.json").read_text())
     team = instance.caller(made["key"])
 

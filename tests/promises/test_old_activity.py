@@ -8,9 +8,9 @@ from tests.promises.test_upgrade import RELEASE
 from tests.support.changes import LONG_AGO, picture
 
 
-async def test_a_releases_changes_are_named_and_reverted(database_url, new_instance):
-    await load_dump(database_url, RELEASE)
-    instance = await new_instance(database_url, embedding=EMBEDDING, bootstrapped=False)
+async def test_a_releases_changes_are_named_and_reverted(empty_database_url, new_instance):
+    await load_dump(empty_database_url, RELEASE)
+    instance = await new_instance(empty_database_url, embedding=EMBEDDING, bootstrapped=False)
     lead = instance.caller(json.loads((RELEASE / "expected.json").read_text())["key"])
     here = {"tenant_id": (await lead.call("get_document", path="ops/db/runbook"))["tenant_id"]}
 

@@ -10,10 +10,10 @@ from tests.transfer.samples import zipped
 RELEASE = RELEASES / "0.1.0-e35d051"
 
 
-async def test_what_was_done_since_the_releases_import_stays(database_url, new_instance):
+async def test_what_was_done_since_the_releases_import_stays(empty_database_url, new_instance):
     """The release imported the files, and then did to each note what its name says."""
-    await restore(database_url, RELEASE / "imported.backup", replace=False)
-    instance = await new_instance(database_url, embedding=EMBEDDING, bootstrapped=False)
+    await restore(empty_database_url, RELEASE / "imported.backup", replace=False)
+    instance = await new_instance(empty_database_url, embedding=EMBEDDING, bootstrapped=False)
     made = json.loads((RELEASE / "imported.json").read_text())
     team, files = instance.caller(made["key"]), made["files"]
     await move(team, "ops/moved", "else/where")

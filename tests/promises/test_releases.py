@@ -50,9 +50,9 @@ async def imported(instance, team, path):
 
 
 @pytest.mark.parametrize("load", [load_dump, load_backup])
-async def test_the_database_answers_as_it_did(release, load, database_url, new_instance):
-    await load(database_url, release)
-    instance = await new_instance(database_url, embedding=EMBEDDING, bootstrapped=False)
+async def test_the_database_answers_as_it_did(release, load, empty_database_url, new_instance):
+    await load(empty_database_url, release)
+    instance = await new_instance(empty_database_url, embedding=EMBEDDING, bootstrapped=False)
     expected = json.loads((release / "expected.json").read_text())
 
     for call in expected["calls"]:

@@ -17,9 +17,9 @@ LINKS = """SELECT t.path, e.in_text, e.label FROM edges e JOIN documents s ON s.
            WHERE s.path = 'ops/db/runbook' AND edge_type = 'relates_to' ORDER BY 1"""
 
 
-async def test_an_imported_wikilink_is_neither_doubled_nor_lost(database_url, new_instance):
-    await load_dump(database_url, RELEASE)
-    conn = await asyncpg.connect(**connect_arguments(database_url))
+async def test_an_imported_wikilink_is_neither_doubled_nor_lost(empty_database_url, new_instance):
+    await load_dump(empty_database_url, RELEASE)
+    conn = await asyncpg.connect(**connect_arguments(empty_database_url))
     await conn.execute(
         """SET memhold.operator = 'on';
            UPDATE documents SET content = '- needs [[new]]\n- [[ops/old]]' WHERE slug = 'runbook';
@@ -28,7 +28,7 @@ async def test_an_imported_wikilink_is_neither_doubled_nor_lost(database_url, ne
            WHERE (s.path, t.path) = ('ops/db/runbook', 'ops/new')"""
     )
     await conn.close()
-    instance = await new_instance(database_url, embedding=EMBEDDING, bootstrapped=False)
+    instance = await new_instance(empty_database_url, embedding=EMBEDDING, bootstrapped=False)
     await renew_links.handler(instance.services, NoPayload())
     found = list(map(tuple, await instance.sql(LINKS)))
     assert found == [("ops/new", False, "needs"), ("ops/old", True, None)]

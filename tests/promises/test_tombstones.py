@@ -10,9 +10,9 @@ from tests.promises.release import RELEASES
 from tests.promises.test_releases import load_dump
 
 
-async def test_requested_purges_of_existing_tenants_are_backfilled(database_url):
-    await load_dump(database_url, RELEASES / "0.1.0-e35d051")
-    conn = await asyncpg.connect(**connect_arguments(database_url))
+async def test_requested_purges_of_existing_tenants_are_backfilled(empty_database_url):
+    await load_dump(empty_database_url, RELEASES / "0.1.0-e35d051")
+    conn = await asyncpg.connect(**connect_arguments(empty_database_url))
     await conn.execute("SET memhold.operator = 'on'")
     tenant = await conn.fetchval("SELECT tenant_id FROM documents LIMIT 1")
     by_key, by_sync = uuid4(), uuid4()
@@ -28,7 +28,7 @@ async def test_requested_purges_of_existing_tenants_are_backfilled(database_url)
         ],
     )
     await conn.execute("UPDATE sections SET created_at = '8000-01-01'")
-    await revisions.upgrade(connect_arguments(database_url))
+    await revisions.upgrade(connect_arguments(empty_database_url))
 
     found = set(map(tuple, await conn.fetch("TABLE tombstones")))
     in_future = await conn.fetchval("SELECT count(*) FROM sections WHERE created_at > now()")

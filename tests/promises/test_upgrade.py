@@ -12,7 +12,7 @@ from memhold.core import NoPayload
 from memhold.db import revisions
 from memhold.db.address import connect_arguments
 from memhold.index import keywords
-from memhold.storage.authorship import BY, DATE
+from memhold.storage.authorship import DATE
 from memhold.storage.index_jobs import renew_terms
 from tests.promises.release import EMBEDDING, RELEASES, RESTORES, TURN
 from tests.promises.test_releases import imported, load_backup, load_dump
@@ -69,18 +69,18 @@ async def snapshot(conn, statements):
 
 
 @pytest.fixture
-async def conn(database_url):
+async def conn(empty_database_url):
     """To the release's database, which is not migrated yet."""
-    await load_dump(database_url, RELEASE)
-    conn = await asyncpg.connect(**connect_arguments(database_url))
+    await load_dump(empty_database_url, RELEASE)
+    conn = await asyncpg.connect(**connect_arguments(empty_database_url))
     await conn.execute("SET memhold.operator = 'on'")
     yield conn
     await conn.close()
 
 
 @pytest.fixture
-def migrate(database_url):
-    return lambda: revisions.upgrade(connect_arguments(database_url), "0010")
+def migrate(empty_database_url):
+    return lambda: revisions.upgrade(connect_arguments(empty_database_url), "0010")
 
 
 async def test_the_migration_changes_nothing_else(conn, migrate):
@@ -127,9 +127,9 @@ async def test_notes_in_every_state_are_split_again(conn, migrate, batch, tmp_pa
         assert indexed == [state == "live"] * 5
 
 
-async def check_the_index(conn, database_url):
+async def check_the_index(conn, empty_database_url):
     """It is whole once migrated, and as if written anew once its outdated notes are renewed."""
-    await revisions.upgrade(connect_arguments(database_url))
+    await revisions.upgrade(connect_arguments(empty_database_url))
     assert await snapshot(conn, WHOLE) == await snapshot(conn, WHOLE.values())
     added = await snapshot(conn, [ADDED])
     assert added[0]
@@ -145,17 +145,17 @@ async def check_the_index(conn, database_url):
     assert await snapshot(conn, INDEX) == renewed
 
 
-async def test_the_keyword_index_becomes_as_if_written_anew(conn, database_url):
-    await check_the_index(conn, database_url)
+async def test_the_keyword_index_becomes_as_if_written_anew(conn, empty_database_url):
+    await check_the_index(conn, empty_database_url)
 
 
 @pytest.mark.parametrize("load", [load_dump, load_backup])
 @pytest.mark.parametrize("release", sorted(RELEASES.iterdir()), ids=lambda path: path.name)
 async def test_recall_finds_old_notes_at_once_and_by_tag_once_renewed(
-    release, load, database_url, new_instance
+    release, load, empty_database_url, new_instance
 ):
-    await load(database_url, release)
-    instance = await new_instance(database_url, embedding=EMBEDDING, bootstrapped=False)
+    await load(empty_database_url, release)
+    instance = await new_instance(empty_database_url, embedding=EMBEDDING, bootstrapped=False)
     lead = instance.caller(json.loads((release / "expected.json").read_text())["key"])
     # Its own tag, db, is in its path too.
     await instance.sql("UPDATE documents SET tags = tags || '{pangolin}' WHERE slug = 'runbook'")
@@ -177,7 +177,7 @@ async def test_recall_finds_old_notes_at_once_and_by_tag_once_renewed(
 
 @pytest.mark.parametrize("headings", [["Only"], ["One", "Two"]])
 async def test_a_note_of_headings_alone_trades_its_one_section_for_theirs(
-    conn, migrate, database_url, headings
+    conn, migrate, empty_database_url, headings
 ):
     text = "# Plan\n" + "\n".join(f"## {heading}" for heading in headings)
     note_id, age = await conn.fetchrow(
@@ -193,7 +193,7 @@ async def test_a_note_of_headings_alone_trades_its_one_section_for_theirs(
     query = "SELECT heading, content, created_at FROM sections WHERE document_id = $1"
     rows = await conn.fetch(f"{query} ORDER BY ordinal", note_id)
     assert list(map(tuple, rows)) == [(heading, "", age) for heading in headings]
-    await check_the_index(conn, database_url)
+    await check_the_index(conn, empty_database_url)
     orphans = "SELECT FROM postings WHERE section_id NOT IN (SELECT id FROM sections)"
     assert await conn.fetch(orphans) == []
 
@@ -216,9 +216,9 @@ async def test_current_versions_record_attributes_as_the_writer_does(conn, migra
 
 
 @pytest.mark.parametrize("load", [load_dump, load_backup])
-async def test_an_upgraded_note_is_found_edited_and_undone(load, database_url, new_instance):
-    await load(database_url, RELEASE)
-    instance = await new_instance(database_url, embedding=EMBEDDING, bootstrapped=False)
+async def test_an_upgraded_note_is_found_edited_and_undone(load, empty_database_url, new_instance):
+    await load(empty_database_url, RELEASE)
+    instance = await new_instance(empty_database_url, embedding=EMBEDDING, bootstrapped=False)
     lead = instance.caller(DRILLS["key"])
     note = await lead.call("get_document", category="drills", slug="live")
     assert texts(note) == SECTIONS
@@ -252,7 +252,7 @@ async def test_an_export_gains_its_empty_sections(name, instance, team):
 async def credited(conn, path):
     """The `by` and `date` of each of the note's sections that has a body."""
     rows = await conn.fetch(
-        f"""SELECT {BY}, {DATE} FROM documents d JOIN sections s ON s.document_id = d.id
+        f"""SELECT s.author, {DATE} FROM documents d JOIN sections s ON s.document_id = d.id
             WHERE d.path = $1 AND s.content <> '' ORDER BY s.ordinal""",
         path,
     )
@@ -267,7 +267,7 @@ async def versions_of(conn, path):
     )
 
 
-async def test_old_notes_gain_their_authors_and_dates(conn, database_url):
+async def test_old_notes_gain_their_authors_and_dates(conn, empty_database_url):
     service = "SELECT subject_id FROM credentials WHERE label = 'bootstrap'"
     await conn.execute(
         f"""UPDATE documents SET occurred_at = created_at WHERE path = 'drills/live';
@@ -280,7 +280,7 @@ async def test_old_notes_gain_their_authors_and_dates(conn, database_url):
     )
     kept = ["TABLE annotations", "SELECT id, version, updated_at, content FROM documents"]
     before = await snapshot(conn, kept)
-    await revisions.upgrade(connect_arguments(database_url))
+    await revisions.upgrade(connect_arguments(empty_database_url))
     assert await snapshot(conn, kept) == before
 
     first, second = await versions_of(conn, "drills/live")
@@ -298,13 +298,13 @@ async def test_old_notes_gain_their_authors_and_dates(conn, database_url):
     assert (await credited(conn, "ops/new"))[0][0] == "unknown"
 
 
-async def test_old_notes_without_history_name_their_sole_author(conn, database_url):
+async def test_old_notes_without_history_name_their_sole_author(conn, empty_database_url):
     first, second = await versions_of(conn, "ops/db/runbook")
     await conn.execute(
         """DELETE FROM document_versions;
            UPDATE documents SET sole_author = NULL WHERE path = 'ops/old'"""
     )
-    await revisions.upgrade(connect_arguments(database_url))
+    await revisions.upgrade(connect_arguments(empty_database_url))
     assert await credited(conn, "ops/db/runbook") == [(first["actor"], second["created_at"])] * 2
     assert (await credited(conn, "ops/old"))[0][0] == "unknown"
     rewritten = await conn.fetch("SELECT path FROM documents WHERE rewritten_at IS NOT NULL")
@@ -312,9 +312,9 @@ async def test_old_notes_without_history_name_their_sole_author(conn, database_u
 
 
 @pytest.mark.parametrize("release", sorted(RELEASES.iterdir()), ids=lambda path: path.name)
-async def test_a_restored_backup_gains_its_authors(release, database_url):
-    await load_backup(database_url, release)
-    conn = await asyncpg.connect(**connect_arguments(database_url))
+async def test_a_restored_backup_gains_its_authors(release, empty_database_url):
+    await load_backup(empty_database_url, release)
+    conn = await asyncpg.connect(**connect_arguments(empty_database_url))
     await conn.execute("SET memhold.operator = 'on'")
     authors = await conn.fetch(
         """SELECT author FROM documents UNION SELECT author FROM sections

@@ -67,8 +67,10 @@ async def steady_traffic(team):
 async def assert_all_is_found_by_the_new_model(instance, team, key):
     await instance.embedded()
     (live,) = await instance.sql(
-        """SELECT count(*), count(*) FILTER (WHERE s.id NOT IN (SELECT section_id FROM vectors_2))
-           FROM sections s JOIN documents d ON d.id = s.document_id WHERE d.state = 'live'"""
+        """SELECT count(*), count(*) - count(v.section_id)
+           FROM sections s JOIN documents d ON (d.tenant_id, d.id) = (s.tenant_id, s.document_id)
+           LEFT JOIN vectors_2 v ON (v.tenant_id, v.section_id, v.piece) = (s.tenant_id, s.id, 0)
+           WHERE d.state = 'live'"""
     )
     assert tuple(live) == (await vectors_in(instance, "vectors_2"), 0)
     (best, *_) = await team.search("where is the spare key", semantic_weight=1)

@@ -9,7 +9,7 @@ from memhold.authz.identity import credentials
 from memhold.authz.subject import OPERATOR, SYSTEM_JOB
 from memhold.core import begin
 from memhold.documents.storing import store_memory
-from memhold.storage.authorship import BY, DATE
+from memhold.storage.authorship import DATE, as_shown
 from memhold.transfer.importing.operations import get_import, start_import
 from tests.support.curation import guest, section_ids
 from tests.support.instance import eventually, subject_of
@@ -24,12 +24,13 @@ async def sections(instance, reader, note):
     subject = await subject_of(instance, reader)
     async with begin(instance.services, subject, tenant_id=None, writes=False) as tx:
         rows = await tx.conn.fetch(
-            f"""SELECT {BY}, {DATE} FROM documents d
+            f"""SELECT s.author, {DATE} AS date FROM documents d
                 JOIN sections s ON (s.tenant_id, s.document_id) = (d.tenant_id, d.id)
                 WHERE d.id = $1 ORDER BY s.ordinal""",
             UUID(str(note["id"])),
         )
-    return [by for by, _ in rows], [date for _, date in rows]
+        shown = await as_shown(tx, rows, "author")
+    return [row["author"] for row in shown], [row["date"] for row in shown]
 
 
 async def edited_at(caller, note):

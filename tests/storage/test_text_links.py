@@ -12,6 +12,7 @@ from memhold.storage import drafts, queries, text_links, writer
 from memhold.storage.paths import Path
 from tests.support.curation import link, merge, section_ids
 from tests.support.instance import ToolError, eventually
+from tests.support.outages import BLOCKED
 from tests.transfer.helpers import export, exported, managed_tenant, upload
 
 
@@ -175,8 +176,8 @@ async def test_a_purge_hands_links_on_and_leaves_no_row(instance, team):
     note = await team.store("[[x]]", "a/s")
     await manager.call("delete_document", document_id=near["id"], purge=True)
     assert await out(team, note) == ["b/x"]
-    left = """SELECT FROM mentions WHERE $1 IN (source_id, target_id)
-              UNION ALL SELECT FROM note_names WHERE document_id = $1"""
+    left = """SELECT name FROM mentions WHERE $1 IN (source_id, target_id)
+              UNION ALL SELECT name FROM note_names WHERE document_id = $1"""
     assert await instance.sql(left, near["id"]) == []
 
 
@@ -222,11 +223,10 @@ async def test_a_commit_gives_way_to_a_write_that_holds_its_link(instance, team)
     automatic = """INSERT INTO edges (tenant_id, source_id, target_id, edge_type, automatic)
                    VALUES ($1, $2, $3, 'relates_to', true)"""
     await instance.sql(automatic, team.tenant_id, note["id"], target["id"])
-    waiting = "SELECT FROM pg_locks WHERE locktype = 'transactionid' AND NOT granted"
     async with writing(instance, team) as tx:
         await save(tx, "n/s", "[[New]] and [[more]]")  # deletes the automatic link
         retitling = asyncio.create_task(retitle(team, target, "New"))
-        await eventually(lambda: instance.sql(waiting))
+        await eventually(lambda: instance.sql(BLOCKED))
     await retitling
     assert await out(team, note) == ["n/t"]
 
@@ -277,8 +277,7 @@ async def test_any_series_of_writes_ends_as_if_all_were_resolved_anew(instance, 
             before = await instance.sql(linked, team.tenant_id)
             await instance.sql(
                 """WITH forgotten AS (DELETE FROM mentions WHERE tenant_id = $1)
-                   UPDATE note_links SET reader = reader WHERE tenant_id = $1
-                   RETURNING queue_relink(tenant_id, document_id)""",
+                   UPDATE note_links SET reader = reader WHERE tenant_id = $1""",
                 team.tenant_id,
             )
             assert await instance.sql(linked, team.tenant_id) == before

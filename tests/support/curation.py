@@ -5,17 +5,22 @@ from uuid import UUID
 from memhold.curation.scan import scan_tenant
 
 
+def earlier(column, days):
+    """SQL. In an update, Citus subtracts only from a time that has no zone."""
+    return f"timezone('UTC', timezone('UTC', {column}) - {days} * interval '1 day')"
+
+
 async def age(instance, stored, days):
     """Makes a stored document, with its history, so many days older."""
     await instance.sql(
-        """WITH d AS (UPDATE documents SET updated_at = updated_at - $2 * interval '1 day'
-                      WHERE id = $1),
-                s AS (UPDATE sections SET created_at = created_at - $2 * interval '1 day',
-                                          verified_at = verified_at - $2 * interval '1 day'
-                      WHERE document_id = $1)
-           UPDATE document_versions SET section_times = ARRAY(
-               SELECT at - $2 * interval '1 day' FROM unnest(section_times) at)
-           WHERE document_id = $1""",
+        f"""WITH d AS (UPDATE documents SET updated_at = {earlier("updated_at", "$2")}
+                       WHERE id = $1),
+                 s AS (UPDATE sections SET created_at = {earlier("created_at", "$2")},
+                                           verified_at = {earlier("verified_at", "$2")}
+                       WHERE document_id = $1)
+            UPDATE document_versions SET section_times = ARRAY(
+                SELECT {earlier("at", "$2")} FROM unnest(section_times) at)
+            WHERE document_id = $1""",
         UUID(stored["id"]),
         days,
     )

@@ -9,12 +9,14 @@ from unittest import mock
 from urllib.parse import quote, urlencode
 from uuid import uuid4
 
+import asyncpg
 import httpx
 
 from memhold.accounts.onboarding.bootstrap import bootstrap
 from memhold.authz.identity import credentials
 from memhold.authz.subject import OPERATOR
 from memhold.core import Services, open_services, system_transaction
+from memhold.db.sql import ByShard, confine
 from memhold.embeddings.settings import EmbeddingSettings
 from memhold.server.app import create_app
 from memhold.server.process.serve import Server
@@ -143,8 +145,14 @@ class Instance:
     async def sql(self, statement, *values):
         """Sees and changes every tenant's rows."""
         await self.services.deferred.flush()
-        async with system_transaction(self.services) as tx:
-            return await tx.conn.fetch(statement, *values)
+        try:
+            async with system_transaction(self.services) as tx:
+                return await tx.conn.fetch(statement, *values)
+        except (asyncpg.FeatureNotSupportedError, asyncpg.InternalServerError):
+            async with system_transaction(self.services) as tx:  # Citus cannot split it up
+                tenants = await tx.conn.fetchval("SELECT array_agg(id) FROM tenants")
+                confine(tx.conn, tenants, is_fenced=True)
+                return await ByShard(tx.conn).fetch(statement, *values)
 
     async def configure(self, **live_settings):
         await self.sql("UPDATE instance_config SET settings = settings || $1", live_settings)

@@ -7,7 +7,20 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 import asyncpg
 
 from memhold.db.address import connect_arguments
+from memhold.db.watch import CITUS_WAITS
+from tests.support import citus
 from tests.support.instance import eventually
+
+# Which process waits for which.
+WAITS = (
+    CITUS_WAITS
+    if citus.WORKERS
+    else (
+        "SELECT unnest(pg_blocking_pids(pid)) AS pid, pid AS waiter FROM pg_locks WHERE NOT granted"
+    )
+)
+BLOCKED = f"""SELECT w.* FROM ({WAITS}) w JOIN pg_stat_activity a ON a.pid = waiter
+              WHERE datname = current_database()"""
 
 
 class Line:
@@ -59,10 +72,8 @@ class Holder:
         self.conn = conn
 
     async def waiters(self):
-        return await self.conn.fetchval(
-            """SELECT count(DISTINCT pid) FROM pg_locks
-               WHERE NOT granted AND pg_backend_pid() = ANY (pg_blocking_pids(pid))"""
-        )
+        text = f"SELECT count(DISTINCT waiter) FROM ({WAITS}) w WHERE pid = pg_backend_pid()"
+        return await self.conn.fetchval(text)
 
     async def awaited_by(self, count):
         async def reached():
@@ -76,7 +87,8 @@ async def holding(instance, statement, *values):
     """Another session, whose transaction has run the statement and stays open."""
     conn = await asyncpg.connect(**instance.services.db.arguments)
     try:
-        await conn.execute("BEGIN; SET LOCAL memhold.operator = on")
+        await conn.execute("BEGIN")
+        await conn.execute("SET LOCAL memhold.operator = on")
         await conn.execute(statement, *values)
         yield Holder(conn)
         await conn.execute("ROLLBACK")
@@ -84,8 +96,12 @@ async def holding(instance, statement, *values):
         await conn.close()
 
 
-def holding_note(instance, stored):
-    return holding(instance, "SELECT FROM documents WHERE id = $1 FOR UPDATE", stored["id"])
+@asynccontextmanager
+async def holding_note(instance, stored):
+    (note,) = await instance.sql("SELECT tenant_id FROM documents WHERE id = $1", stored["id"])
+    statement = "SELECT FROM documents WHERE (tenant_id, id) = ($1, $2) FOR UPDATE"
+    async with holding(instance, statement, note["tenant_id"], stored["id"]) as holder:
+        yield holder
 
 
 @asynccontextmanager
@@ -94,9 +110,11 @@ async def failing(instance, table, condition, *, when, on="INSERT"):
     async with instance.services.db.connection() as conn:
         await conn.execute(
             f"""CREATE FUNCTION fail() RETURNS trigger LANGUAGE plpgsql
-                    AS 'BEGIN RAISE {condition}; END';
-                CREATE TRIGGER fail BEFORE {on} ON {table} FOR EACH ROW WHEN ({when})
-                    EXECUTE FUNCTION fail()"""
+                AS 'BEGIN RAISE {condition}; END'"""
+        )
+        await conn.execute(
+            f"""CREATE TRIGGER fail BEFORE {on} ON {table} FOR EACH ROW WHEN ({when})
+                EXECUTE FUNCTION fail()"""
         )
     try:
         yield

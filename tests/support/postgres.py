@@ -14,6 +14,10 @@ import asyncpg
 from memhold.db.address import connect_arguments
 from memhold.db.embedded import embedded_database
 from memhold.db.embedded.server import _REQUIRED
+from tests.support import citus
+
+created = []
+_templates = {}
 
 
 @contextmanager
@@ -46,12 +50,31 @@ def server():
             yield url
 
 
-async def create_database(server_url):
+async def create_database(server_url, *, empty=False):
+    """On a Citus cluster it is migrated and distributed, unless it is to be `empty`."""
     name = f"test_{uuid4().hex}"
-    conn = await asyncpg.connect(**connect_arguments(server_url))
-    try:
-        await conn.execute(f"CREATE DATABASE {name}")
-    finally:
-        await conn.close()
+    if citus.WORKERS and not empty:
+        await citus.copy(server_url, await _template(server_url), name)
+    else:
+        conn = await asyncpg.connect(**connect_arguments(server_url))
+        try:
+            await conn.execute(f"CREATE DATABASE {name}")
+        finally:
+            await conn.close()
+    created.append(name)
     parts = urlsplit(server_url)
     return f"{parts.scheme}://{parts.netloc}/{name}" + (f"?{parts.query}" if parts.query else "")
+
+
+async def _template(server_url):
+    if server_url not in _templates:
+        await citus.distribute(await create_database(server_url, empty=True))
+        _templates[server_url] = created.pop()
+        await citus.freeze(server_url, _templates[server_url])
+    return _templates[server_url]
+
+
+async def drop_from_cluster(server_url, *, keep=0):
+    """All but the first databases. Each has a background process on every node."""
+    while len(created) > keep:
+        await citus.on_every_node(server_url, f"DROP DATABASE IF EXISTS {created.pop()} (FORCE)")

@@ -8,6 +8,7 @@ import pytest
 from memhold.catalog import JOBS
 from memhold.storage.backlog import Task
 from tests.llm.stand_in import completion
+from tests.support.curation import earlier
 from tests.support.instance import running
 
 # With the fake embedder these are about 0.8 alike: enough to link, too little to merge.
@@ -38,7 +39,7 @@ async def settled(instance, caller):
     await instance.embedded()
     for task in Task:
         (job,) = [job for job in JOBS if job.name == task]
-        await instance.sql("UPDATE backlog SET queued_at = queued_at - interval '1 minute'")
+        await instance.sql(f"UPDATE backlog SET queued_at = {earlier('queued_at', 1 / 1440)}")
         await job.handler(instance.services, job.payload())
     assert not await instance.sql("SELECT FROM backlog")
 

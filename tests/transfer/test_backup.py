@@ -121,11 +121,11 @@ async def test_a_damaged_backup_changes_nothing(original, database_url, tmp_path
         await restore(database_url, tmp_path / "cut", replace=True)
 
 
-async def test_a_backup_of_an_older_schema_is_migrated(postgres_url, database_url, tmp_path):
-    await upgrade(connect_arguments(database_url), "0005")
-    await query(database_url, "INSERT INTO tenants (name, type) VALUES ('old', 'shared')")
-    await back_up(database_url, tmp_path / "old.zip", master_key=KEY)
-    target = await postgres.create_database(postgres_url)
+async def test_a_backup_of_an_older_schema_is_migrated(postgres_url, empty_database_url, tmp_path):
+    await upgrade(connect_arguments(empty_database_url), "0005")
+    await query(empty_database_url, "INSERT INTO tenants (name, type) VALUES ('old', 'shared')")
+    await back_up(empty_database_url, tmp_path / "old.zip", master_key=KEY)
+    target = await postgres.create_database(postgres_url, empty=True)
     await restore(target, tmp_path / "old.zip", replace=False)
     assert await query(target, "SELECT count(*) FROM tenants LEFT JOIN imports ON false") == 2
 

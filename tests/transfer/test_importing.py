@@ -10,6 +10,7 @@ from memhold.errors import Forbidden
 from memhold.transfer.importing.operations import import_path
 from memhold.transfer.reading import sources
 from tests.support.instance import ToolError, eventually
+from tests.support.outages import BLOCKED
 from tests.support.process import COMMAND
 from tests.transfer import samples
 from tests.transfer.helpers import exported, finished, managed_tenant, start, texts, upload
@@ -229,8 +230,7 @@ async def test_an_import_killed_halfway_is_finished_by_a_server(new_instance, ne
                SELECT id, 'c', '99', '', '', '', '{}', 0 FROM tenants WHERE name = 'default'"""
         )
         memhold.process = subprocess.Popen(command, env=memhold.env, start_new_session=True)  # noqa: ASYNC220
-        waiting = "SELECT FROM pg_locks WHERE locktype = 'transactionid' AND NOT granted"
-        await eventually(lambda: conn.fetch(waiting), seconds=120)
+        await eventually(lambda: idle.sql(BLOCKED), seconds=120)
         memhold.stop(signal.SIGKILL)
         await conn.execute("DELETE FROM documents WHERE slug = '99'")
     assert len(await idle.sql("SELECT FROM documents")) == 100
@@ -241,7 +241,8 @@ async def test_an_import_killed_halfway_is_finished_by_a_server(new_instance, ne
     (job,) = await eventually(lambda: server.sql(succeeded), seconds=120)
     assert counts(job) == [120, 120, 0, 0]
     (stored,) = await server.sql(
-        "SELECT count(*), max(version), (SELECT count(*) FROM edges) FROM documents"
+        """SELECT * FROM (SELECT count(*), max(version) FROM documents) notes,
+                         (SELECT count(*) FROM edges) links"""
     )
     assert tuple(stored) == (120, 1, 119)
 

@@ -17,7 +17,7 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
-async def release(tmp_path, new_memhold, database_url):
+async def release(tmp_path, new_memhold, empty_database_url):
     """Its command, and the first caller of its server."""
     command = ["git", "-C", Path(__file__).parents[2], "archive", "e35d051"]
     archive = await asyncio.to_thread(subprocess.run, command, capture_output=True)
@@ -25,7 +25,7 @@ async def release(tmp_path, new_memhold, database_url):
         pytest.skip("this checkout lacks the commit of the first release")
     (code := tmp_path / "release").mkdir()
     await asyncio.to_thread(subprocess.run, ["tar", "xC", code], input=archive.stdout, check=True)
-    memhold = new_memhold(DATABASE_URL=database_url, PYTHONPATH=str(code / "app"))
+    memhold = new_memhold(DATABASE_URL=empty_database_url, PYTHONPATH=str(code / "app"))
     key = await asyncio.to_thread(memhold.bootstrap)
     await asyncio.to_thread(memhold.start)
     async with httpx.AsyncClient(base_url=memhold.url, trust_env=False) as http:

@@ -34,10 +34,12 @@ async def test_a_search_waits_neither_for_another_nor_for_a_writer(instance, tea
     subject = await subject_of(instance, team)
     async with (
         begin(instance.services, subject, tenant_id=None, writes=False) as other_search,
-        system_transaction(instance.services) as writer,
+        system_transaction(instance.services, subject.home) as writer,
     ):
         counts.record(other_search, [(subject.home, UUID(note["id"]))])
-        await writer.conn.execute("SELECT FROM documents WHERE id = $1 FOR UPDATE", note["id"])
+        await writer.conn.execute(
+            "SELECT FROM documents WHERE tenant_id = $1 FOR UPDATE", subject.home
+        )
         async with asyncio.timeout(60):
             await asyncio.gather(*(team.search("contended") for _ in range(8)))
     assert await uses_of(instance, note) == 9

@@ -15,7 +15,7 @@ from memhold.db.sql import Params
 from memhold.errors import InvalidInput, NotFound
 from memhold.index.corpus import Corpus
 from memhold.schemas import Limit, Maybe, Result
-from memhold.storage import actors, queries
+from memhold.storage import queries
 
 _ID = r"(?:service-)?[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 # A connection's label is its client's name, so the client's id adds nothing.
@@ -82,7 +82,8 @@ async def get_instance_audit_log(tx: Tx, args: GetInstanceAuditLog) -> Sequence[
 async def _entries(tx: Tx, tenant_id: UUID, page: Page) -> list[AuditEntry]:
     credential = "nullif(split_part(credential, ':', 2), '')::uuid"
     rows = await tx.conn.fetch(
-        f"""SELECT at, {actors.names("actor", credential)}, credential, action, target, reason
+        f"""SELECT at, actor, shown_name(actor, {credential}) AS by,
+                   credential, action, target, reason
             FROM (SELECT * FROM audit_log WHERE tenant_id = $1
                   ORDER BY at DESC, id DESC LIMIT $2 OFFSET $3) log ORDER BY at DESC, id DESC""",
         *(tenant_id, page.limit, page.offset),

@@ -14,7 +14,6 @@ from memhold.authz.identity import credentials
 from memhold.authz.readable import Readable
 from memhold.authz.subject import Subject
 from memhold.core import Effect, OnTenant, Target, Tx, jobs, operation
-from memhold.db import sql
 from memhold.errors import Forbidden, NotFound
 from memhold.schemas import EndUserId, Limit, Maybe, Result, Status, TenantArguments
 from memhold.usage import counts, hot, outcomes
@@ -70,17 +69,24 @@ class _Application:
 @operation(access=_Application(), effect=Effect.READ, toolset=None, governs=True)
 async def list_end_users(tx: Tx, args: ListEndUsers) -> Sequence[EndUser]:
     """List the tenant's end users, in the order of their ids."""
-    query = """SELECT t.end_user AS id, t.created_at, d.* FROM (
-                   SELECT * FROM tenants
-                   WHERE application_id = $1 AND end_user > $2 AND end_user >= $3
-                     AND starts_with(end_user, $3) ORDER BY end_user LIMIT $4) t, LATERAL (
-                   SELECT count(*) FILTER (WHERE state = 'live') AS notes,
-                          max(updated_at) AS last_written_at
-                   FROM documents WHERE tenant_id = t.id AND coalesce(expires_at > now(), true)) d
-               ORDER BY t.end_user"""
-    values = (tx.tenant_id, args.after or "", args.prefix or "", args.limit)
+    users = await tx.conn.fetch(
+        """SELECT id, end_user, created_at FROM tenants
+           WHERE application_id = $1 AND end_user > $2 AND end_user >= $3
+             AND starts_with(end_user, $3) ORDER BY end_user LIMIT $4""",
+        *(tx.tenant_id, args.after or "", args.prefix or "", args.limit),
+    )
     async with tx.unfenced():
-        return await sql.fetch_all(tx.conn, EndUser, query, *values)
+        rows = await tx.conn.fetch(
+            """SELECT tenant_id, count(*) FILTER (WHERE state = 'live'), max(updated_at)
+               FROM documents WHERE tenant_id = ANY ($1) AND coalesce(expires_at > now(), true)
+               GROUP BY tenant_id""",
+            [user["id"] for user in users],
+        )
+    notes, written = ({row[0]: row[at] for row in rows} for at in (1, 2))
+    return [
+        EndUser(id=name, created_at=at, notes=notes.get(key, 0), last_written_at=written.get(key))
+        for key, name, at in users
+    ]
 
 
 @operation(access=_Application(), effect=Effect.READ, toolset=None, governs=True)

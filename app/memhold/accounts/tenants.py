@@ -8,7 +8,7 @@ from uuid import UUID, uuid4
 
 import asyncpg
 from pydantic import Field
-from sqlalchemy import Insert, Update, delete, func, insert, select, text, update
+from sqlalchemy import Insert, Update, func, insert, select, text, update
 
 from memhold.accounts import admins
 from memhold.accounts.paging import OneTenant, Page
@@ -249,7 +249,8 @@ async def erase(tx: Tx, tenant_id: UUID) -> str | None:
         # Its users and services may have keys in other tenants too.
         await credentials.delete_all_of(conn, [ref.id for ref in gone if ref.type == "user"])
         await keywords.drop_tenants(conn, tenant_ids)
-        await orm.execute(conn, delete(models.Tenant).filter_by(id=tenant_id))
+        # Not by the cascade: that runs as the tables' owner, and Citus takes one role at a time.
+        await conn.execute("DELETE FROM tenants WHERE id = ANY ($1)", tenant_ids)
     return name
 
 

@@ -14,6 +14,7 @@ from memhold.accounts import admins
 from memhold.authz.identity import signing
 from memhold.cli.output import plain
 from memhold.core import Services, open_services, system_transaction
+from memhold.db.citus import cluster
 from memhold.db.disk import ROOMY_BYTES
 from memhold.db.health import read_health, read_lock_holders
 from memhold.db.migrate import latest_revision
@@ -62,6 +63,14 @@ async def _database(services: Services) -> Verdict:
         return "warn", "A crash can lose acknowledged writes. Turn fsync and synchronous_commit on."
     versions = f"PostgreSQL {db.postgres}, pgvector {db.pgvector}, schema {latest_revision()}"
     return "ok", f"{versions}, {db.size}."
+
+
+async def _workers(services: Services) -> Verdict:
+    if not services.db.is_distributed:
+        return "ok", "None: the database is on one server."
+    if fault := await cluster.find_fault(services.db):
+        return "fail", fault
+    return "ok", f"{', '.join(map(str, await cluster.workers_of(services.db)))}."
 
 
 async def _locks(services: Services) -> Verdict:
@@ -176,6 +185,7 @@ async def _live_settings(services: Services) -> Verdict:
 
 _CHECKS: dict[str, Callable[[Services], Awaitable[Verdict]]] = {
     "database": _database,
+    "workers": _workers,
     "locks": _locks,
     "row security": _row_security,
     "disk": _disk,

@@ -1,5 +1,6 @@
 """Commands that run the server, tune it and check on it."""
 
+import asyncio
 import json
 import os
 import sys
@@ -133,3 +134,31 @@ def _as_text(value: Any) -> str:
     if isinstance(value, list):
         return ",".join(value)
     return value if isinstance(value, str) else json.dumps(value)
+
+
+@app.command()
+def distribute(
+    coordinator: Annotated[
+        str | None, typer.Option(help="HOST:PORT of the server in DATABASE_URL, for the workers.")
+    ] = None,
+    worker: Annotated[
+        list[str] | None, typer.Option(help="HOST:PORT of a worker. Give it once for each.")
+    ] = None,
+    shards: Annotated[int, typer.Option(min=1, max=1024, help="Counts only the first time.")] = 32,
+) -> None:
+    """Spread the database over a Citus cluster, or add workers to it."""
+    from memhold.db.citus import cluster
+    from memhold.errors import SetupError
+    from memhold.settings.boot import Settings, from_environment
+
+    if not (url := from_environment(Settings).database_url):
+        raise SetupError("The embedded database has no Citus. Set DATABASE_URL to a coordinator.")
+    workers = asyncio.run(
+        cluster.distribute(
+            url.get_secret_value(),
+            coordinator=cluster.Node.parse(coordinator) if coordinator else None,
+            workers=[cluster.Node.parse(each) for each in worker or ()],
+            shards=shards,
+        )
+    )
+    print(f"The database is distributed. Its workers: {', '.join(map(str, workers))}.")

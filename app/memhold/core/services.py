@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 
 import structlog
 
-from memhold import logs
+from memhold import heap, logs
 from memhold.authz.identity.settings import SignInSettings
 from memhold.db.database import Database, open_database
 from memhold.db.deferred import Deferred
@@ -53,6 +53,7 @@ class Services:
         while True:
             await asyncio.sleep(FOLLOW_SECONDS)
             self.index_cache.forget_idle()
+            heap.malloc_trim()
             try:
                 async with self.db.connection() as conn:
                     await self.live.refresh(conn)

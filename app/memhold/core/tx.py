@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 from uuid import UUID
 
@@ -17,7 +18,7 @@ from memhold.authz.subject import SYSTEM_JOB, Subject
 from memhold.authz.tuples import Ref, tenant
 from memhold.core.services import Services
 from memhold.db.database import Scope
-from memhold.db.sql import Connection, Params, fetch_first, fetch_one
+from memhold.db.sql import Connection, Params, confine, fetch_one
 from memhold.errors import Forbidden, NotFound
 from memhold.settings.live import LiveSettings
 
@@ -50,6 +51,16 @@ class HeldTenant(NamedTuple):
     max_bytes: int | None
 
 
+class Signature(NamedTuple):
+    """Who a transaction's changes are recorded under."""
+
+    # A person's email, or a service's id.
+    actor: str
+    credential_id: UUID | None
+    # "Person (key or client)", or a service's label.
+    author: str
+
+
 _SETTINGS = f"""{", ".join(f"t.{name}" for name in HeldTenant._fields)}
     FROM tenants own JOIN tenants t ON t.id = coalesce(own.application_id, own.id)"""
 
@@ -65,6 +76,7 @@ class Tx:
     target: Target = field(default_factory=Target)
     # In a write, the target's tenant.
     held_tenant: HeldTenant | None = None
+    _signature: Signature | None = None
     # Keys of jobs queued so far, so that a batch of writes asks for each only once.
     queued: set[str] = field(default_factory=set)
 
@@ -81,6 +93,13 @@ class Tx:
     def document_id(self) -> UUID:
         assert self.target.document_id, "this operation's rule names no document"
         return self.target.document_id
+
+    @property
+    def signature(self) -> Signature:
+        if self.subject.operator and not self._signature:
+            return Signature(self.subject.id, None, self.subject.id)
+        assert self._signature, "this transaction holds no tenant"
+        return self._signature
 
     async def can(self, relation: str, target: Ref) -> bool:
         return await check(self.conn, self.subject, relation, target)
@@ -131,20 +150,30 @@ class Tx:
 
         An end user who has none gets one, or without `may_make` goes on as a reader does.
         """
-        bind = Params()
-        text = f"""SELECT {_SETTINGS}, ({self._entry(bind)}) scope
-                   WHERE own.id = {bind(self.tenant_id)} FOR KEY SHARE OF t, own"""
-        self.held_tenant = await fetch_first(self.conn, HeldTenant, text, *bind)
-        if self.held_tenant:
+        if await self._hold():
             return
         await self.enter()  # it may be the credential that is gone
         if self.subject.end_user and self.subject.end_user.may_be_new:
             if not may_make:
                 return
             await self.make_tenant_of(self.subject)
-            self.held_tenant = await fetch_first(self.conn, HeldTenant, text, *bind)
-        if not self.held_tenant:
-            raise NotFound("the tenant has just been deleted. Use another one.")
+            if await self._hold():
+                return
+        raise NotFound("the tenant has just been deleted. Use another one.")
+
+    async def _hold(self) -> bool:
+        bind = Params()
+        subject, credential = bind(self.subject.id), bind(self.subject.credential_id)
+        row = await self.conn.fetchrow(
+            f"""SELECT actor_name({subject}), acting_credential({credential}),
+                       author_name({subject}, {credential}),
+                       {_SETTINGS}, ({self._entry(bind)}) scope
+                WHERE own.id = {bind(self.tenant_id)} FOR KEY SHARE OF t, own""",
+            *bind,
+        )
+        if row:
+            self._signature, self.held_tenant = Signature(*row[:3]), HeldTenant(*row[3:])
+        return row is not None
 
     async def make_tenant_of(self, subject: Subject) -> None:
         """An end user's tenant, unless they have it already."""
@@ -180,9 +209,11 @@ class Tx:
         """Lifts row-level security, to count or erase the rows of a tenant's end users."""
         text = "SELECT set_config('memhold.operator', $1, true)"
         await self.conn.execute(text, "on")
+        confine(self.conn, (), is_fenced=False)
         try:
             yield
         finally:
+            self._confine()
             with suppress(asyncpg.InFailedSQLTransactionError):  # its rollback does the same
                 await self.conn.execute(text, "on" if self.subject.operator else "")
 
@@ -193,7 +224,14 @@ class Tx:
         """Tells row-level security what may be read, and that only the target may change."""
         await self.services.db.set_scope(self.conn, self._scope())
 
+    def _confine(self) -> None:
+        hosts = (each.tenant_id for each in self.readable.shared.values())
+        tenant_ids = chain(self.readable.tenants, hosts, filter(None, [self.target.tenant_id]))
+        home = None if self.subject.operator else self.subject.home
+        confine(self.conn, tenant_ids, is_fenced=not self.subject.operator, home=home)
+
     def _scope(self) -> Scope:
+        self._confine()
         writable = [self.target.tenant_id] if self.writes and self.target.tenant_id else []
         return Scope(
             subject_id=self.subject.id,
@@ -238,4 +276,6 @@ async def system_transaction(
     """For upkeep that no caller asked for. It sees every tenant's rows."""
     async with begin(services, SYSTEM_JOB, tenant_id=tenant_id, writes=True) as tx:
         tx.target = Target(tenant_id)
+        if not tenant_id:
+            confine(tx.conn, (), is_fenced=False)
         yield tx

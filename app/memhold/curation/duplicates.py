@@ -45,14 +45,16 @@ class Neighbours:
         self._centres = _centres(vectors)
         home = _nearest(vectors, self._centres, 1)[:, 0]
         self._cells = [np.flatnonzero(home == cell) for cell in range(len(self._centres))]
-        self._seen: list[Key] = []
+        # Of those offered, by their number, only the ones that are close.
+        self._seen: dict[int, Key] = {}
+        self._offered = 0
         self._cosines = np.full((len(keys), keep), -np.inf, np.float32)
         self._closest = np.zeros((len(keys), keep), np.intp)
         self.comparisons = 0
 
     def offer(self, keys: Sequence[Key], vectors: Vectors) -> None:
-        documents, first = self._document_numbers(keys), len(self._seen)
-        self._seen += keys
+        documents, first = self._document_numbers(keys), self._offered
+        self._offered += len(keys)
         probed = _nearest(vectors, self._centres, PROBES)
         for cell, members in enumerate(self._cells):
             visitors = np.flatnonzero((probed == cell).any(axis=1))
@@ -64,6 +66,8 @@ class Neighbours:
                 hit = (cosines >= self._least).any(axis=1)
                 if hit.any():
                     self._keep_best(block[hit], cosines[hit], first + visitors)
+        close = np.unique(self._closest[self._cosines >= self._least]).tolist()
+        self._seen = {n: self._seen[n] if n < first else keys[n - first] for n in close}
 
     def found(self) -> list[Close]:
         """Closest first."""

@@ -14,7 +14,7 @@ from memhold.authz.readable import readable_set
 from memhold.core import Call, Effect, OnTenant, Tx, staged_operation
 from memhold.curation import duplicates, queue, secret_scan
 from memhold.curation.similarity import COMPARED
-from memhold.db.sql import Params, fetch_all
+from memhold.db.sql import ByShard, Params, fetch_all
 from memhold.index.corpus import Corpus
 from memhold.index.models import Model
 from memhold.schemas import Arguments, Maybe, Offset, Result, TenantArguments
@@ -184,11 +184,17 @@ async def _near_duplicates(tx: Tx, model: Model, limits: Thresholds) -> list[Fin
     if not model.space.has_vectors:
         return [_remark(tx, "Not checked: it needs an embedding provider.")]
     most, bind = limits.duplicate_max_sections, Params()
-    newest = f"""SELECT d.tenant_id, d.id FROM documents d
-        WHERE {Corpus(tx.readable).documents(bind)} AND {COMPARED}
-        ORDER BY d.updated_at DESC LIMIT {most + 1}"""
-    query = f"{duplicates.sections_of_documents(model.space, newest)} LIMIT {most + 1}"
-    rows = await fetch_all(tx.conn, duplicates.SectionVector, query, *bind)
+    newest = await tx.conn.fetch(
+        f"""SELECT d.tenant_id, d.id FROM documents d
+            WHERE {Corpus(tx.readable).documents(bind)} AND {COMPARED}
+            ORDER BY d.updated_at DESC LIMIT {most + 1}""",
+        *bind,
+    )
+    places, bind = {key: place for place, (_, key) in enumerate(newest)}, Params()
+    listed = f"SELECT * FROM {bind.table('tenant_id uuid, id uuid', map(tuple, newest))}"
+    query = f"{duplicates.sections_of_documents(model.space, listed)} LIMIT {most + 1}"
+    in_order = ByShard(tx.conn, lambda row: places[row["document_id"]])
+    rows = await fetch_all(in_order, duplicates.SectionVector, query, *bind)
     threshold = limits.duplicate_similarity or await tx.duplicate_threshold()
     keep = limits.duplicate_neighbors
     near = await asyncio.to_thread(duplicates.neighbours, model, rows[:most], threshold, keep)

@@ -17,7 +17,7 @@ from pgvector import HalfVector
 from memhold.core import Tx
 from memhold.db.sql import Params, by_key, opaque_param
 from memhold.embeddings.base import Vectors
-from memhold.index import graphs, nearest
+from memhold.index import graphs, nearest, packed
 from memhold.index.corpus import Corpus
 from memhold.index.spaces import Space
 from memhold.storage import masking, previews, selectors, staleness
@@ -97,9 +97,10 @@ async def holders(
                  FROM term_totals
                  WHERE tenant_id = {tenant} AND coalesce(category = ANY ({categories}), true)),
                 ARRAY(
-                    SELECT (wanted, ARRAY(
-                        SELECT section_id FROM unnest(sections, notes) p (section_id, document_id)
-                        WHERE {admitted}))
+                    SELECT wanted || ' ' || coalesce((
+                        SELECT encode(string_agg(uuid_send(section_id), ''), 'hex')
+                        FROM unnest(sections, notes) p (section_id, document_id)
+                        WHERE {admitted}), '')
                     FROM unnest({opaque_param(bind, terms[:MAX_TERMS], "text[]")}) wanted, LATERAL (
                         SELECT array_agg(section_id) AS sections, array_agg(document_id) AS notes
                         FROM (SELECT section_id, document_id FROM postings
@@ -110,7 +111,9 @@ async def holders(
                 set_config('hnsw.ef_search', '{nearest.GLANCE}', true)""",
         *bind,
     )
-    rare = {term: held for term, held in lists if len(held) < most}
+    pairs = (each.rpartition(" ")[::2] for each in lists)
+    held = {term: packed.to_uuids(packed.ids_from(bytes.fromhex(ids))) for term, ids in pairs}
+    rare = {term: ids for term, ids in held.items() if len(ids) < most}
     return Holders(rare, walks, scans=pieces <= _MOST_SCANNED)
 
 

@@ -8,13 +8,12 @@ from uuid import UUID
 
 import structlog
 
-from memhold import heap
 from memhold.core import NoPayload, Services, Tx, job, system_transaction
 from memhold.core.throttle import Throttle
 from memhold.curation import duplicates, queue, webhook
 from memhold.curation.duplicates import PAGE, Close, Pairs, SectionVector
 from memhold.curation.similarity import COMPARED
-from memhold.db.sql import fetch_all
+from memhold.db.sql import fetch_all, for_cursor
 from memhold.index.models import Model
 from memhold.schemas import Result
 from memhold.settings.live import LiveSettings
@@ -110,10 +109,8 @@ async def _close(
     near = await asyncio.to_thread(duplicates.neighbours, model, sections, threshold, NEIGHBOURS)
     if not near:
         return []
-    everything = await tx.conn.cursor(
-        duplicates.sections_of_documents(model.space, f"SELECT d.tenant_id, d.id {_OF_TENANT}"),
-        tx.tenant_id,
-    )
+    query = duplicates.sections_of_documents(model.space, f"SELECT d.tenant_id, d.id {_OF_TENANT}")
+    everything = await tx.conn.cursor(await for_cursor(tx.conn, query, tx.tenant_id), tx.tenant_id)
     while page := await everything.fetch(PAGE):
         await throttle.keep()
         await asyncio.to_thread(duplicates.offer, near, [SectionVector(*row) for row in page])
@@ -128,7 +125,7 @@ async def _mark_scanned(tx: Tx, documents: Sequence[_Changed], threshold: float)
            LATERAL (SELECT FROM documents d WHERE (d.tenant_id, d.id) = ($1, seen.id)
                     FOR KEY SHARE SKIP LOCKED) present
            ON CONFLICT (tenant_id, document_id) DO UPDATE
-           SET version = excluded.version, threshold = $4""",
+           SET version = excluded.version, threshold = excluded.threshold""",
         tx.tenant_id,
         [document.id for document in documents],
         [document.version for document in documents],
@@ -149,6 +146,8 @@ async def clean_up(services: Services, _: NoPayload) -> None:
         )
     summary, throttle = Summary(), Throttle()
     for (tenant_id,) in tenants:
+        if not services.live.current.cleanup_enabled:  # it was turned off after this was queued
+            break
         await throttle.keep()
         try:
             found, inserted = await scan_tenant(services, tenant_id)
@@ -160,7 +159,6 @@ async def clean_up(services: Services, _: NoPayload) -> None:
             summary.pairs_found += found
             summary.pairs_inserted += inserted
             summary.pairs_skipped += found - inserted
-    heap.malloc_trim()
     log.info("cleanup finished", **summary.model_dump())
     if url := services.live.current.cleanup_webhook_url:
         await webhook.notify(services, url, summary)

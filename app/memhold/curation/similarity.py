@@ -11,7 +11,7 @@ from uuid import UUID
 
 import numpy as np
 
-from memhold.db.sql import Connection
+from memhold.db.sql import ByShard, Connection
 from memhold.embeddings.base import Vectors
 from memhold.index import vectors
 from memhold.index.models import Model
@@ -80,7 +80,7 @@ async def stored(
 ) -> dict[UUID, Passage]:
     """By section id, for (tenant id, section id) pairs. Those without vectors are left out."""
     keys = set(sections)
-    rows = await conn.fetch(
+    rows = await ByShard(conn).fetch(
         f"""SELECT wanted.id, s.title, s.heading, s.content, cut.starts, cut.ends, cut.embeddings
             FROM unnest($1::uuid[], $2::uuid[]) wanted (tenant_id, id), LATERAL (
                 SELECT array_agg(start_at ORDER BY piece) AS starts,

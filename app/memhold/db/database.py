@@ -16,6 +16,8 @@ from pgvector.asyncpg import register_vector
 from memhold import metrics
 from memhold.db import failures
 from memhold.db.address import connect_arguments, verify_database
+from memhold.db.citus import layout
+from memhold.db.citus.routing import Coordinator
 from memhold.db.disk import Disk
 from memhold.db.migrate import migrate
 from memhold.db.shares import Shares
@@ -52,6 +54,7 @@ class Database:
     role: str | None
     watch: Watch
     disk: Disk
+    is_distributed: bool
     _shares: Shares
     _deadlines: dict[Connection, asyncio.Timeout] = field(default_factory=dict)
 
@@ -78,7 +81,9 @@ class Database:
         )
         async with self._held(tenant_id, seconds=TRANSACTION_TIMEOUT) as conn:
             # Sent with BEGIN, the limits cost no round trip, and no pooler passes them on.
-            await conn.execute(f"BEGIN ISOLATION LEVEL {isolation}; {limits}")
+            begin = f"BEGIN ISOLATION LEVEL {isolation}; {limits}"
+            may_write = self.is_distributed and not snapshot
+            await conn.execute(f"{begin}; {layout.BEFORE_WRITES}" if may_write else begin)
             yield conn
             end = conn.execute("COMMIT") if snapshot else _commit(conn, self._deadlines[conn])
             if await end != "COMMIT":
@@ -214,9 +219,12 @@ async def open_database(
     arguments = connect_arguments(url)
     if not statement_cache:
         arguments["statement_cache_size"] = 0
-    role = await migrate(arguments)
+    role, is_distributed = await migrate(arguments)
+    if is_distributed:  # a route is part of a plan, so none may be used twice
+        arguments["statement_cache_size"] = 0
     pool = await asyncpg.create_pool(
         **arguments,
+        connection_class=Coordinator if is_distributed else asyncpg.Connection,
         min_size=1,
         max_size=pool_size,
         init=partial(_prepare, slow_query_ms),
@@ -225,7 +233,9 @@ async def open_database(
     watch = Watch(arguments)
     watching = asyncio.create_task(watch.run())
     try:
-        yield Database(pool, arguments, role, watch, disk or Disk(), Shares(pool_size))
+        yield Database(
+            pool, arguments, role, watch, disk or Disk(), is_distributed, Shares(pool_size)
+        )
     finally:
         watching.cancel()
         # A pool that is cancelled while closing drops its connections.

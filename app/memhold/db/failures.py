@@ -57,6 +57,12 @@ def refusal_for(error: Exception) -> Unavailable | None:
         case asyncpg.QueryCanceledError():
             warn("a statement took too long, and was cancelled")
             return Unavailable(TOO_LONG)
+        # Citus gives these two no code of their own.
+        case asyncpg.InternalServerError() if "valid entry for shard" in str(error):
+            return Collided()  # it has just been split
+        case asyncpg.InternalServerError() if "failure on connection" in str(error):
+            warn("a connection to a Citus worker was lost")
+            return Unavailable(AWAY)
         case asyncpg.InsufficientResourcesError():
             warn("the database is out of memory or connections", cause=type(error).__name__)
             return Unavailable("the database is out of memory or connections. Try again shortly.")

@@ -1,10 +1,11 @@
 """Brings a database to this release's schema, and picks the role that requests run as."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import asyncpg
 
 from memhold.assets import MIGRATIONS
+from memhold.db.citus import layout
 from memhold.db.sql import SCHEMA_LOCK
 from memhold.errors import SetupError
 
@@ -48,15 +49,23 @@ async def schema_revision(conn: asyncpg.Connection) -> str | None:
     return revision
 
 
-async def migrate(arguments: dict[str, Any]) -> str | None:
-    """Returns the role to switch to, if the connecting one would bypass row-level security."""
+class Migrated(NamedTuple):
+    # The one to switch to, if the connecting one would bypass row-level security.
+    role: str | None
+    is_distributed: bool
+
+
+async def migrate(arguments: dict[str, Any]) -> Migrated:
     conn = await asyncpg.connect(**arguments)
     try:
-        if await _is_behind(conn):
+        if is_behind := await _is_behind(conn):
             from memhold.db.revisions import upgrade
 
             await upgrade(arguments)
-        return await _restricted_role(conn)
+        is_distributed = await layout.is_distributed(conn)
+        # Granting needs every worker, and a server must be able to start without one.
+        role = await _restricted_role(conn, grant=is_behind or not is_distributed)
+        return Migrated(role, is_distributed)
     finally:
         await conn.close()
 
@@ -77,11 +86,13 @@ async def _is_behind(conn: asyncpg.Connection) -> bool:
     return current < latest_revision()
 
 
-async def _restricted_role(conn: asyncpg.Connection) -> str | None:
+async def _restricted_role(conn: asyncpg.Connection, *, grant: bool) -> str | None:
     if not await conn.fetchval(
         "SELECT rolsuper OR rolbypassrls FROM pg_roles WHERE rolname = current_user"
     ):
         return None
+    if not grant:
+        return APP_ROLE
     try:
         await conn.execute(f"{SCHEMA_LOCK}; {_GRANT_APP_ROLE}")
     except asyncpg.InsufficientPrivilegeError as error:

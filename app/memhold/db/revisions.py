@@ -1,5 +1,6 @@
 """The Alembic side of migrating. Slow to import, so loaded only when there is work to do."""
 
+import re
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -10,6 +11,7 @@ from sqlalchemy import Connection, NullPool, text
 from sqlalchemy.ext.asyncio import create_async_engine
 
 from memhold.assets import MIGRATIONS
+from memhold.db.citus import layout
 from memhold.db.models import Base
 from memhold.db.sql import SCHEMA_LOCK
 
@@ -22,12 +24,22 @@ WHERE relnamespace = to_regnamespace(quote_ident(current_schema)) AND grantee <>
   AND rolname IN ('anon', 'authenticated')
   AND (relname = ANY (:tables) OR relname LIKE 'pgqueuer%')
 """
-_WITHOUT_MODEL = ("alembic_version", "known_users", "known_credentials")
+# Up to a semicolon that is in no body, string or comment.
+_STATEMENT = re.compile(r"(?:(\$\w*\$).*?\1|'[^']*'|--[^\n]*|[^;])+", re.DOTALL)
+_WITHOUT_MODEL = ("alembic_version", "known_users", "known_credentials", "tenant_labels")
 
 
 def execute(script: str) -> None:
     """For migrations: run several statements, which SQLAlchemy's driver would not take."""
-    run(lambda conn: conn.execute(script))
+
+    async def step(conn: asyncpg.Connection) -> None:
+        # Citus would send the whole script to the workers for each statement in it.
+        is_distributed = await layout.is_distributed(conn)
+        for each in (m[0] for m in _STATEMENT.finditer(script)) if is_distributed else [script]:
+            if each.strip():
+                await conn.execute(each)
+
+    run(step)
 
 
 def run(step: Callable[[asyncpg.Connection], Awaitable[object]]) -> None:
@@ -58,3 +70,5 @@ def _run_alembic(connection: Connection, revision: str) -> None:
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
     command.upgrade(config, revision)
+    adapter: Any = connection.connection.dbapi_connection
+    adapter.run_async(layout.shard_new_tables)

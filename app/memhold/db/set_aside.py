@@ -5,7 +5,8 @@ Such a row is tried again after a minute, and then after twice as long each time
 
 # A condition.
 DUE = "(retry_at IS NULL OR retry_at <= now())"
-# Two lists of assignments.
+# Two lists of assignments. In an update, Citus adds only to a time that has no zone.
 FAILED = """failures = failures + 1,
-    retry_at = now() + least(interval '1 minute' * 2 ^ least(failures, 11), interval '1 day')"""
+    retry_at = timezone('UTC', timezone('UTC', now())
+        + least(interval '1 minute' * 2 ^ least(failures, 11), interval '1 day'))"""
 AFRESH = "failures = 0, retry_at = NULL"

@@ -1,7 +1,9 @@
 """Aids for SQL that is written by hand. Its rows come back as objects of a given type."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from uuid import UUID
 
 import asyncpg
 from asyncpg.pgproto import pgproto
@@ -54,14 +56,14 @@ class Writes:
 
     def __init__(self) -> None:
         self.bind = Params()
-        self._statements: list[str] = []
+        self._statements: dict[str, str] = {}
         self._questions: list[str] = []
         self._answers: Sequence[Any] = ()
 
     def add(self, statement: str) -> str:
         """Gives the name under which later ones can read what it returns."""
         name = f"write_{len(self._statements)}"
-        self._statements.append(f"{name} AS ({statement})")
+        self._statements[name] = statement
         return name
 
     def ask(self, expression: str) -> Callable[[], Any]:
@@ -71,12 +73,50 @@ class Writes:
         return lambda: self._answers[at]
 
     async def send(self, conn: Connection) -> None:
-        if self._statements:
-            text = f"WITH {', '.join(self._statements)} SELECT {', '.join(self._questions)}"
+        if in_parts := getattr(conn, "send_in_parts", None):
+            self._answers = await in_parts(self._questions, self._statements, self.bind)
+        elif self._statements:
+            parts = ", ".join(f"{name} AS ({text})" for name, text in self._statements.items())
+            text = f"WITH {parts} SELECT {', '.join(self._questions)}"
             self._answers = tuple(await conn.fetchrow(text, *self.bind) or ())
 
 
-async def fetch_all(conn: Connection, into: Callable[..., T], text: str, *values: Any) -> list[T]:
+@dataclass(frozen=True)
+class ByShard:
+    """Fetches a statement about several tenants that Citus could not split up by itself.
+
+    There it runs on each shard as if no other existed, so the caller must add up any totals. Give
+    the `order` and `limit` of the statement, if they must hold across shards.
+    """
+
+    conn: Connection
+    order: Callable[[Row], Any] | None = None
+    limit: int | None = None
+
+    async def fetch(self, text: str, *values: Any) -> list[Row]:
+        if not (by_shard := getattr(self.conn, "fetch_by_shard", None)):
+            return await self.conn.fetch(text, *values)
+        rows: list[Row] = await by_shard(text, values)
+        return (sorted(rows, key=self.order) if self.order else rows)[: self.limit]
+
+
+async def for_cursor(conn: Connection, text: str, *values: Any) -> str:
+    """The statement to open a cursor with, for which a connection to Citus has to get ready."""
+    ready = getattr(conn, "ready", None)
+    return await ready(text, values) if ready else text
+
+
+def confine(
+    conn: Connection, tenant_ids: Iterable[UUID], *, is_fenced: bool, home: UUID | None = None
+) -> None:
+    """Tells a connection to Citus which tenants the transaction is about."""
+    if tell := getattr(conn, "confine", None):
+        tell(tenant_ids, is_fenced=is_fenced, home=home)
+
+
+async def fetch_all(
+    conn: Connection | ByShard, into: Callable[..., T], text: str, *values: Any
+) -> list[T]:
     """Each row's columns are the keyword arguments of `into`."""
     rows = await conn.fetch(text, *values)
     return await by_bulk(rows, lambda: [into(**row) for row in rows])

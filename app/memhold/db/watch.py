@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import asyncpg
 
 from memhold.db import failures
+from memhold.db.citus import layout
 from memhold.db.sql import Connection, fetch_all
 
 PAUSE_SECONDS = 1.0
@@ -22,11 +23,13 @@ SILENCES = 2
 # A transaction that has sent nothing for this long is probably forgotten.
 FORGOTTEN_SECONDS = 30
 
+_WAITS = """SELECT unnest(pg_blocking_pids(pid)) AS pid, pid AS waiter FROM pg_locks
+            WHERE NOT granted AND waitstart < now() - interval '1 second'"""
+# On all nodes, by the coordinator's processes that they work for.
+CITUS_WAITS = """SELECT citus_pid_for_gpid(blocking_gpid) AS pid,
+                        citus_pid_for_gpid(waiting_gpid) AS waiter FROM citus_lock_waits"""
 _HOLDERS = f"""
-WITH blocking AS (
-    SELECT unnest(pg_blocking_pids(pid)) AS pid, pid AS waiter FROM pg_locks
-    WHERE NOT granted AND waitstart < now() - interval '1 second'
-), counted AS (SELECT pid, count(DISTINCT waiter) AS waiting FROM blocking GROUP BY pid)
+counted AS (SELECT pid, count(DISTINCT waiter) AS waiting FROM blocking GROUP BY pid)
 SELECT pid, application_name AS program, coalesce(waiting, 0) AS waiting,
        extract(epoch FROM now() - xact_start)::int AS seconds
 FROM pg_stat_activity LEFT JOIN counted USING (pid)
@@ -50,7 +53,8 @@ class LockHolder(NamedTuple):
 
 async def lock_holders(conn: Any) -> list[LockHolder]:
     """The sessions that others wait for, and those that sit idle on what they have locked."""
-    return await fetch_all(conn, LockHolder, _HOLDERS)
+    waits = CITUS_WAITS if await layout.is_distributed(conn) else _WAITS
+    return await fetch_all(conn, LockHolder, f"WITH blocking AS ({waits}), {_HOLDERS}")
 
 
 class Watch:

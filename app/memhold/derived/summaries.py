@@ -39,15 +39,16 @@ async def summarize_memory(call: Call, args: SummarizeMemory) -> Summary:
     async with call.transaction() as tx:
         bind, corpus = Params(), args.corpus(tx)
         chosen = f"documents d WHERE {corpus.documents(bind)}"
-        ((count, oldest, newest, latest),) = await tx.conn.fetch(
-            f"""SELECT count(*), min(d.occurred_at), max(d.occurred_at), ARRAY(
-                    SELECT d.id FROM {chosen} AND d.derived_by IS NULL AND {previews.QUOTABLE}
-                    ORDER BY d.occurred_at DESC, d.path LIMIT {bind(args.limit)})
-                FROM {chosen}""",
+        ((count, oldest, newest),) = await tx.conn.fetch(
+            f"SELECT count(*), min(d.occurred_at), max(d.occurred_at) FROM {chosen}", *bind
+        )
+        latest = await tx.conn.fetch(
+            f"""SELECT d.id FROM {chosen} AND d.derived_by IS NULL AND {previews.QUOTABLE}
+                ORDER BY d.occurred_at DESC, d.path LIMIT {bind(args.limit)}""",
             *bind,
         )
         keywords = await top_keywords(tx, corpus)
-        read = await passages.of_documents(tx, latest)
+        read = await passages.of_documents(tx, [key for (key,) in latest])
         assistant = await assistant_for(tx, args.guidance)
     prose, warnings = await prose_or_warning(assistant, "Summarise the passages.", read)
     quotes = [passage.opening() for passage in read]

@@ -67,14 +67,14 @@ async def list_activity(tx: Tx, args: ListActivity) -> Sequence[Activity]:
     most = bind(args.offset + args.limit, "bigint")
     sides = (f"({side} {order} LIMIT {most})" for side in _changes(tx, bind, args, actor))
     rows = await tx.conn.fetch(
-        f"""SELECT at, {actors.names("who", "credential_id")}, operation, document_id, path,
+        f"""SELECT at, who AS actor, credential_id, operation, document_id, path,
                    coalesce(credential_id::text, who) AS actor_id, version, edge_type, target_id,
                    target_path, revert_id
             FROM ({" UNION ALL ".join(sides)} {order}
                   LIMIT {bind(args.limit)} OFFSET {bind(args.offset)}) page {order}""",
         *bind,
     )
-    entries = [Activity(**row) for row in rows]
+    entries = [Activity(**row) for row in await actors.named(tx, rows)]
     await _describe(tx, entries, diffs=args.diffs)
     return entries
 
@@ -107,6 +107,7 @@ def _changes(
             conditions.append(f"{row}.project = {bind(project)}")
         return " AND ".join([*conditions, actor.made(bind, row)] if actor else conditions)
 
+    corpus = Corpus(tx.readable).within(tx.tenant_id)
     ends = partial(links.readable_end, tx, bind, states=queries.ANY_STATE)
     return (
         f"""SELECT v.created_at AS at, v.actor AS who, v.credential_id, v.operation, v.document_id,
@@ -114,7 +115,7 @@ def _changes(
                    NULL AS target_path, v.revert_id, 0 AS number
             FROM document_versions v, {queries.document_at("v.tenant_id", "v.document_id")}
             WHERE {chosen("v")} AND {versions.readable(tx, bind)}
-              AND {Corpus(tx.readable).documents(bind, states=queries.ANY_STATE)}""",
+              AND {corpus.documents(bind, states=queries.ANY_STATE)}""",
         f"""SELECT e.created_at AS at, e.actor AS who, e.credential_id,
                    CASE WHEN e.new IS NULL THEN 'unlink' ELSE 'link' END AS operation,
                    e.source_id AS document_id, source.path COLLATE "default",
@@ -159,7 +160,7 @@ async def _describe(tx: Tx, entries: Sequence[Activity], *, diffs: bool) -> None
                     WHERE t.staleness_mode = 'hard') AS oldest
             FROM unnest({ids}, {numbers}) WITH ORDINALITY page (id, number, place)
             CROSS JOIN {by_key("documents", tenant, "page.id")} d
-            JOIN tenants t ON t.id = {tenant}
+            JOIN tenant_labels t ON t.id = {tenant}
             CROSS JOIN LATERAL (
                 SELECT {wanted} AND text_version = version AS rewritten FROM document_versions
                 WHERE (tenant_id, document_id, version) = ({tenant}, page.id, page.number)) own

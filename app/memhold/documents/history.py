@@ -97,8 +97,8 @@ async def _versions(
     tx: Tx, *, limit: int, offset: int = 0, newest: int | None = None
 ) -> list[VersionView]:
     bind = Params()
-    kept = await tx.conn.fetch(
-        f"""SELECT version, operation, {actors.names("actor", "credential_id")}, title, created_at,
+    rows = await tx.conn.fetch(
+        f"""SELECT version, operation, actor, credential_id, title, created_at,
                    {DETAILS} AS details
             FROM document_versions v
             WHERE (tenant_id, document_id) = ({bind(tx.tenant_id)}, {bind(tx.document_id)})
@@ -106,6 +106,7 @@ async def _versions(
             ORDER BY version DESC LIMIT {bind(limit + 1)} OFFSET {bind(offset)}""",
         *bind,
     )
+    kept = await actors.named(tx, rows)
     details: list[dict[str, Any]] = [version["details"] for version in kept]
     return [
         VersionView(**version, changes=detail_changes(old, new))

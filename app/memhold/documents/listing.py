@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field
 
 from memhold.attributes import MAX_METADATA_BYTES
 from memhold.core import AnyReader, Effect, Tx, operation
-from memhold.db.sql import Params, fetch_all
+from memhold.db.sql import ByShard, Params, fetch_all
 from memhold.schemas import IfSet, Limit, Maybe, Name, Offset, Result
 from memhold.storage import masking, priority, queries, staleness
 from memhold.storage.document import DocumentInfo, Label, State
@@ -192,12 +192,12 @@ async def _add_texts(tx: Tx, documents: dict[UUID, Browsed]) -> None:
     bind = Params()
     tenant_ids = bind([document.tenant_id for document in documents.values()], "uuid[]")
     ids = bind(list(documents), "uuid[]")
-    rows = await tx.conn.fetch(
+    rows = await ByShard(tx.conn).fetch(
         f"""SELECT d.id, left(d.content, {LISTED_CHARS + 1}) AS content,
                    {staleness.any_withheld(bind, tx.live)} AS withheld
             FROM unnest({tenant_ids}, {ids}) listed (tenant_id, id),
                  {document_at("listed.tenant_id", "listed.id")}
-            JOIN tenants t ON t.id = d.tenant_id""",
+            JOIN tenant_labels t ON t.id = d.tenant_id""",
         *bind,
     )
     for key, content, withheld in rows:

@@ -94,16 +94,16 @@ async def _recent(tx: Tx, digests: list[bytes], *, forced: bool) -> list[tuple[D
     ]
     if forced:  # To force a store after a plain one asks for a second copy.
         conditions.append(
-            f"""EXISTS (SELECT FROM audit_log
-                        WHERE (tenant_id, action) = ({tenant}, 'force_store') AND at > {since}
-                          AND target = 'document:' || d.id)"""
+            f"""'document:' || d.id IN (
+                    SELECT target FROM audit_log
+                    WHERE (tenant_id, action) = ({tenant}, 'force_store') AND at > {since})"""
         )
     rows = await tx.conn.fetch(
         f"""SELECT {queries.COLUMNS}, s.digest
             FROM unnest((SELECT {bind(list(set(digests)), "bytea[]")})) wanted, LATERAL (
                      SELECT DISTINCT document_id, digest, tenant_id FROM sections
                      WHERE (digest, tenant_id) = (wanted, {tenant}) AND created_at > {since}) s,
-                 {by_key("documents", "s.tenant_id", "s.document_id")} d, tenants t
+                 {by_key("documents", "s.tenant_id", "s.document_id")} d, tenant_labels t
             WHERE t.id = {tenant} AND {" AND ".join(conditions)}
             ORDER BY d.created_at, d.id""",
         *bind,

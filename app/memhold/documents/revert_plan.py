@@ -15,10 +15,10 @@ from uuid import UUID
 from memhold.authz.lookups import END_USERS
 from memhold.authz.tuples import end_users
 from memhold.core import Tx
-from memhold.db.sql import Params, Row
+from memhold.db.sql import Params
 from memhold.documents.history import attributes_at
 from memhold.errors import InvalidInput
-from memhold.storage import edges, links, queries, versions
+from memhold.storage import actors, edges, links, queries, versions
 from memhold.storage.document import Document, State
 from memhold.storage.edges import LinkType
 
@@ -32,6 +32,10 @@ class Ends(NamedTuple):
     source_id: UUID
     target_id: UUID
     edge_type: LinkType
+
+
+# A version of a note or link, with its writer's name in `by`.
+Step = dict[str, Any]
 
 
 class Regrant(NamedTuple):
@@ -163,13 +167,12 @@ async def _documents(tx: Tx, ids: list[UUID], *, lock: bool = False) -> dict[UUI
 
 async def _steps(
     tx: Tx, history: _History, chosen: Chosen, more: str
-) -> dict[tuple[Any, ...], dict[int, Row]]:
+) -> dict[tuple[Any, ...], dict[int, Step]]:
     """Of each note or link, its versions from the first chosen one on."""
     bind = Params()
     key = ", ".join(history.key)
     rows = await tx.conn.fetch(
-        f"""SELECT {key}, v.version, v.restores, {more}, chosen,
-                   CASE WHEN NOT chosen THEN shown_name(v.actor, v.credential_id) END AS by
+        f"""SELECT {key}, v.version, v.restores, {more}, chosen, v.actor, v.credential_id
             FROM (SELECT tenant_id, {key}, min(version) AS first
                   {_open_changes(tx, bind, history, chosen)} GROUP BY tenant_id, {key}) touched
             JOIN {history.table} v USING (tenant_id, {key}),
@@ -177,11 +180,12 @@ async def _steps(
             WHERE v.version >= first ORDER BY {key}""",
         *bind,
     )
+    named = await actors.named(tx, rows)
 
-    def grouped() -> dict[tuple[Any, ...], dict[int, Row]]:
-        steps: dict[tuple[Any, ...], dict[int, Row]] = defaultdict(dict)
-        for row in rows:
-            steps[tuple(row)[: len(history.key)]][row["version"]] = row
+    def grouped() -> dict[tuple[Any, ...], dict[int, Step]]:
+        steps: dict[tuple[Any, ...], dict[int, Step]] = defaultdict(dict)
+        for row in named:
+            steps[tuple(row.values())[: len(history.key)]][row["version"]] = row
         return steps
 
     return await asyncio.to_thread(grouped)
@@ -190,7 +194,7 @@ async def _steps(
 _NO_HISTORY = "history was off for some of its changes"
 
 
-def _walk(steps: Mapping[int, Row], version: int) -> tuple[list[int], str | None]:
+def _walk(steps: Mapping[int, Step], version: int) -> tuple[list[int], str | None]:
     """The chosen versions that still count, and why they cannot be taken back, if they cannot."""
     taken: list[int] = []
     first, reason, obstacle = min(steps), None, None
@@ -215,7 +219,7 @@ def _walk(steps: Mapping[int, Row], version: int) -> tuple[list[int], str | None
 
 
 def _note_undoings(
-    steps: Mapping[tuple[Any, ...], Mapping[int, Row]], documents: Mapping[UUID, Document]
+    steps: Mapping[tuple[Any, ...], Mapping[int, Step]], documents: Mapping[UUID, Document]
 ) -> Iterator[NoteUndoing]:
     for (document_id,), own in steps.items():
         if document := documents.get(document_id):
@@ -265,13 +269,16 @@ async def _find_grants(tx: Tx, notes: Sequence[NoteUndoing]) -> None:
     by_id = {note.document.id: note for note in notes}
     taken = [(note.document.id, number) for note in notes for number in note.taken]
     rows = await tx.conn.fetch(
-        """SELECT DISTINCT ON (v.document_id, spelled)
+        """WITH v AS MATERIALIZED (
+               SELECT v.*, number FROM unnest($2::uuid[], $3::integer[]) taken (id, number),
+               LATERAL (
+                   SELECT document_id, created_at, removed_grants, returned_grants
+                   FROM document_versions
+                   WHERE (tenant_id, document_id, version) = ($1, taken.id, number) OFFSET 0) v)
+           SELECT DISTINCT ON (v.document_id, spelled)
                   v.document_id, part[1], part[2], part[3]::uuid, name,
                   coalesce(spelled = ANY (removed_grants), false)
-           FROM unnest($2::uuid[], $3::integer[]) taken (id, number), LATERAL (
-                    SELECT document_id, created_at, removed_grants, returned_grants
-                    FROM document_versions
-                    WHERE (tenant_id, document_id, version) = ($1, taken.id, number) OFFSET 0) v,
+           FROM v,
                 unnest(removed_grants || returned_grants) spelled,
                 string_to_array(spelled, ' ') part, LATERAL (
                     SELECT email AS name FROM users WHERE id::text = part[3]
@@ -291,7 +298,7 @@ async def _find_grants(tx: Tx, notes: Sequence[NoteUndoing]) -> None:
 
 
 async def _link_undoings(
-    tx: Tx, steps: Mapping[tuple[Any, ...], Mapping[int, Row]], documents: Mapping[UUID, Document]
+    tx: Tx, steps: Mapping[tuple[Any, ...], Mapping[int, Step]], documents: Mapping[UUID, Document]
 ) -> list[LinkUndoing]:
     rows = await tx.conn.fetch(
         f"""SELECT source_id, target_id, edge_type, id, {edges.DETAILS} AS details FROM edges e
@@ -325,8 +332,7 @@ async def _leave_linked(tx: Tx, plan: Plan, chosen: Chosen) -> None:
     notes = {note.document.id: note for note in plan.notes if not note.reason}
     bind = Params()
     ids = bind(list(notes), "uuid[]")
-    query = f"""SELECT source_id, target_id, edge_type, v.created_at,
-                       shown_name(v.actor, v.credential_id)
+    query = f"""SELECT source_id, target_id, edge_type, v.created_at, v.actor, v.credential_id
         FROM edges e, LATERAL (
             SELECT created_at, actor, credential_id, revert_id FROM link_changes v
             WHERE ({_LINKS.of("v")}) = ({_LINKS.of("e")}) AND revert_id IS NULL
@@ -335,7 +341,8 @@ async def _leave_linked(tx: Tx, plan: Plan, chosen: Chosen) -> None:
           AND (source_id = ANY ({ids}) OR target_id = ANY ({ids}))
           AND ({chosen(bind)}) IS NOT TRUE ORDER BY v.created_at"""
     going = {link.ends for link in plan.links if not (link.reason or link.details)}
-    for source_id, target_id, kind, at, by in await tx.conn.fetch(query, *bind):
+    for row in await actors.named(tx, await tx.conn.fetch(query, *bind)):
+        source_id, target_id, kind, at, _, by = row.values()
         for note in filter(None, (notes.get(source_id), notes.get(target_id))):
             matters = kind == "supersedes" or note.state == "deleted"
             if matters and at >= note.since and (source_id, target_id, kind) not in going:

@@ -97,7 +97,7 @@ async def revert_changes(tx: Tx, args: RevertChanges) -> Reverted:
 async def undo_revert(tx: Tx, args: UndoRevert) -> Reverted:
     """Take back one revert, and nothing else. Previews, unless dry_run=false."""
     made = "SELECT FROM {} WHERE (tenant_id, revert_id) = ($1, $2)".format
-    query = f"SELECT EXISTS ({made('document_versions')} UNION ALL {made('link_changes')})"
+    query = f"SELECT EXISTS ({made('document_versions')}) OR EXISTS ({made('link_changes')})"
     if not await tx.conn.fetchval(query, tx.tenant_id, args.revert_id):
         raise NotFound("no such revert in this tenant. list_activity shows each one's revert_id.")
     reverted = await _revert(tx, args, lambda bind: f"v.revert_id = {bind(args.revert_id)}")
@@ -173,13 +173,14 @@ def _of_link(link: LinkUndoing, plan: Plan) -> Item:
 
 async def _erased(tx: Tx, actor: Actor, since: datetime) -> int:
     bind = Params()
-    query = f"""SELECT count(DISTINCT id) FROM (
-                    SELECT tenant_id, actor, substr(target, 10, 36)::uuid AS id, acting_credential(
+    tenant = bind(tx.tenant_id, "uuid")
+    query = f"""WITH a AS MATERIALIZED (
+                    SELECT actor, substr(target, 10, 36)::uuid AS id, acting_credential(
                            nullif(split_part(credential, ':', 2), '')::uuid) AS credential_id
-                    FROM audit_log WHERE tenant_id = {bind(tx.tenant_id)} AND at >= {bind(since)}
-                      AND action IN ('purge_document', 'delete_document', 'forget') OFFSET 0) a
-                WHERE {actor.made(bind, "a")}
-                  AND NOT EXISTS (SELECT FROM {queries.document_at("a.tenant_id", "a.id")})"""
+                    FROM audit_log WHERE tenant_id = {tenant} AND at >= {bind(since)}
+                      AND action IN ('purge_document', 'delete_document', 'forget'))
+                SELECT count(DISTINCT id) FROM a WHERE {actor.made(bind, "a")}
+                  AND NOT EXISTS (SELECT FROM {queries.document_at(tenant, "a.id")})"""
     return int(await tx.conn.fetchval(query, *bind))
 
 

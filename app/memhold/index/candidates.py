@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from memhold.db.sql import Connection, Params, by_key, opaque_param
+from memhold.db.sql import ByShard, Connection, Params, by_key, opaque_param
 from memhold.embeddings.base import Vectors
 from memhold.index import packed
 from memhold.index.corpus import Corpus
@@ -54,7 +54,7 @@ async def around(conn: Connection, corpus: Corpus, sections: Ids, documents: Ids
     bind = Params()
     ids = f"{packed.uuid_array(bind, sections)}, {packed.uuid_array(bind, documents)}"
     tenants = opaque_param(bind, corpus.all_tenants, "uuid[]")
-    found = await conn.fetchval(
+    parts = await ByShard(conn).fetch(
         f"""SELECT {Placed.aggregate} FROM (
                 SELECT DISTINCT ON (occurred_at, path, document_id, ordinal)
                        tenant_id, document_id, section_count, {DAY} AS day, around.*
@@ -75,7 +75,22 @@ async def around(conn: Connection, corpus: Corpus, sections: Ids, documents: Ids
                 ORDER BY occurred_at DESC, path, document_id, ordinal) ordered""",
         *bind,
     )
-    return Placed(found)
+    found = [Placed(part) for (part,) in parts if part]
+    return await _in_order(conn, Placed.joined(found)) if len(found) > 1 else Placed.joined(found)
+
+
+async def _in_order(conn: Connection, placed: Placed) -> Placed:
+    """Merges the sections of several shards."""
+    rows = await conn.fetch(
+        """SELECT id FROM documents WHERE tenant_id = ANY ($1) AND id = ANY ($2)
+           ORDER BY occurred_at DESC, path, id""",
+        *(list(set(packed.to_uuids(ids))) for ids in (placed.tenant_id, placed.document_id)),
+    )
+    places = {document_id: place for place, (document_id,) in enumerate(rows)}
+    order = np.argsort(
+        [places.get(key, 0) for key in packed.to_uuids(placed.document_id)], kind="stable"
+    )
+    return placed.take(order)
 
 
 async def finalists(
@@ -92,7 +107,7 @@ async def finalists(
                             start_at, end_at, halfvec_send(embedding) AS embedding
                      FROM {space.table} WHERE (tenant_id, section_id) = (s.tenant_id, s.id))
                     UNION ALL {piece} ORDER BY pieces DESC, cosine DESC, start_at LIMIT 1"""
-    ((found, embeddings),) = await conn.fetch(
+    parts = await ByShard(conn).fetch(
         f"""SELECT {FinalistRows.aggregate}, string_agg(embedding, '') FROM (
                 SELECT s.id AS section_id, s.document_id, place - 1 AS at, {ASKS} AS asks, piece.*
                 FROM unnest({keys}) WITH ORDINALITY c (tenant, section, place),
@@ -100,7 +115,9 @@ async def finalists(
                 ORDER BY place) ordered""",
         *bind,
     )
+    found, embeddings = (b"".join(filter(None, column)) for column in zip(*parts, strict=True))
     rows, dimension = FinalistRows(found), space.identity.dimension
     vectors = np.zeros((len(rows), dimension), np.float32)
     vectors[rows.pieces > 0] = packed.half_vectors(embeddings, dimension)
-    return Finalists(rows, vectors)
+    order = rows.at.argsort()
+    return Finalists(rows.take(order), vectors[order])

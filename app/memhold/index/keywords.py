@@ -206,7 +206,7 @@ async def extend(conn: Connection, place: Place, section_id: UUID, old: str, new
                  t (term, count, stretches, followers)
             WHERE term IN (SELECT unnest($10::text[]))
             ON CONFLICT (tenant_id, term, section_id) DO UPDATE
-            SET length = $4, count = excluded.count, stretches = excluded.stretches,
+            SET length = excluded.length, count = excluded.count, stretches = excluded.stretches,
                 followers = excluded.followers""",
         *(*key, length + added.counts.total(), list(places), counts, stretches, followers),
         *(len(old), list(added.counts)),
@@ -253,7 +253,8 @@ def _add_to_totals(writes: Writes, tenant_id: UUID, changes: Mapping[str, _Chang
     writes.add(
         f"""INSERT INTO term_totals (tenant_id, category, documents, sections, length)
             SELECT {tenant}, category, sum(documents), sum(sections), sum(length)
-            FROM (SELECT * FROM {folded} UNION ALL SELECT * FROM {given}) deltas GROUP BY category
+            FROM (SELECT * FROM {folded} old UNION ALL SELECT * FROM {given}) deltas
+            GROUP BY category
             HAVING (sum(documents), sum(sections), sum(length)) <> (0, 0, 0) OR count(*) = 1"""
     )
 

@@ -78,7 +78,7 @@ async def _compare_all(
     """`closest`, without the graphs."""
     pieces = await _scan(conn, corpus, space, vector, limit=2 * limit, each_once=False)
     sections = _distinct(pieces, limit)
-    if len(pieces) == 2 * limit and len(sections) < min(limit, _ENOUGH):
+    if len(pieces) >= 2 * limit and len(sections) < min(limit, _ENOUGH):
         pieces = await _scan(conn, corpus, space, vector, limit=limit, each_once=True)
         return _distinct(pieces, limit)
     return sections
@@ -154,13 +154,13 @@ async def _scan(
     pieces = f"({own} UNION ALL {select} WHERE {corpus.in_shared(bind, 'v')}) pieces"
     if each_once:
         pieces = f"(SELECT DISTINCT ON (section_id) * FROM {pieces} ORDER BY 1, 3 DESC) closest"
-    scanned = await conn.fetchval(
+    return await Pieces.fetch(
+        conn,
         f"""SELECT {Pieces.aggregate} FROM (
                 SELECT * FROM {pieces} ORDER BY cosine DESC, section_id
                 LIMIT {opaque_param(bind, limit, "integer")}) best""",
         *bind,
     )
-    return Pieces(scanned)
 
 
 def _distinct(pieces: Pieces, limit: int) -> Pieces:

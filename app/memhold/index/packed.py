@@ -12,7 +12,7 @@ from uuid import UUID
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from memhold.db.sql import FastUuid, Params
+from memhold.db.sql import ByShard, Connection, FastUuid, Params
 
 # Columns, each with its SQL type and its format on the wire. A UUID is read as two halves.
 Ids = Annotated[NDArray[np.uint64], "uuid", "2u8"]
@@ -70,6 +70,11 @@ class Columns:
         for name in cls._dtype.names or ():
             records[name] = more[name] if name in more else source._records[name]
         return cls(records.tobytes())
+
+    @classmethod
+    async def fetch(cls, conn: Connection, text: str, *values: Any) -> Self:
+        """For a statement that selects `aggregate`. Any order holds only within a shard."""
+        return cls.joined([cls(part) for (part,) in await ByShard(conn).fetch(text, *values)])
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from memhold.db.sql import Connection, Params, opaque_param
+from memhold.db.sql import ByShard, Connection, Params, opaque_param
 from memhold.index import lists, packed
 from memhold.index.bm25 import Statistics, rarity, saturated
 from memhold.index.corpus import Corpus
@@ -48,7 +48,7 @@ async def gather(
     tenants = corpus.tenant_array(bind)
     categories = bind(corpus.readable.categories, "text[]")
     listed = lists.holders("tenant", "wanted") if labels and _may_use_lists(corpus) else "NULL"
-    ((documents, sections, length, holders),) = await conn.fetch(
+    parts = await ByShard(conn).fetch(
         f"""
         WITH shared AS (SELECT * FROM section_terms s WHERE {corpus.in_shared(bind, "s")})
         SELECT sum(documents)::bigint, sum(sections)::bigint, sum(length)::bigint, ARRAY(
@@ -69,7 +69,9 @@ async def gather(
         ) totals""",
         *bind,
     )
-    return Statistics.of(terms, np.array(holders, float), documents, sections, length)
+    documents, sections, length = (sum(part[at] or 0 for part in parts) for at in range(3))
+    holders = np.array([part[3] for part in parts], float).sum(axis=0)
+    return Statistics.of(terms, holders, documents, sections, length)
 
 
 class PostingRows(Rows):
@@ -146,7 +148,8 @@ async def _first(
     bind, holders = Params(), statistics.holders
     limits = _limits(holders.tolist())
     most = f"({opaque_param(bind, limits, 'integer[]')})[place]"
-    first, listed = f"{corpus.admits(bind, 'p')} ORDER BY section_id LIMIT {most}", "NULL"
+    first = f"{corpus.admits(bind, 'p')} ORDER BY section_id LIMIT {most}"
+    listed = "SELECT NULL AS terms, NULL AS entries"
     if with_lists:
         order = holders.argsort()
         affordable = order[holders[order].cumsum() - holders[order] < LISTS_BUDGET] + 1
@@ -155,16 +158,17 @@ async def _first(
         if holders.sum() <= BUDGET:  # reading them all is slower, but misses no new section
             own += f" AND NOT {lists.are_behind(corpus.tenant_array(bind))}"
         first = f"NOT EXISTS (SELECT {own}) AND {first}"
-        listed = f"""ARRAY(
-            SELECT (place - 1, CASE WHEN {wanted} THEN entries || added ELSE '' END)
+        listed = f"""SELECT array_agg(place - 1) AS terms,
+                array_agg(CASE WHEN {wanted} THEN entries || added ELSE '' END) AS entries
             FROM {_query(bind, statistics.terms)}, unnest({corpus.tenant_array(bind)}) tenant,
-                 LATERAL (SELECT entries, added {own} OFFSET 0) l)"""
+                 LATERAL (SELECT entries, added {own} OFFSET 0) l"""
     selection = _selection(corpus, bind, statistics.terms, f"{_OF_TERM} AND {first}")
-    ((rows, packed_lists),) = await conn.fetch(f"SELECT ({selection}), {listed}", *bind)
-    found = Postings(statistics, PostingRows(rows))
+    parts = await ByShard(conn).fetch(f"SELECT ({selection}), * FROM ({listed}) listed", *bind)
+    found = Postings(statistics, PostingRows.joined([PostingRows(rows) for rows, *_ in parts]))
+    packed_lists = [pair for _, *two in parts if two[0] for pair in zip(*two, strict=True)]
     is_partial = np.bincount(found.terms, None, len(limits)) >= limits
-    is_partial[[term for term, _ in packed_lists or ()]] = True
-    return found, is_partial, packed_lists or []
+    is_partial[[term for term, _ in packed_lists]] = True
+    return found, is_partial, packed_lists
 
 
 async def _by_rare_terms(
@@ -198,7 +202,7 @@ async def _by_lists(
                      SELECT * FROM {_OF_TERM} AND section_id BETWEEN low AND high OFFSET 0) p
                  WHERE {corpus.admits_few(bind, "p")}"""
     text = _selection(corpus, bind, _only(found.statistics, is_partial), within)
-    probed = PostingRows(await conn.fetchval(text, *bind))
+    probed = await PostingRows.fetch(conn, text, *bind)
     rows = found.rows.where(~is_partial[found.terms]) + probed
     if np.isin(picked, lists.starts_of(rows.section_id), kind="sort").sum() < PICKED // 2:
         return None
@@ -229,7 +233,7 @@ async def complete(conn: Connection, corpus: Corpus, found: Postings, sections: 
     bind, wanted = Params(), _only(found.statistics, is_partial)
     chosen = f"section_id = ANY ({packed.uuid_array(bind, new.section_id)})"
     text = _selection(corpus, bind, wanted, f"{_OF_TERM} AND {chosen} OFFSET 0", of_shared=chosen)
-    probed = PostingRows(await conn.fetchval(text, *bind))
+    probed = await PostingRows.fetch(conn, text, *bind)
     gaps = Gaps(is_partial, np.concatenate([looked_up, new.sections]))
     return Postings(found.statistics, found.rows + probed, gaps)
 

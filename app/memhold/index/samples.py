@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from typing import NamedTuple
 
-from memhold.db.sql import Connection, Params, by_key, opaque_param
+from memhold.db.sql import ByShard, Connection, Params, by_key, opaque_param
 from memhold.index.corpus import Corpus
 from memhold.text.families import MARK
 
@@ -27,7 +27,7 @@ async def of_terms(
     """For those terms that a section holds. As in the statistics, selectors are ignored."""
     bind, corpus = Params(), Corpus(corpus.readable)
     wanted = opaque_param(bind, list(terms), "text[]")
-    rows = await conn.fetch(
+    rows = await ByShard(conn).fetch(
         f"""SELECT wanted, substr(s.content, greatest(at - {CHARS // 2}, 1), {CHARS}),
                    left(concat_ws(' ', s.heading, d.title, d.slug, d.project,
                                   array_to_string(d.tags || d.keywords, ' ')), {CHARS})

@@ -5,6 +5,7 @@ from dataclasses import astuple, dataclass, field
 from datetime import timedelta
 from typing import Any
 
+from memhold.db.citus import layout
 from memhold.db.sql import Connection, fetch_all
 from memhold.embeddings.base import Identity
 
@@ -13,7 +14,8 @@ STATES = ("active", "building", "retired")
 _LARGEST_INLINE = 3500
 _COLUMNS = "id AS key, provider, model, dimension, state"
 _LOCK = "hashtext('memhold.spaces')"
-HELD = f"ARRAY(SELECT (id, provider, model, dimension, state) FROM hold_spaces({_LOCK}))"
+HELD = f"""(SELECT jsonb_agg(jsonb_build_array(id, provider, model, dimension, state))
+            FROM hold_spaces({_LOCK}))"""
 
 
 @dataclass(frozen=True)
@@ -42,9 +44,9 @@ async def in_use(conn: Connection) -> list[Space]:
     return with_vectors(await conn.fetchval(f"SELECT {HELD}"))
 
 
-def with_vectors(held: Iterable[Sequence[Any]]) -> list[Space]:
+def with_vectors(held: Iterable[Sequence[Any]] | None) -> list[Space]:
     """`in_use`, from the value of `HELD`."""
-    return [space for row in held if (space := _space(*row)).has_vectors]
+    return [space for row in held or () if (space := _space(*row)).has_vectors]
 
 
 async def lock(conn: Connection) -> None:
@@ -83,6 +85,7 @@ async def create_table(conn: Connection, space: Space) -> None:
         CREATE INDEX ON {space.table} (document_id, tenant_id);
         CALL protect_table('{space.table}', 'document_id');
     """)
+    await layout.shard_new_tables(conn)
 
 
 async def replace_all(conn: Connection, identity: Identity) -> Space:

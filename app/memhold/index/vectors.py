@@ -183,30 +183,44 @@ async def set_aside(conn: Connection, space: Space, tenant_id: UUID, section_id:
 
 
 async def tenants_to_retry(conn: Connection) -> list[UUID]:
-    """Those with a section that was set aside, and is due again. Needs the operator's scope."""
-    text = "SELECT DISTINCT tenant_id FROM pending_embeddings WHERE retry_at <= now()"
+    """Those with a section that is due. Needs the operator's scope.
+
+    Not only those set aside: on Citus a job can start before its sections are there to be seen.
+    """
+    text = f"""SELECT DISTINCT tenant_id FROM pending_embeddings WHERE {DUE} AND (
+        retry_at IS NOT NULL
+        OR space_id = (SELECT id FROM embedding_spaces WHERE state = 'active'))"""
     return [tenant_id for (tenant_id,) in await conn.fetch(text)]
 
 
 async def list_missing(conn: Connection, space: Space, *, after: Key) -> Key | None:
     """Marks as pending those of the next live sections that have no vector. Gives the last key."""
-    last: Key | None = await conn.fetchval(
-        f"""WITH batch AS (
-                SELECT tenant_id, id, document_id FROM sections WHERE (tenant_id, id) > ($2, $3)
-                ORDER BY tenant_id, id LIMIT {_LISTED_AT_ONCE}
-            ), listed AS (
-                INSERT INTO pending_embeddings (tenant_id, space_id, section_id, document_id)
-                SELECT tenant_id, $1, id, document_id FROM batch s
-                WHERE (SELECT state = 'live' FROM documents d
-                       WHERE (d.tenant_id, d.id) = (s.tenant_id, s.document_id))
-                  AND (SELECT true FROM {space.table} v
-                       WHERE (v.tenant_id, v.section_id) = (s.tenant_id, s.id) LIMIT 1) IS NULL
-                ON CONFLICT DO NOTHING)
-            SELECT (tenant_id, id) FROM batch ORDER BY tenant_id DESC, id DESC LIMIT 1""",
-        space.id,
+    last = await conn.fetchrow(
+        f"""SELECT * FROM (SELECT tenant_id, id FROM sections WHERE (tenant_id, id) > ($1, $2)
+                           ORDER BY tenant_id, id LIMIT {_LISTED_AT_ONCE}) batch
+            ORDER BY tenant_id DESC, id DESC LIMIT 1""",
         *after,
     )
-    return last
+    if not last:
+        return None
+    await conn.execute(
+        f"""INSERT INTO pending_embeddings (tenant_id, space_id, section_id, document_id)
+            SELECT tenant_id, $1, id, document_id FROM sections s
+            WHERE (tenant_id, id) > ($2, $3) AND (tenant_id, id) <= ($4, $5)
+              AND (SELECT state = 'live' FROM documents d
+                   WHERE (d.tenant_id, d.id) = (s.tenant_id, s.document_id))
+              AND (SELECT true FROM {space.table} v
+                   WHERE (v.tenant_id, v.section_id) = (s.tenant_id, s.id) LIMIT 1) IS NULL
+            ON CONFLICT DO NOTHING""",
+        *(space.id, *after, *last),
+    )
+    return last["tenant_id"], last["id"]
+
+
+async def drop_space(conn: Connection, space: Space) -> None:
+    """With the sections that wait for it, which on Citus no foreign key takes along."""
+    await conn.execute("DELETE FROM pending_embeddings WHERE space_id = $1", space.id)
+    await spaces.drop(conn, space)
 
 
 async def forget_pending_outside(conn: Connection, space: Space) -> None:

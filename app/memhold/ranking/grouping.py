@@ -1,12 +1,14 @@
 """Whole documents as vectors, and groups of documents that are close in meaning."""
 
 from collections.abc import Mapping, Sequence
+from operator import itemgetter
 from typing import NamedTuple
 from uuid import UUID
 
 import numpy as np
 
 from memhold.core import Tx
+from memhold.db.sql import ByShard
 from memhold.embeddings.base import Vectors
 from memhold.index.corpus import Corpus
 from memhold.index.models import Model
@@ -24,8 +26,9 @@ async def of_documents(tx: Tx, model: Model, ids: Sequence[UUID]) -> dict[UUID, 
     """The mean of each one's pieces, in the order given. The caller has checked access."""
     if not model.space.has_vectors:
         return {}
-    rows = await tx.conn.fetch(
-        f"""SELECT id, mean FROM unnest($2::uuid[]) WITH ORDINALITY chosen (id, place), LATERAL (
+    rows = await ByShard(tx.conn, itemgetter("place")).fetch(
+        f"""SELECT id, mean, place
+            FROM unnest($2::uuid[]) WITH ORDINALITY chosen (id, place), LATERAL (
                 SELECT avg(embedding) AS mean FROM (
                     SELECT embedding FROM {model.space.table}
                     WHERE tenant_id = ANY ($1) AND document_id = chosen.id
@@ -34,7 +37,7 @@ async def of_documents(tx: Tx, model: Model, ids: Sequence[UUID]) -> dict[UUID, 
         Corpus(tx.readable).all_tenants,
         ids,
     )
-    return {key: unit(mean.to_numpy()) for key, mean in rows}
+    return {key: unit(mean.to_numpy()) for key, mean, _ in rows}
 
 
 def unit(vector: Vectors) -> Vectors:

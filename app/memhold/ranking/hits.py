@@ -3,13 +3,14 @@
 import asyncio
 from collections.abc import Collection, Sequence
 from datetime import datetime
+from operator import itemgetter
 from typing import Any
 from uuid import UUID
 
 from pydantic import Field
 
 from memhold.core import Tx
-from memhold.db.sql import by_key, fetch_all
+from memhold.db.sql import ByShard, by_key, fetch_all
 from memhold.ranking.ranking import Ranked, Relevance
 from memhold.schemas import IfSet, Maybe, Result
 from memhold.settings.live import DocType
@@ -27,7 +28,7 @@ SELECT place - 1 AS at, {queries.LABEL}, s.heading, s.content, s.verified_at,
 FROM unnest($1::uuid[], $2::uuid[]) WITH ORDINALITY chosen (tenant, section, place),
      {by_key("sections", "tenant", "section")} s,
      {by_key("documents", "tenant", "s.document_id")} d,
-     LATERAL (SELECT * FROM tenants WHERE id = tenant OFFSET 0) t
+     LATERAL (SELECT * FROM tenant_labels WHERE id = tenant OFFSET 0) t
 ORDER BY place"""
 
 
@@ -108,4 +109,4 @@ async def load(tx: Tx, ranked: Sequence[Ranked], *, force: bool = False) -> list
         )
 
     keys = [item.tenant_id for item in ranked], [item.section_id for item in ranked]
-    return await fetch_all(tx.conn, hit, _LOAD, *keys) if ranked else []
+    return await fetch_all(ByShard(tx.conn, itemgetter("at")), hit, _LOAD, *keys) if ranked else []

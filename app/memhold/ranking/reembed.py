@@ -15,7 +15,7 @@ from uuid import UUID
 import asyncpg
 
 from memhold.core import Services, system_transaction
-from memhold.db.failures import Locked
+from memhold.db.failures import Collided, Locked
 from memhold.db.sql import Connection
 from memhold.embeddings.base import Identity
 from memhold.errors import Conflict, SetupError
@@ -65,7 +65,7 @@ async def start(services: Services, identity: Identity) -> Space:
         for space in await spaces.in_state(conn, "building"):
             if space.identity == identity:
                 return space
-            await spaces.drop(conn, space)
+            await vectors.drop_space(conn, space)
         return await spaces.create(conn, identity, state="building")
 
     return await _giving_way(services, create)
@@ -76,7 +76,7 @@ async def abandon(services: Services) -> Identity | None:
 
     async def drop(conn: Connection) -> Identity | None:
         for space in await spaces.in_state(conn, "building"):
-            await spaces.drop(conn, space)
+            await vectors.drop_space(conn, space)
             return space.identity
         return None
 
@@ -178,5 +178,5 @@ async def _giving_way(
                 if locked:
                     await spaces.lock(conn)
                 return await step(conn)
-        except (Locked, asyncpg.ForeignKeyViolationError):
+        except (Locked, Collided, asyncpg.ForeignKeyViolationError):
             await asyncio.sleep(0.5)  # a foreign key fails if a tenant was deleted meanwhile

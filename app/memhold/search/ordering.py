@@ -5,7 +5,7 @@ from itertools import chain, repeat
 from uuid import UUID
 
 from memhold.core import Tx
-from memhold.db.sql import Params
+from memhold.db.sql import ByShard, Params
 from memhold.embeddings.rerank import Reranker
 from memhold.index.corpus import Corpus
 from memhold.index.vectors import label
@@ -43,7 +43,7 @@ async def priorities(tx: Tx, hits: Sequence[Hit]) -> dict[UUID, float]:
     bind = Params()
     keys = {(hit.tenant_id, hit.document_id) for hit in hits}
     tenant_ids, ids = (bind([key[part] for key in keys], "uuid[]") for part in (0, 1))
-    rows = await tx.conn.fetch(
+    rows = await ByShard(tx.conn).fetch(
         f"""SELECT d.id, {priority(tx, bind)} AS priority
             FROM unnest({tenant_ids}, {ids}) hit (tenant_id, id),
                  {document_at("hit.tenant_id", "hit.id")}

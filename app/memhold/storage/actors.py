@@ -4,16 +4,16 @@ A change records its `actor` (a person's email, or a service's id) and the key o
 that was used. Names are looked up when they are shown, among former people and keys too.
 """
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, Any
 from uuid import UUID
 
 from pydantic import Field, StringConstraints
 
 from memhold.core import Tx
-from memhold.db.sql import Params, fetch_all
+from memhold.db.sql import Params, Row, fetch_all
 from memhold.errors import InvalidInput, NotFound
 from memhold.schemas import as_uuid
 
@@ -47,18 +47,26 @@ class Actor:
 def of_caller(tx: Tx, bind: Params) -> dict[str, str]:
     """The columns that record who makes a change."""
     return {
-        "actor": f"actor_name({bind(tx.subject.id)})",
-        "credential_id": f"acting_credential({bind(tx.subject.credential_id)})",
+        "actor": bind(tx.signature.actor, "text"),
+        "credential_id": bind(tx.signature.credential_id, "uuid"),
     }
 
 
-def names(actor: str, credential_id: str) -> str:
-    """The result columns `actor`, which is an email or a service's id, and `by`."""
-    return f"{actor} AS actor, shown_name({actor}, {credential_id}) AS by"
+async def named(tx: Tx, rows: Iterable[Row]) -> list[dict[str, Any]]:
+    """Rows with an `actor` and a `credential_id`, which gives way to their name, `by`.
+
+    A statement of its own, since on Citus the notes and the accounts lie on different machines.
+    """
+    found = [dict(row) for row in rows]
+    bind, pairs = Params(), {(row["actor"], row["credential_id"]) for row in found}
+    text = f"SELECT *, shown_name(actor, id) FROM {bind.table('actor text, id uuid', pairs)}"
+    names = {row[:2]: row[2] for row in await tx.conn.fetch(text, *bind)} if pairs else {}
+    for row in found:
+        row["by"] = names[row["actor"], row.pop("credential_id")]
+    return found
 
 
-# A rotated key keeps its label, so the like-named keys of one service are one choice. A client's
-# name can fit a connection of every user, so only those who wrote in the tenant are tried.
+# A rotated key keeps its label, so the like-named keys of one service are one choice.
 _NAMED = """
 WITH used AS (
     SELECT c.id, c.label, c.created_at, coalesce(u.email, c.subject_id) AS actor,
@@ -72,23 +80,26 @@ WITH used AS (
 SELECT (array_agg(id::text ORDER BY created_at DESC))[1] AS id, name, actor,
        array_agg(id) AS credential_ids, max(created_at) AS created_at
 FROM used, shown_name(actor, id) name
-WHERE (by_id OR lower($1) IN (lower(btrim(label)), lower(name)))
-  AND EXISTS (SELECT FROM document_versions v WHERE (v.actor, v.tenant_id) = (used.actor, $3)
-              UNION ALL SELECT FROM link_changes v WHERE (v.actor, v.tenant_id) = (used.actor, $3))
+WHERE by_id OR lower($1) IN (lower(btrim(label)), lower(name))
 GROUP BY actor, name, CASE WHEN NOT of_service THEN id END
 UNION ALL
 SELECT actor, shown_name(actor, NULL), actor, NULL, NULL FROM (
     SELECT email AS actor FROM known_users WHERE id = $2 OR lower(name) = lower($1)
     UNION SELECT lower($1)) whole
 ORDER BY created_at DESC, id"""
+# A client's name can fit a connection of every user, so only the tenant's writers are tried.
+_WROTE = """SELECT who FROM unnest($2::text[]) who
+WHERE EXISTS (SELECT FROM document_versions WHERE (actor, tenant_id) = (who, $1))
+   OR EXISTS (SELECT FROM link_changes WHERE (actor, tenant_id) = (who, $1))"""
 
 
 async def find(tx: Tx, wanted: str, is_known: Callable[[Actor], Awaitable[bool]]) -> Actor:
     """`is_known` says whether the caller can see a change of theirs. Nobody else is ever named."""
-    named = await fetch_all(tx.conn, Actor, _NAMED, wanted, as_uuid(wanted), tx.tenant_id)
-    found: list[Actor] = []
-    for actor in named:
-        if len(found) < MAX_CHOICES and await is_known(actor):
+    fitting = await fetch_all(tx.conn, Actor, _NAMED, wanted, as_uuid(wanted))
+    rows = await tx.conn.fetch(_WROTE, tx.tenant_id, [each.actor for each in fitting])
+    writers, found = {who for (who,) in rows}, list[Actor]()
+    for actor in fitting:
+        if len(found) < MAX_CHOICES and actor.actor in writers and await is_known(actor):
             found.append(actor)
     if not found:
         raise NotFound(

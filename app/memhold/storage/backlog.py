@@ -81,25 +81,31 @@ async def next_round(tx: Tx, task: Task) -> list[BacklogTask]:
     A note waits until it has its vectors. Needs the operator's scope.
     """
     first = "SELECT tenant_id FROM backlog WHERE task = $1 {} ORDER BY tenant_id LIMIT 1"
-    query = f"""WITH RECURSIVE waiting (id) AS (
+    # From tenant to tenant through the index, which Citus cannot do across its shards.
+    waiting = f"""WITH RECURSIVE waiting (id) AS (
             ({first.format("")})
             UNION ALL
             SELECT ({first.format("AND tenant_id > w.id")}) FROM waiting w WHERE id IS NOT NULL
-        ), due AS (
-            SELECT b.*, row_number() OVER (
-                PARTITION BY (SELECT coalesce(application_id, id) FROM tenants WHERE id = w.id)
-                ORDER BY queued_at) AS place
-            FROM waiting w, LATERAL (
-            SELECT * FROM backlog b WHERE (task, tenant_id) = ($1, w.id) AND {DUE} AND NOT EXISTS (
-                SELECT FROM sections s JOIN pending_embeddings p
-                    ON (p.tenant_id, p.section_id) = (s.tenant_id, s.id)
-                WHERE (s.tenant_id, s.document_id) = (b.tenant_id, b.document_id)
-                  AND space_id = (SELECT id FROM embedding_spaces WHERE state = 'active')
-                  AND p.retry_at IS NULL
-                OFFSET 0)
-            ORDER BY queued_at DESC LIMIT 1) b)
-        SELECT {_COLUMNS} FROM due WHERE place <= {END_USERS_PER_ROUND} ORDER BY queued_at"""
-    return await fetch_all(tx.conn, BacklogTask, query, task)
+        ) TABLE waiting"""
+    if tx.services.db.is_distributed:
+        waiting = "SELECT DISTINCT tenant_id AS id FROM backlog WHERE task = $1"
+    query = f"""SELECT {_COLUMNS} FROM (
+            SELECT b.*, row_number() OVER (PARTITION BY owner ORDER BY queued_at) AS place
+            FROM ({waiting}) w, LATERAL (
+                SELECT coalesce(application_id, id) AS owner FROM tenant_labels WHERE id = w.id
+                OFFSET 0
+            ) t, LATERAL (
+                SELECT * FROM backlog b
+                WHERE (task, tenant_id) = ($1, w.id) AND {DUE} AND NOT EXISTS (
+                    SELECT FROM sections s JOIN pending_embeddings p
+                        ON (p.tenant_id, p.section_id) = (s.tenant_id, s.id)
+                    WHERE (s.tenant_id, s.document_id) = (b.tenant_id, b.document_id)
+                      AND space_id = $2 AND p.retry_at IS NULL
+                    OFFSET 0)
+                ORDER BY queued_at DESC LIMIT 1) b
+        ) due WHERE place <= {END_USERS_PER_ROUND} ORDER BY queued_at"""
+    active = await tx.conn.fetchval("SELECT id FROM embedding_spaces WHERE state = 'active'")
+    return await fetch_all(tx.conn, BacklogTask, query, task, active)
 
 
 async def set_aside(tx: Tx, entry: BacklogTask) -> None:

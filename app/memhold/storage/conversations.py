@@ -31,7 +31,7 @@ async def with_session(tx: Tx, columns: dict[str, Any]) -> dict[str, Any]:
     session_id = await tx.conn.fetchval(
         """INSERT INTO open_sessions AS s (tenant_id, subject_id) VALUES ($1, $2)
            ON CONFLICT (tenant_id, subject_id) DO UPDATE SET active_at = now(), session_id =
-               CASE WHEN s.active_at > now() - $3::interval THEN s.session_id
+               CASE WHEN now() - s.active_at < $3::interval THEN s.session_id
                     ELSE excluded.session_id END
            RETURNING session_id""",
         *(tx.tenant_id, tx.subject.id, IDLE),

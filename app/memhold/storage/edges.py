@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 from uuid import UUID
 
 from pydantic_core import to_jsonable_python
@@ -21,7 +21,7 @@ LinkType = Literal[
 # A deliberate link's strength and label, of an `edges` row named `e`. NULL for any other.
 DETAILS = """CASE WHEN NOT (e.automatic OR e.in_text)
                   THEN jsonb_build_object('strength', e.strength, 'label', e.label) END"""
-_ENDS = "e.source_id, e.target_id, e.edge_type"
+_RETURNED = "e.id, source_id, target_id, edge_type, strength, label, automatic, in_text"
 
 
 async def put(
@@ -39,33 +39,38 @@ async def put(
     """An existing link changes only with `overwrite`, or by becoming deliberate."""
     key = (tx.tenant_id, source_id, target_id, edge_type)
     held = "FROM edges e WHERE (tenant_id, source_id, target_id, edge_type) = ($1, $2, $3, $4)"
-    changed = await tx.conn.fetchrow(
+    old = await tx.conn.fetchrow(f"SELECT {_RETURNED} {held}", *key)
+    new = await tx.conn.fetchrow(
         f"""INSERT INTO edges AS e
                 (tenant_id, source_id, target_id, edge_type, strength, label, automatic)
             VALUES ($1, $2, $3, $4, $5, $6, $7)
             ON CONFLICT (tenant_id, source_id, target_id, edge_type) DO UPDATE
             SET strength = $5, label = $6, automatic = $7, in_text = false
             WHERE $8 OR (e.automatic OR e.in_text) AND NOT $7
-            RETURNING id, {_ENDS}, (SELECT {DETAILS} {held}) AS old, {DETAILS} AS new""",
+            RETURNING {_RETURNED}""",
         *(*key, strength, label, automatic, overwrite),
     )
-    await _record(tx, [changed] if changed else [], reverting)
-    edge_id: UUID = changed["id"] if changed else await tx.conn.fetchval(f"SELECT id {held}", *key)
+    await _record(tx, [_change(old, new)] if new else [], reverting)
+    edge_id: UUID = new["id"] if new else await tx.conn.fetchval(f"SELECT id {held}", *key)
     return edge_id
 
 
 async def remove(tx: Tx, *edge_ids: UUID, reverting: Reverting | None = None) -> None:
     """A link that the source's text makes stays, or comes back in place of a deliberate one."""
-    query = f"""DELETE FROM edges e WHERE tenant_id = $1 AND id = ANY ($2) AND NOT in_text
-                RETURNING {_ENDS}, {DETAILS} AS old, NULL AS new,
-                          automatic OR queue_relink(tenant_id, source_id)"""
-    await _record(tx, await tx.conn.fetch(query, tx.tenant_id, edge_ids), reverting)
+    chosen = "FROM edges e WHERE tenant_id = $1 AND id = ANY ($2) AND NOT in_text"
+    await tx.conn.execute(
+        f"SELECT queue_relink(tenant_id, source_id) {chosen} AND NOT automatic",
+        *(tx.tenant_id, edge_ids),
+    )
+    rows = await tx.conn.fetch(f"DELETE {chosen} RETURNING {_RETURNED}", tx.tenant_id, edge_ids)
+    await _record(tx, [_change(row, None) for row in rows], reverting)
 
 
 async def remove_superseding(tx: Tx, tenant_id: UUID, target_id: UUID) -> None:
     query = f"""DELETE FROM edges e WHERE (tenant_id, target_id, edge_type) = ($1, $2, 'supersedes')
-                RETURNING {_ENDS}, {DETAILS} AS old, NULL AS new"""
-    await _record(tx, await tx.conn.fetch(query, tenant_id, target_id))
+                RETURNING {_RETURNED}"""
+    rows = await tx.conn.fetch(query, tenant_id, target_id)
+    await _record(tx, [_change(row, None) for row in rows])
 
 
 async def relabel(tx: Tx, document_id: UUID, rewrite: Callable[[str], str]) -> bool:
@@ -112,34 +117,53 @@ async def copy(tx: Tx, *, old_id: UUID, new_id: UUID) -> list[UUID]:
     """Gives one document the deliberate links of another, except `supersedes`. Returns the new."""
     added = await tx.conn.fetch(
         f"""INSERT INTO edges AS e (tenant_id, source_id, target_id, edge_type, strength, label)
-           SELECT $1, CASE source_id WHEN $2 THEN $3 ELSE source_id END,
-                  CASE target_id WHEN $2 THEN $3 ELSE target_id END, edge_type, strength, label
+           SELECT $1, CASE WHEN source_id = $2 THEN $3 ELSE source_id END,
+                  CASE WHEN target_id = $2 THEN $3 ELSE target_id END, edge_type, strength, label
            FROM edges
            WHERE tenant_id = $1 AND (source_id = $2 OR target_id = $2)
              AND $3 NOT IN (source_id, target_id) AND edge_type <> 'supersedes'
              AND NOT (automatic OR in_text)
            ON CONFLICT (tenant_id, source_id, target_id, edge_type) DO UPDATE
            SET strength = excluded.strength, label = excluded.label, in_text = false WHERE e.in_text
-           RETURNING id, {_ENDS}, NULL AS old, {DETAILS} AS new""",
+           RETURNING {_RETURNED}""",
         tx.tenant_id,
         old_id,
         new_id,
     )
-    await _record(tx, added)
+    await _record(tx, [_change(None, row) for row in added])
     return [row["id"] for row in added]
 
 
-async def _record(tx: Tx, rows: Sequence[Row], reverting: Reverting | None = None) -> None:
+class _Change(NamedTuple):
+    source_id: UUID
+    target_id: UUID
+    edge_type: LinkType
+    # As `DETAILS` gives them.
+    old: dict[str, Any] | None
+    new: dict[str, Any] | None
+
+
+def _change(old: Row | None, new: Row | None) -> _Change:
+    def details(row: Row | None) -> dict[str, Any] | None:
+        if row and not (row["automatic"] or row["in_text"]):
+            return {"strength": row["strength"], "label": row["label"]}
+        return None
+
+    link = old or new
+    assert link
+    return _Change(link[1], link[2], link[3], details(old), details(new))
+
+
+async def _record(tx: Tx, made: Sequence[_Change], reverting: Reverting | None = None) -> None:
     """Keeps the history of deliberate links. The lock on each edge orders its versions."""
-    fields = ("source_id", "target_id", "edge_type", "old", "new")
-    changes = [{name: row[name] for name in fields} for row in rows if row["old"] != row["new"]]
+    changes = [each._asdict() for each in made if each.old != each.new]
     if not (changes and tx.live.history_enabled):
         return
     bind = Params()
     tenant = bind(tx.tenant_id, "uuid")
     columns = {
         "tenant_id": tenant,
-        **{name: f"c.{name}" for name in fields},
+        **{name: f"c.{name}" for name in _Change._fields},
         "version": f"""(SELECT coalesce(max(version), 0) + 1 FROM link_changes
                         WHERE (tenant_id, source_id, target_id, edge_type)
                             = ({tenant}, c.source_id, c.target_id, c.edge_type))""",
@@ -150,6 +174,7 @@ async def _record(tx: Tx, rows: Sequence[Row], reverting: Reverting | None = Non
     given = bind(to_jsonable_python(changes), "jsonb")
     await tx.conn.execute(
         f"""INSERT INTO link_changes ({", ".join(columns)}) SELECT {", ".join(columns.values())}
-            FROM jsonb_populate_recordset(NULL::link_changes, {given}) c""",
+            FROM jsonb_to_recordset({given})
+                 AS c (source_id uuid, target_id uuid, edge_type text, old jsonb, new jsonb)""",
         *bind,
     )

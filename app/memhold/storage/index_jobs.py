@@ -34,7 +34,7 @@ async def embed_lot(services: Services, model: Model, tenant_id: UUID) -> int:
 
 
 async def _embed_lot(services: Services, model: Model, tenant_id: UUID) -> list[Pending]:
-    async with system_transaction(services) as tx:
+    async with system_transaction(services, tenant_id) as tx:
         sections = await vectors.next_pending(tx.conn, model.space, tenant_id, limit=LOT)
     if sections:
         await _embed_or_set_aside(services, model, tenant_id, sections)
@@ -59,7 +59,7 @@ async def _embed_or_set_aside(
             log.warning("section set aside", section_id=str(section_id), cause=str(error))
         else:
             log.exception("section set aside", section_id=str(section_id))
-        async with system_transaction(services) as tx:
+        async with system_transaction(services, tenant_id) as tx:
             await vectors.set_aside(tx.conn, model.space, tenant_id, section_id)
 
 
@@ -69,7 +69,7 @@ async def embed_edited(services: Services, tenant_id: UUID, section_ids: Sequenc
         return not section_ids
 
     async def still_pending() -> list[Pending]:
-        async with system_transaction(services) as tx:
+        async with system_transaction(services, tenant_id) as tx:
             return await vectors.next_pending(
                 tx.conn, model.space, tenant_id, limit=LOT, only=section_ids
             )
@@ -89,7 +89,7 @@ async def _embed(
 ) -> int:
     """Says how many of the sections now have all their vectors."""
     embedded = await vectors.embed_pending(model.embedder, sections, bulk=bulk)
-    async with system_transaction(services) as tx:
+    async with system_transaction(services, tenant_id) as tx:
         return await vectors.complete(tx.conn, model.space, tenant_id, sections, embedded)
 
 
@@ -151,7 +151,7 @@ async def align_lists(services: Services, _: NoPayload) -> None:
 @job(at_boot=True)
 async def renew_terms(services: Services, _: NoPayload) -> None:
     async def renew(key: tuple[UUID, UUID]) -> None:
-        async with system_transaction(services) as tx:
+        async with system_transaction(services, key[0]) as tx:
             await keywords.renew(tx.conn, *key)
 
     async with system_transaction(services) as tx:

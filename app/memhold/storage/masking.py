@@ -13,7 +13,7 @@ from memhold.text import secrets
 
 # Of a tenant `t`, and of a document `d`.
 IS_ON = "(t.secrets <> 'off')"
-IS_ON_FOR_NOTE = f"(SELECT {IS_ON} FROM tenants t WHERE t.id = d.tenant_id)"
+IS_ON_FOR_NOTE = f"(SELECT {IS_ON} FROM tenant_labels t WHERE t.id = d.tenant_id)"
 
 
 class Cut(NamedTuple):
@@ -43,7 +43,7 @@ def cut(text: str, *, start: str = "0", chars: str | int, masks: str = IS_ON) ->
     margin = f"{secrets.REACH} * {masks}::integer"
     lead = f"least({start}, {margin})"
     around = f"substr({text}, {start} - {lead} + 1, {lead} + {chars} + {margin})"
-    return f"ROW({around}, {lead}, {lead} + {chars}, {masks})"
+    return f"jsonb_build_array({around}, {lead}, {lead} + {chars}, {masks})"
 
 
 async def shown(cuts: Sequence[Cut]) -> list[str]:

@@ -1,13 +1,14 @@
 """Explains an empty read: which of its selectors match no note, and what is in use instead."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator
 from datetime import UTC
 from difflib import get_close_matches
 from typing import Any
 
 from memhold.core import Tx
-from memhold.db.sql import Params
+from memhold.db.sql import ByShard, Params
 from memhold.index.corpus import Corpus
 from memhold.storage import filters
 from memhold.storage.selectors import Selectors
@@ -76,7 +77,7 @@ async def _in_use(tx: Tx, bind: Params, values: str, given: str) -> str:
     given = given.lower()[:VALUE_CHARS]
     # Where there are too many to compare, those that start or end alike are the likeliest.
     start, end = bind(given[:3], "text"), bind(given[-3:], "text")
-    rows = await tx.conn.fetch(
+    rows = await ByShard(tx.conn).fetch(
         f"""SELECT left(value, {VALUE_CHARS + 1}), count(*) FROM documents d, unnest({values}) value
             WHERE {Corpus(tx.readable).documents(bind)} AND value IS NOT NULL GROUP BY value
             ORDER BY starts_with(lower(value), {start})::int
@@ -84,7 +85,10 @@ async def _in_use(tx: Tx, bind: Params, values: str, given: str) -> str:
             LIMIT {VALUES_COMPARED}""",
         *bind,
     )
-    commonest = [value for value, _ in sorted(rows, key=lambda row: -row[1])]
+    counts = Counter[str]()
+    for value, count in rows:
+        counts[value] += count
+    commonest = [value for value, _ in counts.most_common()]
     by_lower = {value.lower(): value for value in reversed(commonest)}
     near = [by_lower[each] for each in get_close_matches(given, by_lower, VALUES_SHOWN)]
     within = [value for value in commonest if given in value.lower()]

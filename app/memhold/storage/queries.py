@@ -18,7 +18,7 @@ from memhold.storage.paths import Path
 LIVE: tuple[State, ...] = ("live",)
 ANY_STATE: tuple[State, ...] = ("live", "archived", "deleted")
 
-DOCUMENTS = "documents d JOIN tenants t ON t.id = d.tenant_id"
+DOCUMENTS = "documents d JOIN tenant_labels t ON t.id = d.tenant_id"
 LABEL = "d.tenant_id, t.name AS tenant_name, t.type AS tenant_type, t.staleness_mode"
 _IN_LABEL = ("tenant_id", "tenant_name", "tenant_type", "staleness_mode")
 # The fields of a Document, from DOCUMENTS.

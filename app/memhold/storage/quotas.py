@@ -23,12 +23,13 @@ class Usage(NamedTuple):
 async def usage(tx: Tx) -> Usage:
     text = """SELECT count(*) AS notes, coalesce(sum(octet_length(content)), 0)
                                         + coalesce(sum(octet_length(message)), 0) AS bytes
-              FROM documents
-              WHERE tenant_id = ANY (ARRAY(SELECT id FROM tenants WHERE $1 IN (id, application_id)))
+              FROM documents WHERE tenant_id = ANY ($1)
                 AND state <> 'deleted' AND derived_by IS NULL
                 AND coalesce(expires_at > now(), true)"""
+    with_end_users = "SELECT array_agg(id) FROM tenants WHERE $1 IN (id, application_id)"
+    tenant_ids = await tx.conn.fetchval(with_end_users, (await tx.settings()).id)
     async with tx.unfenced():
-        return await fetch_one(tx.conn, Usage, text, (await tx.settings()).id)
+        return await fetch_one(tx.conn, Usage, text, tenant_ids)
 
 
 async def charge(tx: Tx, text: str, *, before: str | None) -> None:

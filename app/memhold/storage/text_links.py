@@ -139,11 +139,9 @@ async def forget(tx: Tx, document: Document, *, wholly: bool) -> None:
     async for heir, record in _heirs(tx, document):
         spared = set() if wholly else await _relied_on(tx, heir, record)
         await _write(tx, heir, _without(heir, record, _brought(document, record) - spared))
-    await tx.conn.execute(
-        """DELETE FROM note_links WHERE (tenant_id, document_id) = ($1, $2)
-           RETURNING queue_relink(tenant_id, document_id)""",
-        *document.key,
-    )
+    own = "FROM note_links WHERE (tenant_id, document_id) = ($1, $2)"
+    await tx.conn.execute(f"SELECT queue_relink(tenant_id, document_id) {own}", *document.key)
+    await tx.conn.execute(f"DELETE {own}", *document.key)
 
 
 async def inherit(tx: Tx, winner_id: UUID, loser: Document) -> None:
@@ -188,11 +186,11 @@ async def targets_of(
         return {}
     bind = Params()
     columns = ", ".join(bind(column, "bigint[]") for column in zip(*rows, strict=True))
-    tenant = bind(document.tenant_id)
+    tenant, corpus = bind(document.tenant_id), Corpus(tx.readable).within(document.tenant_id)
     query = f"""SELECT DISTINCT ON (at) at, d.id
                 FROM unnest({columns}) WITH ORDINALITY tried (at, key, name, choice)
                 JOIN note_names n USING (name), {queries.document_at(tenant, "n.document_id")}
-                WHERE {Corpus(tx.readable).documents(bind, states=states)} AND {_known(tx, bind)}
+                WHERE {corpus.documents(bind, states=states)} AND {_known(tx, bind)}
                 ORDER BY at, NOT EXISTS (
                     SELECT FROM mentions m WHERE (m.tenant_id, m.source_id, m.key, m.target_id)
                                                = ({tenant}, {bind(document.id)}, tried.key, d.id)
@@ -411,8 +409,7 @@ def _putting(
         FROM {bind.table("id uuid, record text, names text, mentions text", rows)}
         ON CONFLICT (tenant_id, document_id) DO UPDATE
         SET record = excluded.record, names = excluded.names, mentions = excluded.mentions
-            {f", reader = {VERSION}" if renewing else f"WHERE {changed}"}
-        RETURNING queue_relink(tenant_id, document_id)"""
+            {f", reader = {VERSION}" if renewing else f"WHERE {changed}"}"""
 
 
 async def _row(document: Document, record: Record) -> tuple[object, ...]:

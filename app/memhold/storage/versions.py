@@ -144,15 +144,14 @@ def record_new(tx: Tx, writes: Writes, documents: Sequence[Document], sections: 
     }
     source = f"""{bind.table("document_id uuid, attributes text", rows)} JOIN (
             SELECT document_id, array_agg(created_at ORDER BY ordinal) AS times
-            FROM {sections} GROUP BY document_id) s USING (document_id),
+            FROM {sections} written GROUP BY document_id) s USING (document_id),
         {by_key("documents", bind(tx.tenant_id, "uuid"), "document_id")} d"""
     writes.add(_insertion(tx, bind, columns, source))
 
 
 def _insertion(tx: Tx, bind: Params, columns: dict[str, str], source: str) -> str:
     """`source` is what follows FROM, and has the documents as `d`."""
-    caller = {name: f"(SELECT {sql})" for name, sql in actors.of_caller(tx, bind).items()}
-    columns = {**columns, **caller, "text_date": authorship.TEXT_DATE}
+    columns = {**columns, **actors.of_caller(tx, bind), "text_date": authorship.TEXT_DATE}
     copied = "version, path, title, state, project, author, text_version, rewritten_at"
     return f"""INSERT INTO document_versions
                    (tenant_id, document_id, {copied}, {", ".join(columns)})
@@ -181,7 +180,7 @@ async def refresh_times(tx: Tx, document: Document) -> None:
     """For a change to the sections' times that makes no version: the current one records it."""
     await tx.conn.execute(
         f"""UPDATE document_versions
-            SET section_times = CASE depth WHEN 0 THEN times
+            SET section_times = CASE WHEN depth = 0 THEN times
                                 ELSE ARRAY(SELECT min(at) FROM unnest(times) at) END,
                 inserted_times = CASE WHEN depth > 0 THEN times END, times_head = 0, times_tail = 0
             FROM (SELECT {_TIMES_NOW} AS times) now

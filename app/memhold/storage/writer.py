@@ -21,7 +21,6 @@ from memhold.db.sql import Params, Writes, fetch_first
 from memhold.errors import Conflict, NotFound
 from memhold.index.corpus import Corpus
 from memhold.storage import (
-    authorship,
     backlog,
     drafts,
     edges,
@@ -418,7 +417,7 @@ async def _insert_rows(tx: Tx, notes: Sequence[New]) -> dict[UUID, Document]:
 
     def insertion(values: Columns) -> tuple[str, Params]:
         bind = Params()
-        author = authorship.caller(tx, bind)
+        author = bind(tx.signature.author)
         text = f"""INSERT INTO documents ({", ".join(values)}, author, pinned_by)
                    VALUES ({", ".join(map(bind, values.values()))}, {author},
                            {author if values.get("pinned") else "NULL"})
@@ -438,7 +437,7 @@ async def _write_row(tx: Tx, statement: str, bind: Params) -> Document | None:
 
 def _returning(statement: str) -> str:
     return f"""WITH d AS ({statement} RETURNING *)
-               SELECT {queries.COLUMNS} FROM d JOIN tenants t ON t.id = d.tenant_id"""
+               SELECT {queries.COLUMNS} FROM d JOIN tenant_labels t ON t.id = d.tenant_id"""
 
 
 async def _update(tx: Tx, document: Document, values: Columns) -> Document:
@@ -447,7 +446,7 @@ async def _update(tx: Tx, document: Document, values: Columns) -> Document:
     writer = bind(tx.subject.id, "text")
     now = "" if "updated_at" in values else ", updated_at = now()"
     update = f"""UPDATE documents SET {bind.assignments(values)}, version = version + 1{now},
-                     sole_author = CASE sole_author WHEN {writer} THEN {writer} END
+                     sole_author = CASE WHEN sole_author = {writer} THEN {writer} END
                      {_authorship(tx, bind, document, values)}
                  WHERE (tenant_id, id) = ({bind(document.tenant_id)}, {bind(document.id)})"""
     try:
@@ -465,13 +464,13 @@ def _authorship(tx: Tx, bind: Params, document: Document, values: Columns) -> st
     if "content" in values:
         # An import or sync brings the time of its edit. It counts if it keeps the texts in order.
         given = bind(values.get("updated_at"), "timestamptz")
-        more += f""", author = {authorship.caller(tx, bind)}, text_version = version + 1,
+        more += f""", author = {bind(tx.signature.author)}, text_version = version + 1,
             rewritten_at = CASE WHEN {given} > coalesce(rewritten_at, created_at)
                                 THEN least({given}, now()) ELSE now() END"""
     if values.get("occurred_at", document.occurred_at) != document.occurred_at:
         more += ", dated_version = version + 1"
     if values.get("pinned") and not document.pinned:
-        more += f", pinned_by = {authorship.caller(tx, bind)}"
+        more += f", pinned_by = {bind(tx.signature.author)}"
     return more
 
 

@@ -7,15 +7,19 @@ the catalogue, so one that a migration adds is backed up without anyone having t
 import hashlib
 import zipfile
 import zlib
+from contextlib import nullcontext
 from datetime import datetime
 from graphlib import TopologicalSorter
 from pathlib import Path
 from typing import BinaryIO, Literal, cast
+from uuid import uuid4
 
 import asyncpg
 from pydantic import BaseModel
 
 from memhold.db.address import connect_arguments, verify_database
+from memhold.db.citus import layout
+from memhold.db.citus.snapshots import one_moment
 from memhold.db.migrate import latest_revision, migrate, schema_revision
 from memhold.db.revisions import upgrade
 from memhold.db.sql import SCHEMA_LOCK, Connection, fetch_all
@@ -68,17 +72,20 @@ class Manifest(BaseModel):
 async def back_up(url: str, path: Path, *, master_key: bytes) -> Manifest:
     """Reads one snapshot, so servers can go on working."""
     await verify_database(url)
-    conn = await asyncpg.connect(**connect_arguments(url))
+    arguments = connect_arguments(url)
+    conn = await asyncpg.connect(**arguments)
     try:
+        is_distributed = await layout.is_distributed(conn)
         async with conn.transaction(isolation="repeatable_read", readonly=True):
             await conn.execute(SESSION)
-            described = await _describe(conn, master_key)
             with (
                 whole_file(path) as file,
                 zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
             ):
-                for table in described.tables:
-                    await _copy_out(conn, table, archive)
+                async with one_moment(conn, arguments) if is_distributed else nullcontext():
+                    described = await _describe(conn, master_key)
+                    for table in described.tables:
+                        await _copy_out(conn, table, archive)
                 archive.writestr(MANIFEST, described.model_dump_json(indent=2))
     finally:
         await conn.close()
@@ -101,7 +108,8 @@ async def restore(url: str, path: Path, *, replace: bool) -> Manifest:
         if current < wanted:
             await upgrade(arguments, wanted)
         async with conn.transaction():
-            await conn.execute(f"{SCHEMA_LOCK}; {SESSION}")
+            await conn.execute(SCHEMA_LOCK)
+            await conn.execute(SESSION)
             await _make_room(conn, backup, replace=replace)
             with zipfile.ZipFile(path) as archive:
                 for table in await _parents_first(conn, backup.tables):
@@ -158,7 +166,7 @@ async def _copy_out(conn: asyncpg.Connection, table: Table, archive: zipfile.Zip
 
 async def _make_room(conn: asyncpg.Connection, backup: Manifest, *, replace: bool) -> None:
     await conn.execute("LOCK documents, credentials")
-    in_use = "SELECT EXISTS (SELECT FROM documents) OR EXISTS (SELECT FROM credentials)"
+    in_use = "SELECT EXISTS (SELECT id FROM documents) OR EXISTS (SELECT id FROM credentials)"
     if not replace and await conn.fetchval(in_use):
         raise Conflict("this database holds notes or keys. Pass --replace to erase them.")
     pooled = cast(Connection, conn)
@@ -173,12 +181,15 @@ async def _make_room(conn: asyncpg.Connection, backup: Manifest, *, replace: boo
             f"the backup has tables that are not memhold's: {', '.join(sorted(unknown))}. "
             "Create them here first."
         )
+    if await layout.is_distributed(conn):
+        names.add("tenant_labels")
     await conn.execute(f"TRUNCATE {', '.join(map(_quoted, names))}")
 
 
 async def _parents_first(conn: asyncpg.Connection, tables: list[Table]) -> list[Table]:
     by_name = {table.name: table for table in tables}
     order = TopologicalSorter[str](dict.fromkeys(by_name, ()))
+    order.add("tenant_labels", "tenants")
     for child, parent in await conn.fetch(
         """SELECT conrelid::regclass::text, confrelid::regclass::text FROM pg_constraint
            WHERE contype = 'f' AND conrelid <> confrelid"""
@@ -193,14 +204,18 @@ async def _copy_in(conn: asyncpg.Connection, table: Table, archive: zipfile.ZipF
     forced = await conn.fetchval(
         "SELECT relforcerowsecurity FROM pg_class WHERE oid = $1::text::regclass", name
     )
-    await conn.execute(f"ALTER TABLE {name} NO FORCE ROW LEVEL SECURITY, DISABLE TRIGGER USER")
+    await conn.execute(f"ALTER TABLE {name} NO FORCE ROW LEVEL SECURITY")
+    if table.name != "tenants":  # on Citus a trigger there fills `tenant_labels`
+        await conn.execute(f"ALTER TABLE {name} DISABLE TRIGGER USER")
     with archive.open(table.entry) as entry:
         rows = cast(BinaryIO, entry)
         status = await conn.copy_to_table(table.name, source=rows, columns=table.columns)
     if int(status.split()[-1]) != table.rows:
         raise zipfile.BadZipFile(f"{table.name} lacks rows")
-    force = ", FORCE ROW LEVEL SECURITY" if forced else ""
-    await conn.execute(f"ALTER TABLE {name} ENABLE TRIGGER USER{force}; ANALYZE {name}")
+    await conn.execute(f"ALTER TABLE {name} ENABLE TRIGGER USER")
+    if forced:
+        await conn.execute(f"ALTER TABLE {name} FORCE ROW LEVEL SECURITY")
+    await conn.execute(f"ANALYZE {name}")
 
 
 async def _reset_counters(conn: asyncpg.Connection, backup: Manifest) -> None:
@@ -217,7 +232,7 @@ async def _reset_counters(conn: asyncpg.Connection, backup: Manifest) -> None:
             )
     # Syncing clients may have seen changes that this instance no longer has.
     if any(table.name == "feeds" for table in backup.tables):
-        await conn.execute(RESTART_FEEDS)
+        await conn.execute(RESTART_FEEDS, uuid4())
 
 
 def _key_digest(master_key: bytes) -> str:
@@ -236,9 +251,10 @@ async def _tables(conn: asyncpg.Connection) -> list[Table]:
         """SELECT c.relname AS name, array_agg(a.attname::text ORDER BY a.attnum) AS columns
            FROM pg_class c JOIN pg_attribute a ON a.attrelid = c.oid
            WHERE c.relnamespace = quote_ident(current_schema)::regnamespace AND c.relkind = 'r'
-             AND c.relname NOT IN ('alembic_version', 'servers')
+             AND c.relname NOT IN ('alembic_version', 'servers') AND c.relname !~ $1
              AND pg_has_role(c.relowner, 'USAGE')
              AND a.attnum > 0 AND NOT a.attisdropped AND a.attgenerated = ''
              AND NOT EXISTS (SELECT FROM pg_depend WHERE objid = c.oid AND deptype = 'e')
            GROUP BY 1 ORDER BY 1""",
+        layout.OWN_TABLES,
     )

@@ -16,7 +16,7 @@ from pydantic_core import to_json
 
 from memhold.authz.subject import Subject
 from memhold.core import Effect, OnTenant, Services, Tx, operation
-from memhold.db.sql import Params
+from memhold.db.sql import Params, for_cursor
 from memhold.errors import Forbidden, InvalidInput
 from memhold.schemas import Maybe, Result, require_storable
 from memhold.storage import staleness
@@ -108,13 +108,14 @@ async def _page(tx: Tx, args: ExportMemory, budget: int) -> Batch:
             continue
         bind, count = Params(), 0
         text = query(tx, args, bind, ", ".join(map(bind, after if number == first else ())))
+        text = await for_cursor(tx.conn, f"{text} LIMIT {_ROWS + 1}", *bind)
         # A few at a time, since one row may hold 10 MiB.
-        async for row in tx.conn.cursor(f"{text} LIMIT {_ROWS + 1}", *bind, prefetch=16):
+        async for row in tx.conn.cursor(text, *bind, prefetch=16):
             (_, key), (_, withheld), *columns = row.items()
             line = make_line(**dict(columns))
             size += len(line.dump())
             if last and (size > budget or count == _ROWS):
-                return Batch(lines, base64.urlsafe_b64encode(to_json(last, fallback=str)).decode())
+                return Batch(lines, base64.urlsafe_b64encode(to_json(last)).decode())
             if withheld and not overridden:
                 _require_force(args)
                 target = f"tenant:{tx.tenant_id}"
@@ -129,7 +130,7 @@ async def _begin(tx: Tx, args: ExportMemory) -> Header:
     bind = Params()
     ((documents, withheld),) = await tx.conn.fetch(
         f"""SELECT count(*), bool_or({staleness.any_withheld(bind, tx.live)})
-            FROM documents d JOIN tenants t ON t.id = d.tenant_id
+            FROM documents d JOIN tenant_labels t ON t.id = d.tenant_id
             WHERE {_chosen(tx, args, bind)}""",
         *bind,
     )
@@ -150,7 +151,7 @@ def _require_force(args: ExportMemory) -> None:
 
 
 def _chosen(tx: Tx, args: ExportMemory, bind: Params) -> str:
-    readable = args.corpus(tx).documents(bind, states=_EXPORTED)
+    readable = args.corpus(tx).within(tx.tenant_id).documents(bind, states=_EXPORTED)
     return f"d.tenant_id = {bind(tx.tenant_id)} AND {readable}"
 
 
@@ -163,7 +164,7 @@ def _later(key: str, after: str) -> str:
 
 def _sessions(tx: Tx, args: ExportMemory, bind: Params, after: str) -> str:
     return f"""
-        SELECT ROW(d.session_id), false, d.session_id,
+        SELECT jsonb_build_array(d.session_id), false, d.session_id,
                min(d.occurred_at) AS started_at, max(d.occurred_at) AS ended_at
         FROM documents d WHERE {_chosen(tx, args, bind)}
         AND d.session_id {f"> {after}" if after else "IS NOT NULL"} GROUP BY 3 ORDER BY 3"""
@@ -171,22 +172,26 @@ def _sessions(tx: Tx, args: ExportMemory, bind: Params, after: str) -> str:
 
 def _documents(tx: Tx, args: ExportMemory, bind: Params, after: str) -> str:
     return f"""
-        SELECT ({_ORIGIN}), {staleness.any_withheld(bind, tx.live)}, {native.DOCUMENT_COLUMNS},
-               CASE WHEN d.derived_by IS NOT NULL THEN ARRAY(
-                   SELECT (source.path, source.created_at) FROM derivations v,
-                   LATERAL (SELECT d.path, d.created_at FROM documents d
-                            WHERE d.id = v.source_id AND {_chosen(tx, args, bind)}) source
-                   WHERE (v.tenant_id, v.document_id) = (d.tenant_id, d.id)
-                   ORDER BY source.path, source.created_at) END AS origins
-        FROM documents d JOIN tenants t ON t.id = d.tenant_id
+        SELECT jsonb_build_array({_ORIGIN}), {staleness.any_withheld(bind, tx.live)},
+               {native.DOCUMENT_COLUMNS},
+               sources.*
+        FROM documents d JOIN tenant_labels t ON t.id = d.tenant_id, LATERAL (
+            SELECT array_agg(path) AS source_paths, array_agg(created_at) AS source_times FROM (
+                SELECT source.* FROM derivations v,
+                LATERAL (SELECT d.path, d.created_at FROM documents d
+                         WHERE d.id = v.source_id AND {_chosen(tx, args, bind)}) source
+                WHERE d.derived_by IS NOT NULL
+                  AND (v.tenant_id, v.document_id) = (d.tenant_id, d.id)
+                ORDER BY source.path, source.created_at) source) sources
         WHERE {_chosen(tx, args, bind)} AND {_later(_ORIGIN, after)} ORDER BY {_ORIGIN}"""
 
 
 def _links(tx: Tx, args: ExportMemory, bind: Params, after: str) -> str:
     key = f"{_ORIGIN}, target.path, target.created_at, target.id, e.edge_type"
     return f"""
-        SELECT ({key}), false, e.edge_type, e.strength, e.label, e.automatic,
-               (d.path, d.created_at) AS source, (target.path, target.created_at) AS target
+        SELECT jsonb_build_array({key}), false, e.edge_type, e.strength, e.label, e.automatic,
+               d.path AS source_path, d.created_at AS source_time,
+               target.path AS target_path, target.created_at AS target_time
         FROM documents d JOIN edges e ON (e.tenant_id, e.source_id) = (d.tenant_id, d.id),
         LATERAL (SELECT {_ORIGIN} FROM documents d
                  WHERE d.id = e.target_id AND {_chosen(tx, args, bind)}) target

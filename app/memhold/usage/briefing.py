@@ -4,9 +4,9 @@ import json
 from collections.abc import Iterable
 
 from memhold.core import Tx
-from memhold.db.sql import Params
+from memhold.db.sql import ByShard, Params
 from memhold.index.corpus import Corpus
-from memhold.storage import masking, previews, priority
+from memhold.storage import authorship, masking, previews, priority
 from memhold.storage.masking import Cut
 from memhold.storage.queries import document_at
 from memhold.storage.selectors import Selectors
@@ -52,8 +52,10 @@ async def memory_md(tx: Tx, selectors: Selectors) -> str:
 
 async def _most_important(tx: Tx, corpus: Corpus, condition: str) -> list[str]:
     bind = Params()
-    rows = await tx.conn.fetch(
-        f"""SELECT path, opening, id, by, pinned_by FROM (
+    found = await ByShard(
+        tx.conn, lambda row: (-row["priority"], row["path"]), NOTES_PER_PART
+    ).fetch(
+        f"""SELECT path, opening, id, by, pinned_by, priority FROM (
                 SELECT d.*, {previews.opening(tx, bind)} AS opening,
                        {previews.opening_by(tx, bind)} AS by
                 FROM (SELECT d.tenant_id, d.id, d.path, d.doc_type,
@@ -65,17 +67,18 @@ async def _most_important(tx: Tx, corpus: Corpus, condition: str) -> list[str]:
             ) note WHERE opening IS NOT NULL ORDER BY priority DESC, path LIMIT {NOTES_PER_PART}""",
         *bind,
     )
+    rows = await authorship.as_shown(tx, found, "by", "pinned_by")
     cuts = [Cut(*row["opening"]) for row in rows]
     return [
-        _excerpt(path, text, cut.is_full, *about)
-        for (path, _, *about), cut, text in zip(rows, cuts, await masking.shown(cuts), strict=True)
+        _excerpt(row["path"], text, cut.is_full, row["id"], row["by"], row["pinned_by"])
+        for row, cut, text in zip(rows, cuts, await masking.shown(cuts), strict=True)
     ]
 
 
 async def _most_linked(tx: Tx, corpus: Corpus) -> list[str]:
     bind = Params()
     shown = f"{corpus.documents(bind)} AND {previews.QUOTABLE}"
-    rows = await tx.conn.fetch(
+    rows = await ByShard(tx.conn, lambda row: (-row["links"], row["path"]), NOTES_PER_PART).fetch(
         f"""WITH chosen AS (SELECT d.tenant_id, d.id FROM documents d WHERE {shown}), linked AS (
                 SELECT e.tenant_id, unnest(ARRAY[e.source_id, e.target_id]) AS id
                 FROM {stats.links_of("chosen", shown)}

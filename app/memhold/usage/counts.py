@@ -84,4 +84,4 @@ async def fold(conn: Connection) -> None:
         INSERT INTO document_uses (tenant_id, document_id, subject_id, uses, used_at)
         SELECT taken.tenant_id, document_id, subject_id, sum(uses), max(used_at)
         FROM taken JOIN documents d ON (d.tenant_id, d.id) = (taken.tenant_id, document_id)
-        GROUP BY 1, 2, 3, {day}""")
+        GROUP BY 1, 2, 3, {day} RETURNING true""")

@@ -12,10 +12,10 @@ from uuid import UUID
 from pydantic import Field
 
 from memhold.core import AnyReader, Effect, Tx, operation
-from memhold.db.sql import Params, fetch_all
+from memhold.db.sql import ByShard, Params, Row, fetch_all
 from memhold.index.corpus import Corpus
 from memhold.schemas import Maybe, Result
-from memhold.storage import masking, previews, priority, queries
+from memhold.storage import authorship, masking, previews, priority, queries
 from memhold.storage.document import Document
 from memhold.storage.masking import Cut
 from memhold.storage.queries import document_at
@@ -103,10 +103,10 @@ async def idle(tx: Tx, corpus: Corpus, *, limit: int) -> list[Document]:
     """Notes that left the cache by going unused. One more use would bring them back."""
     bind = Params()
     query = f"""SELECT {queries.COLUMNS}
-        FROM tenants t, {_eligible(tx, bind, corpus, "'-infinity'")} AND t.id = d.tenant_id
+        FROM tenant_labels t, {_eligible(tx, bind, corpus, "'-infinity'")} AND t.id = d.tenant_id
         AND {_EARNED} AND NOT d.pinned AND {_ACTIVE_AT} <= {_RECENTLY}
         ORDER BY {_ACTIVE_AT}, d.id LIMIT {bind(limit)}"""
-    return await fetch_all(tx.conn, Document, query, *bind)
+    return await fetch_all(ByShard(tx.conn, limit=limit), Document, query, *bind)
 
 
 async def _notes(tx: Tx, corpus: Corpus) -> list[HotItem]:
@@ -126,7 +126,12 @@ async def _notes(tx: Tx, corpus: Corpus) -> list[HotItem]:
                      ELSE {_EARNED} AND {_ACTIVE_AT} > {_RECENTLY} END
         ) note WHERE preview IS NOT NULL
         ORDER BY reason <> 'pinned', reason <> 'chosen', score DESC, path LIMIT {SIZE}"""
-    return [await _item(**row) for row in await tx.conn.fetch(query, *bind)]
+    rows = await ByShard(tx.conn, _place, SIZE).fetch(query, *bind)
+    return [await _item(**row) for row in await authorship.as_shown(tx, rows, "by", "pinned_by")]
+
+
+def _place(row: Row) -> tuple[object, ...]:
+    return row["reason"] != "pinned", row["reason"] != "chosen", -row["score"], row["path"]
 
 
 async def _item(*, preview: Cut, title: str, **columns: Any) -> HotItem:
@@ -141,11 +146,11 @@ def _eligible(tx: Tx, bind: Params, corpus: Corpus, since: str) -> str:
     Pins and uses count only at home or in the scope's tenant, so that outsiders cannot plant text
     in a prompt.
     """
-    home, me = bind(tx.subject.default_tenant, "uuid"), bind(tx.subject.id, "text")
+    home, me = bind([tx.subject.default_tenant], "uuid[]"), bind(tx.subject.id, "text")
     return f"""(
-            SELECT tenant_id, id FROM documents WHERE tenant_id = {home} AND pinned
+            SELECT tenant_id, id FROM documents WHERE tenant_id = ANY ({home}) AND pinned
             UNION SELECT tenant_id, document_id FROM document_uses
-            WHERE (tenant_id, subject_id) = ({home}, {me}) AND used_at > {since}
+            WHERE tenant_id = ANY ({home}) AND subject_id = {me} AND used_at > {since}
             UNION SELECT tenant_id, document_id FROM hot_marks WHERE subject_id = {me} AND hot
         ) eligible CROSS JOIN {document_at("eligible.tenant_id", "eligible.id")}
         LEFT JOIN LATERAL (

@@ -128,6 +128,7 @@ def links_of(chosen: str, condition: str) -> str:
 async def _with_totals(tx: Tx, corpus: Corpus, stats: Callable[..., Stats]) -> Stats:
     bind = Params()
     selected = corpus.documents(bind)
+    own = f"(SELECT d.tenant_id, d.id FROM documents d WHERE {selected})"
     query = f"""WITH chosen AS (
             SELECT d.tenant_id, d.id, d.category, d.memory_type, d.role, d.session_id,
                    d.occurred_at, octet_length(d.content) AS bytes, (
@@ -141,7 +142,7 @@ async def _with_totals(tx: Tx, corpus: Corpus, stats: Callable[..., Stats]) -> S
                count(DISTINCT (tenant_id, session_id)) FILTER (WHERE session_id IS NOT NULL)
                    AS sessions,
                coalesce(sum(sections), 0) AS sections,
-               (SELECT count(*) FROM {links_of("chosen", selected)}) AS links,
+               (SELECT count(*) FROM {links_of(own, selected)}) AS links,
                ({_pending(selected)}) AS pending_embeddings,
                {_count_by("category")} AS by_category, {_count_by("memory_type")} AS by_type,
                {_count_by("role")} AS by_role

@@ -322,6 +322,6 @@ async def test_likely_notes_are_looked_at_first_within_the_bounds(team, member, 
 
 async def test_with_nothing_changed_since_it_takes_one_statement(team, member):
     await write(team, "db", "5433", "5434")
-    with mock.patch.object(past, "fetch_all", wraps=past.fetch_all) as fetches:
+    with mock.patch.object(past, "ByShard", wraps=past.ByShard) as fetches:
         assert await member.texts(as_of=now()) == []
     assert fetches.call_count == 1

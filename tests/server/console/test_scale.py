@@ -26,7 +26,9 @@ WITH copies AS (
 )
 INSERT INTO sections SELECT copy.* FROM copies, sections model,
     jsonb_populate_record(model, jsonb_build_object('id', copies.id, 'document_id', copies.id)) copy
-WHERE model.id = (SELECT id FROM sections WHERE tenant_id = $1 ORDER BY created_at LIMIT 1)"""
+WHERE model.id = (SELECT id FROM sections WHERE tenant_id = $1 ORDER BY created_at LIMIT 1)
+  AND model.tenant_id = $1
+RETURNING true"""
 
 
 async def add_copies(instance, tenant_id, count):

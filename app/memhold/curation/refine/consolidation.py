@@ -28,11 +28,10 @@ PAIRS_READ_BY_THE_MODEL = 10
 # Journals repeat themselves by nature.
 _COMPARABLE = "d.doc_type <> 'journal'"
 # What copies have in common. The same words in another place or about another owner say something
-# else, and whoever may read only one of two notes must not lose it.
+# else.
 _SAME_IN_COPIES = ", ".join(
     [
         "sha256(convert_to(d.content, 'UTF8')), nullif(d.title, d.slug), d.category, d.subcategory",
-        tuples.grants_sql("d.id"),
         *(f"d.{name}" for name, attribute in ATTRIBUTES.items() if not attribute.carry),
     ]
 )
@@ -96,14 +95,21 @@ async def consolidate(run: Run) -> None:
 
 
 async def _copies(tx: Tx, scope: Corpus, *, limit: int) -> list[Pair]:
-    """Each copy with the one that stays: the one that expires last, and among those the newest."""
+    """Each copy with the one that stays: the one that expires last, and among those the newest.
+
+    Copies have the same grants too, since whoever may read only one of them must not lose it.
+    """
     bind = Params()
     rows = await tx.conn.fetch(
-        f"""SELECT keeper, id FROM (
-                SELECT d.id, d.path, first_value(d.id) OVER (
-                    PARTITION BY {_SAME_IN_COPIES}
-                    ORDER BY d.expires_at DESC NULLS FIRST, d.occurred_at DESC, d.path) AS keeper
-                FROM documents d WHERE {scope.documents(bind)} AND {_COMPARABLE}
+        f"""WITH d AS MATERIALIZED (
+                SELECT id, path, expires_at, occurred_at,
+                       rank() OVER (ORDER BY {_SAME_IN_COPIES}) AS likeness
+                FROM documents d WHERE {scope.documents(bind)} AND {_COMPARABLE})
+            SELECT keeper, id FROM (
+                SELECT id, path, first_value(id) OVER (
+                    PARTITION BY likeness, {tuples.grants_sql("d.id")}
+                    ORDER BY expires_at DESC NULLS FIRST, occurred_at DESC, path) AS keeper
+                FROM d
             ) ranked WHERE id <> keeper ORDER BY path LIMIT {bind(limit)}""",
         *bind,
     )

@@ -37,7 +37,7 @@ async def cleanup(run: Run) -> None:
     async with run.call.transaction() as tx:
         if not await tx.holds("manager"):
             raise Forbidden("cleanup needs the manager relation on the tenant. Ask its manager.")
-        bind = Params()
+        tx.readable, bind = tx.readable.within(tx.tenant_id), Params()
         # A note younger than the period has not had its chance to be used.
         faded = f"""d.occurred_at < now() - {bind(UNUSED, "interval")}
             AND NOT {counts.used_within(bind, UNUSED)} AND {priority(tx, bind)} < {LOW_PRIORITY}"""

@@ -13,7 +13,7 @@ from typing import Any, Literal, NamedTuple
 from uuid import UUID
 
 from memhold.core import Tx
-from memhold.db.sql import Params, fetch_all, opaque_param
+from memhold.db.sql import ByShard, Params, opaque_param
 from memhold.index.corpus import Corpus
 from memhold.storage import authorship, links, masking, queries, staleness, versions
 from memhold.storage.masking import Cut
@@ -111,7 +111,9 @@ async def texts(
              searched AS MATERIALIZED ({_searched(bind, words)}),
              best AS ({_best(bind, limit)})
         {_loaded(tx, bind, then)}"""
-    return await fetch_all(tx.conn, _past_text, statement, *bind)
+    best = ByShard(tx.conn, lambda row: (-row["promise"], -row["date"].timestamp()), limit)
+    rows = await best.fetch(statement, *bind)
+    return [_past_text(**row) for row in await authorship.as_shown(tx, rows, "by")]
 
 
 def _current_text_stood(then: str) -> str:
@@ -147,12 +149,13 @@ async def _changed_notes(
         f"SELECT tenant_id, id FROM documents WHERE tenant_id = ANY ({tenants}) AND {kind}"
         for kind in kinds
     )
-    statement = f"""SELECT d.tenant_id, d.id
+    statement = f"""SELECT d.tenant_id, d.id,
+            d.id <> ALL ({opaque_param(bind, list(likely), "uuid[]")}), now() - d.updated_at
         FROM ({changed}) changed, {queries.document_at("changed.tenant_id", "changed.id")}
         WHERE {corpus.documents(bind, states=("live", "archived"))}
-        ORDER BY d.id = ANY ({opaque_param(bind, list(likely), "uuid[]")}) DESC, d.updated_at DESC
-        LIMIT {MAX_NOTES}"""
-    return await fetch_all(tx.conn, _Key, statement, *bind)
+        ORDER BY 3, 4 LIMIT {MAX_NOTES}"""
+    rows = await ByShard(tx.conn, lambda row: row[2:], MAX_NOTES).fetch(statement, *bind)
+    return [_Key(*row[:2]) for row in rows]
 
 
 def _notes(tx: Tx, bind: Params, notes: list[_Key], then: str, likely: Collection[UUID]) -> str:
@@ -168,11 +171,11 @@ def _notes(tx: Tx, bind: Params, notes: list[_Key], then: str, likely: Collectio
     """
     return f"""SELECT d.tenant_id, d.id, d.path, d.title, d.doc_type, d.state, d.version,
             d.text_version, d.rewritten_at, octet_length(d.content) AS bytes,
-            {authorship.TEXT_BY} AS author, {authorship.TEXT_DATE} AS text_date,
+            d.author, {authorship.TEXT_DATE} AS text_date,
             {_state_at(then)} AS state_then, {_current_text_stood(then)} AS text_stood,
             d.id = ANY ({bind(list(likely), "uuid[]")}) AS likely, {undone_merges} AS undone_merges
         FROM unnest({tenant_ids}, {ids}) chosen (tenant_id, id),
-             {queries.document_at("chosen.tenant_id", "chosen.id")}, tenants t
+             {queries.document_at("chosen.tenant_id", "chosen.id")}, tenant_labels t
         WHERE t.id = d.tenant_id AND NOT {staleness.any_withheld(bind, tx.live)}"""
 
 
@@ -194,7 +197,7 @@ def _candidates(
     return f"""SELECT d.tenant_id, d.id, d.path, t.name AS tenant_name, d.state_then, d.likely,
             d.text_stood, d.undone_merges, {masking.IS_ON} AS masks, x.*,
             row_number() OVER (PARTITION BY d.id ORDER BY x.text_version DESC) AS recency
-        FROM notes d JOIN tenants t ON t.id = d.tenant_id, LATERAL (
+        FROM notes d JOIN tenant_labels t ON t.id = d.tenant_id, LATERAL (
             SELECT NULL::integer AS kept_in, d.title, d.bytes, d.author, d.text_version,
                    d.text_date, true AS stood
             WHERE d.text_stood AND 'archived' IN (d.state, d.state_then) AND {in_span}
@@ -274,7 +277,7 @@ def _best(bind: Params, limit: int) -> str:
 def _loaded(tx: Tx, bind: Params, then: str) -> str:
     """The arguments of `_past_text`. A link from a note that the caller cannot read is not told."""
     return f"""SELECT b.tenant_id, b.tenant_name, b.id AS document_id, b.path, b.title,
-            b.text_date AS date, author_now(b.author) AS by, b.text_version AS version,
+            b.text_date AS date, b.author AS by, b.text_version AS version, b.promise,
             newer.path AS newer,
             CASE WHEN NOT b.stood THEN 'earlier_version' WHEN b.state_then = 'live' THEN NULL
                  WHEN newer.path IS NULL THEN 'archived' ELSE 'superseded' END AS status,
@@ -298,6 +301,7 @@ def _loaded(tx: Tx, bind: Params, then: str) -> str:
 
 def _past_text(*, cut: Cut, cut_before: bool, cut_after: bool, **fields: Any) -> PastText:
     """A part is trimmed to whole lines, unless they are so long that the match could be lost."""
+    del fields["promise"]
     around, start, end, masks = cut
     if cut_after:
         end = around.rfind("\n", end - LEAD_CHARS, end) + 1 or end

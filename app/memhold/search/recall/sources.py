@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from operator import itemgetter
 from typing import Any, Literal
 from uuid import UUID
 
 from memhold.core import Tx
-from memhold.db.sql import Params, by_key, fetch_all
+from memhold.db.sql import ByShard, Params, by_key
 from memhold.embeddings.base import Vectors
 from memhold.index import keywords
 from memhold.index.corpus import Corpus
@@ -121,7 +122,7 @@ async def of_ranked(tx: Tx, ranked: Sequence[Ranked]) -> list[Source]:
         FROM unnest({", ".join(chosen)}) WITH ORDINALITY c (tenant, section, stretch, piece, place),
              {by_key("sections", "tenant", "section")} s,
              {by_key("documents", "tenant", "s.document_id")} d,
-             LATERAL (SELECT * FROM tenants WHERE id = tenant OFFSET 0) t,
+             LATERAL (SELECT * FROM tenant_labels WHERE id = tenant OFFSET 0) t,
              LATERAL (SELECT CASE WHEN octet_length(s.content) > {WHOLE_BYTES} THEN coalesce(
                           (SELECT measured_chars FROM section_terms
                            WHERE (tenant_id, section_id) = (tenant, section)), length(s.content)
@@ -131,7 +132,8 @@ async def of_ranked(tx: Tx, ranked: Sequence[Ranked]) -> list[Source]:
                              ELSE greatest(0, coalesce(stretch * size, piece) - {_MARGIN})
                              END AS skipped) start
         ORDER BY place"""
-    return await fetch_all(tx.conn, source, statement, *bind)
+    rows = await ByShard(tx.conn, itemgetter("at")).fetch(statement, *bind)
+    return [source(**row) for row in await authorship.as_shown(tx, rows, "by")]
 
 
 def during(corpus: Corpus, span: Span) -> Corpus:
@@ -158,12 +160,15 @@ async def by_date(
         SELECT {_columns(tx, bind, "0", str(_MARGIN))}
         FROM (SELECT * FROM documents d WHERE {during(corpus, span).documents(bind)}
               ORDER BY least({authorship.TEXT_DATE}, {end}) {order}, d.path LIMIT {bind(limit)}) d
-        JOIN tenants t ON t.id = d.tenant_id, LATERAL (
+        JOIN tenant_labels t ON t.id = d.tenant_id, LATERAL (
             SELECT * FROM sections s WHERE (s.tenant_id, s.document_id) = (d.tenant_id, d.id)
               AND {authorship.DATE} BETWEEN {start} AND {end}
             ORDER BY s.content = '', {authorship.DATE} {order}, s.ordinal LIMIT 1) s
         ORDER BY date {order}, d.path"""
-    return await fetch_all(tx.conn, _source, statement, *bind)
+    sign = 1 if oldest_first else -1
+    in_order = ByShard(tx.conn, lambda row: (sign * row["date"].timestamp(), row["path"]), limit)
+    rows = await in_order.fetch(statement, *bind)
+    return [_source(**row) for row in await authorship.as_shown(tx, rows, "by")]
 
 
 def of_past(text: PastText) -> Iterator[Source]:
@@ -180,7 +185,7 @@ def _columns(tx: Tx, bind: Params, start: str, chars: str) -> str:
     """Of withheld text there is the same preview as in a search."""
     withheld = staleness.withheld(bind, tx.live)
     return f"""d.tenant_id, t.name AS tenant_name, d.id AS document_id, d.path, d.title, d.slug,
-        d.project, d.tags, d.keywords, s.heading, {authorship.DATE} AS date, {authorship.BY} AS by,
+        d.project, d.tags, d.keywords, s.heading, {authorship.DATE} AS date, s.author AS by,
         {CITATION} AS citation, {authorship.SPEAKER} AS speaker,
         CASE WHEN d.role IS NOT NULL THEN d.session_id END AS session_id,
         CASE WHEN {withheld} THEN {masking.cut("s.content", chars=staleness.PREVIEW_CHARS)}

@@ -46,8 +46,6 @@ DOCUMENT_COLUMNS = f"""d.path, d.content AS markdown, d.title, d.doc_type, d.occ
     (SELECT array_agg(coalesce(s.verified_at, s.created_at) ORDER BY s.ordinal) FROM sections s
      WHERE (s.tenant_id, s.document_id) = (d.tenant_id, d.id)) AS section_times"""
 
-Origin = tuple[str, datetime]  # a document's path and creation time
-
 
 def _checked_path(path: str) -> str:
     if not is_path(path):
@@ -123,16 +121,24 @@ _AnyLine = Header | SessionLine | DocumentLine | LinkLine
 _parse = TypeAdapter[_AnyLine](Annotated[_AnyLine, Field(discriminator="type")]).validate_python
 
 
-def document_line(origins: Sequence[Origin] | None = None, **columns: Any) -> DocumentLine:
+def document_line(
+    source_paths: Sequence[str] | None = None,
+    source_times: Sequence[datetime] | None = None,
+    **columns: Any,
+) -> DocumentLine:
+    origins = zip(source_paths or (), source_times or (), strict=True)
     stored = {name: columns.pop(name) for name in _ATTRIBUTES}
     attributes = {n: value for n, value in stored.items() if value != UNSET_ATTRIBUTES.get(n)}
-    references = [Reference(path=path, created_at=at) for path, at in origins or ()]
+    references = [Reference(path=path, created_at=at) for path, at in origins]
     return DocumentLine(**columns, attributes=attributes, sources=references or None)
 
 
-def link_line(source: Origin, target: Origin, **columns: Any) -> LinkLine:
-    first, second = (Reference(path=path, created_at=at) for path, at in (source, target))
-    return LinkLine(source=first, target=second, **columns)
+def link_line(
+    source_path: str, source_time: datetime, target_path: str, target_time: datetime, **columns: Any
+) -> LinkLine:
+    source = Reference(path=source_path, created_at=source_time)
+    target = Reference(path=target_path, created_at=target_time)
+    return LinkLine(source=source, target=target, **columns)
 
 
 def read(rows: Rows, load: Callable[[str], str] | None = None) -> Iterator[Item]:

@@ -170,12 +170,12 @@ async def step(services: Services, job: OfImport, *, gives_way: bool = False) ->
 
 
 async def _submitter(services: Services, job: OfImport) -> Subject:
-    async with system_transaction(services) as tx:
+    async with system_transaction(services, job.tenant_id) as tx:
         query = "SELECT credential_id FROM imports WHERE (tenant_id, id) = ($1, $2)"
-        credential_id = await tx.conn.fetchval(query, job.tenant_id, job.import_id)
-        if not credential_id:
+        row = await tx.conn.fetchrow(query, job.tenant_id, job.import_id)
+        if row and not row["credential_id"]:
             return OPERATOR
-        subject = await credentials.behind_job(tx.conn, credential_id, job.tenant_id)
+        subject = await credentials.behind_job(tx.conn, row[0], job.tenant_id) if row else None
     if subject is None:
         raise Forbidden(_NO_LONGER_ALLOWED)
     return subject

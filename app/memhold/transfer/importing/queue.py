@@ -117,12 +117,14 @@ async def create(
         )
     assert tx.subject.operator or tx.subject.credential_id, "a job needs a credential to run with"
     chosen = options.model_dump(include=set(ImportOptions.model_fields))
-    text = f"""INSERT INTO imports
+    text = """INSERT INTO imports
                    (tenant_id, credential_id, project, relation, name, options, upload)
-               VALUES ($1, $2, $3, $4, $5, $6, $7) RETURNING {JOB_COLUMNS}"""
+               VALUES ($1, $2, $3, $4, $5, $6, $7) RETURNING id"""
     subject = tx.subject
     values = (tx.tenant_id, subject.credential_id, subject.project, relation, name, chosen, upload)
-    return await fetch_one(tx.conn, ImportJob, text, *values)
+    import_id = await tx.conn.fetchval(text, *values)
+    text = f"SELECT {JOB_COLUMNS} FROM imports WHERE (tenant_id, id) = ($1, $2)"
+    return await fetch_one(tx.conn, ImportJob, text, tx.tenant_id, import_id)
 
 
 async def lock(tx: Tx, import_id: UUID, *, gives_way: bool = False) -> Import | None:

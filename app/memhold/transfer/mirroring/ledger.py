@@ -12,7 +12,6 @@ from memhold.core import Tx
 from memhold.db import orm, sql
 from memhold.db.models.mirrors import Mirror, MirroredNote, MirrorFile
 from memhold.db.sql import Params
-from memhold.storage import authorship
 from memhold.storage.document import Document
 from memhold.storage.eraser import Eraser
 from memhold.transfer.mirroring.messages import FileChange, RunReport
@@ -33,10 +32,10 @@ async def step(tx: Tx, name: str, project: str | None) -> Mirror:
     bind = Params()
     text = f"""INSERT INTO mirrors AS m (tenant_id, name, project, run_by, running, batches)
                VALUES ({bind(tx.tenant_id)}, {bind(name)}, {bind(project)},
-                       {authorship.caller(tx, bind)}, true, 1)
+                       {bind(tx.signature.author)}, true, 1)
                ON CONFLICT (tenant_id, name) DO UPDATE
                SET (project, run_by, run_at, running, batches)
-                 = (excluded.project, excluded.run_by, now(), true, m.batches + 1)
+                 = (excluded.project, excluded.run_by, excluded.run_at, true, m.batches + 1)
                RETURNING *"""
     return await sql.fetch_one(tx.conn, Mirror, text, *bind)
 

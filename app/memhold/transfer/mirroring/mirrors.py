@@ -12,7 +12,7 @@ from memhold.core import Effect, OnTenant, Target, Tx, operation
 from memhold.db.sql import Params
 from memhold.errors import NotFound
 from memhold.schemas import Limit, Maybe, Offset, Result, Status, TenantArguments
-from memhold.storage import sources, write_rules
+from memhold.storage import authorship, sources, write_rules
 from memhold.storage.paths import Category
 from memhold.storage.sources import MirrorConflict
 from memhold.transfer.mirroring import ledger
@@ -89,13 +89,11 @@ async def conflict_counts(tx: Tx) -> dict[UUID, int]:
 
 
 async def _described(tx: Tx, names: Sequence[str] | None) -> list[MirrorInfo]:
-    query = """SELECT id, name, project, run_at, author_now(run_by) AS run_by, running, report,
+    query = """SELECT id, name, project, run_at, run_by, running, report,
                       (SELECT count(*) FROM mirror_files
                        WHERE (tenant_id, mirror_id) = (m.tenant_id, m.id) AND NOT gone) AS files
                FROM mirrors m WHERE tenant_id = $1 AND coalesce(name = ANY ($2::text[]), true)
                ORDER BY name"""
     conflicts = await conflict_counts(tx)
-    return [
-        MirrorInfo(**row, conflict_count=conflicts.get(row["id"], 0))
-        for row in await tx.conn.fetch(query, tx.tenant_id, names)
-    ]
+    rows = await authorship.as_shown(tx, await tx.conn.fetch(query, tx.tenant_id, names), "run_by")
+    return [MirrorInfo(**row, conflict_count=conflicts.get(row["id"], 0)) for row in rows]

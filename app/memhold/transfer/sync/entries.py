@@ -4,7 +4,7 @@ Writes do not update it. Whoever reads the feed compares it with the committed r
 differs, under a lock. So a transaction that commits late gets a late position, and is not skipped.
 """
 
-from uuid import UUID
+from uuid import UUID, uuid4
 
 from memhold.core import Tx
 from memhold.db.models.transfer import Feed, FeedEntry
@@ -26,7 +26,7 @@ def present(row: str) -> str:
 LINKS = """edges e JOIN documents s ON (s.tenant_id, s.id) = (e.tenant_id, e.source_id)
     JOIN documents t ON (t.tenant_id, t.id) = (e.tenant_id, e.target_id)"""
 LINK_PRESENT = f"(NOT (e.automatic OR e.in_text) AND {present('s')} AND {present('t')})"
-RESTART_FEEDS = "UPDATE feeds SET epoch = DEFAULT"
+RESTART_FEEDS = "UPDATE feeds SET epoch = $1"
 
 _DOCUMENT_NAME = _origin("d")
 _LINK_NAME = f"{_origin('s')} || ' ' || {_origin('t')} || ' ' || e.edge_type"
@@ -89,7 +89,7 @@ async def after(tx: Tx, position: int, *, limit: int) -> list[FeedEntry]:
 async def register(tx: Tx, kind: Kind, row_id: UUID) -> UUID:
     """Make a row findable by its key at once, and have it announced anew. Returns the key."""
     query = f"""INSERT INTO feed_entries (tenant_id, row_id, kind, key)
-                VALUES ($1, $2, $3, sync_key(({_NAME[kind]})))
+                SELECT $1, $2, $3, sync_key(name) FROM ({_NAME[kind]}) named (name)
                 ON CONFLICT (tenant_id, row_id) DO UPDATE SET position = NULL RETURNING key"""
     key: UUID = await tx.conn.fetchval(query, tx.tenant_id, row_id, kind)
     return key
@@ -103,11 +103,12 @@ async def rekey_moved(tx: Tx) -> None:
 
 async def rekey(tx: Tx, document_ids: list[UUID]) -> None:
     """For notes with a new first path. Their old keys have no row, so are announced as gone."""
-    query = """UPDATE feed_entries SET row_id = gen_random_uuid(), position = NULL
+    query = """UPDATE feed_entries SET position = NULL,
+                   row_id = left(encode(sha256(uuid_send(row_id) || $3), 'hex'), 32)::uuid
                WHERE tenant_id = $1 AND row_id IN (
                    SELECT unnest($2::uuid[]) UNION SELECT id FROM edges
                    WHERE tenant_id = $1 AND (source_id = ANY ($2) OR target_id = ANY ($2)))"""
-    await tx.conn.execute(query, tx.tenant_id, document_ids)
+    await tx.conn.execute(query, tx.tenant_id, document_ids, uuid4().bytes)
 
 
 async def unmoved_at(tx: Tx, path: str) -> UUID | None:

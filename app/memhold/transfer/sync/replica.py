@@ -85,8 +85,8 @@ async def _link(tx: Tx, key: UUID, lock: bool) -> Held:
         line = native.link_line(**columns)
         return Held(Change(key=key, kind="link", state="live", link=line), row_id)
 
-    query = f"""SELECT f.row_id, ({first_paths.of("s")}, s.created_at) AS source,
-                       ({first_paths.of("t")}, t.created_at) AS target,
+    query = f"""SELECT f.row_id, {first_paths.of("s")} AS source_path, s.created_at AS source_time,
+                       {first_paths.of("t")} AS target_path, t.created_at AS target_time,
                        e.edge_type, e.strength, e.label FROM {entries.LINKS}
                 JOIN feed_entries f ON (f.tenant_id, f.row_id) = (e.tenant_id, e.id)
                 WHERE {_BY_KEY} AND {entries.LINK_PRESENT} LIMIT 1
