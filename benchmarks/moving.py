@@ -14,14 +14,13 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
-import asyncpg
 import typer
 
 from benchmarks import BenchmarkError, process, report
 from benchmarks.client import Client
 from benchmarks.load import WORDS
 from benchmarks.server import MEMHOLD, Tenant, local_server
-from memhold.db.address import connect_arguments
+from memhold.db.address import connect_arguments, connected
 from memhold.db.citus.cluster import Node
 
 Mode = Literal["force_logical", "block_writes"]
@@ -91,11 +90,8 @@ def run(
     """The counts of each step. `seconds` is how long the load runs before and after."""
 
     async def sql(statement: str, *values: object) -> None:
-        conn = await asyncpg.connect(**connect_arguments(url))
-        try:
+        async with connected(connect_arguments(url)) as conn:
             await conn.execute(statement, *values)
-        finally:
-            await conn.close()
 
     with local_server(DATABASE_URL=url) as server, ThreadPoolExecutor(clients) as pool:
         load = Load([server.create_tenant() for _ in range(tenants)])

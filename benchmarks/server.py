@@ -14,12 +14,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import asyncpg
 import httpx
 
 from benchmarks import BenchmarkError, process
 from benchmarks.client import Client
-from memhold.db.address import connect_arguments
+from memhold.db.address import connect_arguments, connected
 from memhold.db.embedded import embedded_database
 
 MEMHOLD = (sys.executable, "-m", "memhold")
@@ -154,12 +153,9 @@ def fetch(data_dir: Path, statement: str) -> Any:
     """One value, from any tenant's rows."""
 
     async def ask(url: str) -> Any:
-        conn = await asyncpg.connect(**connect_arguments(url))
-        try:
+        async with connected(connect_arguments(url)) as conn:
             await conn.execute("SET memhold.operator = on")
             return await conn.fetchval(statement)
-        finally:
-            await conn.close()
 
     with embedded_database(data_dir) as url:
         return asyncio.run(ask(url))

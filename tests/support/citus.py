@@ -4,13 +4,11 @@ TEST_DATABASE_URL is its coordinator, and TEST_CITUS_WORKERS lists the workers a
 """
 
 import os
-from contextlib import asynccontextmanager
 from urllib.parse import urlsplit
 
-import asyncpg
 import pytest
 
-from memhold.db.address import connect_arguments
+from memhold.db import address
 from memhold.db.citus import cluster
 from memhold.db.citus.cluster import Node
 
@@ -37,13 +35,8 @@ async def distribute(url, workers=WORKERS):
         await cluster.distribute(url, coordinator=node, workers=workers, shards=SHARDS)
 
 
-@asynccontextmanager
-async def connected(url, node):
-    conn = await asyncpg.connect(**connect_arguments(url) | node._asdict())
-    try:
-        yield conn
-    finally:
-        await conn.close()
+def connected(url, node):
+    return address.connected(address.connect_arguments(url) | node._asdict())
 
 
 async def on_every_node(url, *statements):

@@ -9,9 +9,7 @@ from unittest import mock
 from urllib.parse import urlsplit
 from uuid import uuid4
 
-import asyncpg
-
-from memhold.db.address import connect_arguments
+from memhold.db.address import connect_arguments, connected
 from memhold.db.embedded import embedded_database
 from memhold.db.embedded.server import _REQUIRED
 from tests.support import citus
@@ -56,11 +54,8 @@ async def create_database(server_url, *, empty=False):
     if citus.WORKERS and not empty:
         await citus.copy(server_url, await _template(server_url), name)
     else:
-        conn = await asyncpg.connect(**connect_arguments(server_url))
-        try:
+        async with connected(connect_arguments(server_url)) as conn:
             await conn.execute(f"CREATE DATABASE {name}")
-        finally:
-            await conn.close()
     created.append(name)
     parts = urlsplit(server_url)
     return f"{parts.scheme}://{parts.netloc}/{name}" + (f"?{parts.query}" if parts.query else "")

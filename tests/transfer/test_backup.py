@@ -2,10 +2,9 @@ import shutil
 import zipfile
 from pathlib import Path
 
-import asyncpg
 import pytest
 
-from memhold.db.address import connect_arguments
+from memhold.db.address import connect_arguments, connected
 from memhold.db.revisions import upgrade
 from memhold.errors import Conflict, InvalidInput
 from memhold.transfer import backup as backups
@@ -21,12 +20,9 @@ MANAGED = Path(__file__).parents[2] / ".peers/postgresql-18"
 
 
 async def query(url, statement):
-    conn = await asyncpg.connect(**connect_arguments(url))
-    try:
+    async with connected(connect_arguments(url)) as conn:
         await conn.execute("SET memhold.operator = 'on'")
         return await conn.fetchval(statement)
-    finally:
-        await conn.close()
 
 
 @pytest.fixture

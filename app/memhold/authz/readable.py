@@ -3,6 +3,7 @@
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 from uuid import UUID
 
@@ -78,6 +79,11 @@ class Readable:
     shared: Mapping[UUID, SharedDocument]
     categories: tuple[str, ...] | None
     system_admin: bool
+
+    @cached_property
+    def all_tenants(self) -> list[UUID]:
+        """With the tenants of documents that are shared on their own."""
+        return [*self.tenants, *{shared.tenant_id for shared in self.shared.values()}]
 
     def holding(self, relation: str) -> list[UUID]:
         return [tenant_id for tenant_id, held in self.tenants.items() if relation in held]

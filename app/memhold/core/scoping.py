@@ -35,7 +35,7 @@ async def tenant_named(services: Services, subject: Subject, name: str) -> UUID:
     """Among the tenants in which the subject can read something. Case counts only in a tie."""
     async with services.db.connection() as conn:
         readable = await readable_set(conn, subject)
-        own = [*readable.tenants, *{shared.tenant_id for shared in readable.shared.values()}]
+        own = readable.all_tenants
         found = await conn.fetch(
             """SELECT id, name FROM tenants
                WHERE (lower(name) = lower($1) OR id = $2)

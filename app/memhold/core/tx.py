@@ -5,7 +5,6 @@ from contextlib import asynccontextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import chain
 from typing import NamedTuple
 from uuid import UUID
 
@@ -225,13 +224,12 @@ class Tx:
         await self.services.db.set_scope(self.conn, self._scope())
 
     def _confine(self) -> None:
-        hosts = (each.tenant_id for each in self.readable.shared.values())
-        tenant_ids = chain(self.readable.tenants, hosts, filter(None, [self.target.tenant_id]))
+        tenant_ids = [*self.readable.all_tenants, *filter(None, [self.target.tenant_id])]
         home = None if self.subject.operator else self.subject.home
         confine(self.conn, tenant_ids, is_fenced=not self.subject.operator, home=home)
 
     def _scope(self) -> Scope:
-        self._confine()
+        self._confine()  # here, so that no scope is sent without its route
         writable = [self.target.tenant_id] if self.writes and self.target.tenant_id else []
         return Scope(
             subject_id=self.subject.id,
@@ -259,13 +257,14 @@ async def begin(
         snapshot=not writes, tenant_id=subject.charged_tenant
     ) as conn:
         new = partial(Tx, conn=conn, services=services, subject=subject, writes=writes)
-        kept = kept_set(subject, tenant_id) if fenced else None
-        if not (
-            kept and await (tx := new(readable=kept.readable.within(tenant_id))).enter_if(kept)
-        ):
-            tx = new(readable=(await readable_set(conn, subject, tenant_id)).within(tenant_id))
-            if fenced:
-                await tx.enter()
+        if fenced and (kept := kept_set(subject, tenant_id)):
+            tx = new(readable=kept.readable.within(tenant_id))
+            if await tx.enter_if(kept):
+                yield tx
+                return
+        tx = new(readable=(await readable_set(conn, subject, tenant_id)).within(tenant_id))
+        if fenced:
+            await tx.enter()
         yield tx
 
 

@@ -8,6 +8,8 @@ import os
 import re
 import socket
 import ssl
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from pathlib import Path
 from types import UnionType
 from typing import Any
@@ -123,18 +125,24 @@ def connect_arguments(url: str) -> dict[str, Any]:
     return arguments | {"dsn": f"postgresql://{hosts}?{urlencode(known, quote_via=quote)}"}
 
 
+@asynccontextmanager
+async def connected(arguments: dict[str, Any]) -> AsyncIterator[asyncpg.Connection]:
+    """A connection of its own, outside any pool."""
+    conn = await asyncpg.connect(**arguments)
+    try:
+        yield conn
+    finally:
+        await conn.close()
+
+
 async def verify_database(url: str) -> None:
     """Connect once, and raise SetupError unless memhold can keep its data there."""
     arguments = connect_arguments(url)
     arguments["statement_cache_size"] = 0  # a pooler may be in between, named in the URL or not
     try:
-        conn = await asyncpg.connect(**arguments)
-        try:
-            # One transaction, so a refusal changes nothing and a pooler keeps us on one connection.
-            async with conn.transaction(isolation="read_committed"):
-                await _check(conn)
-        finally:
-            await conn.close()
+        # One transaction, so a refusal changes nothing and a pooler keeps us on one connection.
+        async with connected(arguments) as conn, conn.transaction(isolation="read_committed"):
+            await _check(conn)
     except _FAILURES as error:
         hosts, parameters = _parse(url)  # only the address is safe to show
         port = f":{parameters['port']}" if "port" in parameters else ""

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import asyncpg
 
 from memhold.assets import MIGRATIONS
+from memhold.db.address import connected
 from memhold.db.citus import layout
 from memhold.db.sql import SCHEMA_LOCK
 from memhold.errors import SetupError
@@ -56,8 +57,7 @@ class Migrated(NamedTuple):
 
 
 async def migrate(arguments: dict[str, Any]) -> Migrated:
-    conn = await asyncpg.connect(**arguments)
-    try:
+    async with connected(arguments) as conn:
         if is_behind := await _is_behind(conn):
             from memhold.db.revisions import upgrade
 
@@ -66,8 +66,6 @@ async def migrate(arguments: dict[str, Any]) -> Migrated:
         # Granting needs every worker, and a server must be able to start without one.
         role = await _restricted_role(conn, grant=is_behind or not is_distributed)
         return Migrated(role, is_distributed)
-    finally:
-        await conn.close()
 
 
 async def _is_behind(conn: asyncpg.Connection) -> bool:

@@ -15,6 +15,8 @@ from memhold.db.citus import layout
 from memhold.db.models import Base
 from memhold.db.sql import SCHEMA_LOCK
 
+Step = Callable[[asyncpg.Connection], Awaitable[object]]
+
 # Supabase serves `public` over HTTP as these roles, and may give them every new table. Accounts,
 # keys and tuples have no row-level security. Other programs' tables are left as they are.
 _REVOCATIONS = """
@@ -33,18 +35,23 @@ def execute(script: str) -> None:
     """For migrations: run several statements, which SQLAlchemy's driver would not take."""
 
     async def step(conn: asyncpg.Connection) -> None:
-        # Citus would send the whole script to the workers for each statement in it.
-        is_distributed = await layout.is_distributed(conn)
-        for each in (m[0] for m in _STATEMENT.finditer(script)) if is_distributed else [script]:
-            if each.strip():
-                await conn.execute(each)
+        statements = [script]
+        if await layout.is_distributed(conn):
+            # Citus would send the whole script to the workers for each statement in it.
+            statements = [match[0] for match in _STATEMENT.finditer(script)]
+        for statement in filter(str.strip, statements):
+            await conn.execute(statement)
 
     run(step)
 
 
-def run(step: Callable[[asyncpg.Connection], Awaitable[object]]) -> None:
+def run(step: Step) -> None:
     """For migrations: run a coroutine on the migration's connection, in its transaction."""
-    adapter: Any = op.get_bind().connection.dbapi_connection
+    _run_on(op.get_bind(), step)
+
+
+def _run_on(connection: Connection, step: Step) -> None:
+    adapter: Any = connection.connection.dbapi_connection
     adapter.run_async(step)
 
 
@@ -70,5 +77,4 @@ def _run_alembic(connection: Connection, revision: str) -> None:
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
     command.upgrade(config, revision)
-    adapter: Any = connection.connection.dbapi_connection
-    adapter.run_async(layout.shard_new_tables)
+    _run_on(connection, layout.shard_new_tables)

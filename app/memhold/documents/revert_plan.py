@@ -185,7 +185,7 @@ async def _steps(
     def grouped() -> dict[tuple[Any, ...], dict[int, Step]]:
         steps: dict[tuple[Any, ...], dict[int, Step]] = defaultdict(dict)
         for row in named:
-            steps[tuple(row.values())[: len(history.key)]][row["version"]] = row
+            steps[tuple(row[name] for name in history.key)][row["version"]] = row
         return steps
 
     return await asyncio.to_thread(grouped)
@@ -342,7 +342,8 @@ async def _leave_linked(tx: Tx, plan: Plan, chosen: Chosen) -> None:
           AND ({chosen(bind)}) IS NOT TRUE ORDER BY v.created_at"""
     going = {link.ends for link in plan.links if not (link.reason or link.details)}
     for row in await actors.named(tx, await tx.conn.fetch(query, *bind)):
-        source_id, target_id, kind, at, _, by = row.values()
+        source_id, target_id, kind = row["source_id"], row["target_id"], row["edge_type"]
+        at, by = row["created_at"], row["by"]
         for note in filter(None, (notes.get(source_id), notes.get(target_id))):
             matters = kind == "supersedes" or note.state == "deleted"
             if matters and at >= note.since and (source_id, target_id, kind) not in going:

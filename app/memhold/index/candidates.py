@@ -76,7 +76,8 @@ async def around(conn: Connection, corpus: Corpus, sections: Ids, documents: Ids
         *bind,
     )
     found = [Placed(part) for (part,) in parts if part]
-    return await _in_order(conn, Placed.joined(found)) if len(found) > 1 else Placed.joined(found)
+    placed = Placed.joined(found)
+    return await _in_order(conn, placed) if len(found) > 1 else placed
 
 
 async def _in_order(conn: Connection, placed: Placed) -> Placed:

@@ -25,9 +25,8 @@ class Corpus:
 
     @property
     def all_tenants(self) -> list[UUID]:
-        """With the tenants of documents that are shared on their own, for look-ups by key."""
-        hosts = {shared.tenant_id for shared in self.readable.shared.values()}
-        return [*self.readable.tenants, *hosts]
+        """For look-ups by key."""
+        return self.readable.all_tenants
 
     @cached_property
     def is_filtered(self) -> bool:

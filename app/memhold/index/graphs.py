@@ -21,7 +21,7 @@ _MAX_DIMENSION = 4000
 
 
 def breadth_for(sections: int) -> int:
-    """Enough to find about 97% of the closest ten."""
+    """Grows with the graph, so that a walk keeps finding about 95% of the closest ten."""
     rounded = 50 * round(sqrt(sections) / 100)  # each breadth is a statement of its own
     return min(max(rounded, LEAST_BREADTH), MOST_BREADTH)
 

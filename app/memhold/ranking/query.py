@@ -81,8 +81,7 @@ async def prepare_query(
     read_words = wording.literal if literal else wording.lenient
     models = call.services.models
     async with call.transaction() as tx:
-        corpus, model = corpus_of(tx), models.loaded
-        at_hand = model if model and model.embedder.answers_at_once else None
+        corpus, model, at_hand = corpus_of(tx), models.loaded, models.at_hand
         with QueryVectors(at_hand, corpus, texts) as embedding:
             index = await _index(tx, corpus, model)
             worded = [await read_words(index, text) for text in texts]

@@ -151,7 +151,8 @@ def _change(old: Row | None, new: Row | None) -> _Change:
 
     link = old or new
     assert link
-    return _Change(link[1], link[2], link[3], details(old), details(new))
+    ends = link["source_id"], link["target_id"], link["edge_type"]
+    return _Change(*ends, details(old), details(new))
 
 
 async def _record(tx: Tx, made: Sequence[_Change], reverting: Reverting | None = None) -> None:

@@ -17,7 +17,7 @@ from uuid import uuid4
 import asyncpg
 from pydantic import BaseModel
 
-from memhold.db.address import connect_arguments, verify_database
+from memhold.db.address import connect_arguments, connected, verify_database
 from memhold.db.citus import layout
 from memhold.db.citus.snapshots import one_moment
 from memhold.db.migrate import latest_revision, migrate, schema_revision
@@ -73,8 +73,7 @@ async def back_up(url: str, path: Path, *, master_key: bytes) -> Manifest:
     """Reads one snapshot, so servers can go on working."""
     await verify_database(url)
     arguments = connect_arguments(url)
-    conn = await asyncpg.connect(**arguments)
-    try:
+    async with connected(arguments) as conn:
         is_distributed = await layout.is_distributed(conn)
         async with conn.transaction(isolation="repeatable_read", readonly=True):
             await conn.execute(SESSION)
@@ -87,8 +86,6 @@ async def back_up(url: str, path: Path, *, master_key: bytes) -> Manifest:
                     for table in described.tables:
                         await _copy_out(conn, table, archive)
                 archive.writestr(MANIFEST, described.model_dump_json(indent=2))
-    finally:
-        await conn.close()
     return described
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import asyncpg
 
-from memhold.db.address import connect_arguments, verify_database
+from memhold.db.address import connect_arguments, connected, verify_database
 from memhold.db.citus import layout
 from memhold.db.database import Database, Scope
 from memhold.db.migrate import APP_ROLE, migrate
@@ -59,7 +59,7 @@ async def distribute(
     """Adds the nodes that are new, and shards the database unless it is so. Gives all workers."""
     await verify_database(url)
     arguments = connect_arguments(url)
-    async with _connected(arguments) as conn:
+    async with _session(arguments) as conn:
         await _require_citus(conn, "The server in DATABASE_URL")
         is_new = not await layout.is_distributed(conn)
         if is_new and await _is_in_use(conn):
@@ -72,7 +72,7 @@ async def distribute(
             await _prepare_worker(arguments, node, database)
         await _prepare(conn)
     await migrate(arguments)
-    async with _connected(arguments) as conn:  # a new session has the settings
+    async with _session(arguments) as conn:  # a new session has the settings
         await _join(conn, coordinator, workers)
         await _admit_app_role(conn)
         async with conn.transaction():
@@ -83,14 +83,13 @@ async def distribute(
 
 
 @asynccontextmanager
-async def _connected(arguments: dict[str, Any]) -> AsyncIterator[asyncpg.Connection]:
-    conn = await asyncpg.connect(**arguments)
-    try:
-        yield conn
-    except asyncpg.PostgresError as error:
-        raise SetupError(f"Citus refused: {error.args[0]}. Mend that, then try again.") from error
-    finally:
-        await conn.close()
+async def _session(arguments: dict[str, Any]) -> AsyncIterator[asyncpg.Connection]:
+    async with connected(arguments) as conn:
+        try:
+            yield conn
+        except asyncpg.PostgresError as error:
+            said = error.args[0]
+            raise SetupError(f"Citus refused: {said}. Mend that, then try again.") from error
 
 
 async def _require_citus(conn: asyncpg.Connection, server: str) -> None:
@@ -119,7 +118,7 @@ async def _workers(conn: layout.AnyConnection) -> list[Node]:
 async def _prepare_worker(arguments: dict[str, Any], node: Node, database: str) -> None:
     there = arguments | node._asdict()
     try:
-        async with _connected(there | {"database": "postgres"}) as conn:
+        async with _session(there | {"database": "postgres"}) as conn:
             await _require_citus(conn, f"The worker {node}")
             if create := await conn.fetchval(
                 """SELECT format('CREATE DATABASE %I', $1::text)
@@ -127,7 +126,7 @@ async def _prepare_worker(arguments: dict[str, Any], node: Node, database: str) 
                 database,
             ):
                 await conn.execute(create)
-        async with _connected(there) as conn:
+        async with _session(there) as conn:
             await _prepare(conn)
     except (OSError, asyncpg.PostgresError) as error:
         raise SetupError(

@@ -6,6 +6,7 @@ from typing import Any
 
 import asyncpg
 
+from memhold.db.address import connected
 from memhold.db.citus.layout import WRITES_LOCK
 from memhold.errors import Conflict
 
@@ -18,15 +19,12 @@ _PLACEMENTS = "SELECT array_agg(groupid ORDER BY shardid) FROM pg_dist_placement
 @asynccontextmanager
 async def one_moment(conn: asyncpg.Connection, arguments: dict[str, Any]) -> AsyncIterator[None]:
     """For a repeatable-read transaction that has yet to read. Writes wait only while it begins."""
-    other = await asyncpg.connect(**arguments)
-    try:
+    async with connected(arguments) as other:
         await _begin(conn, other)
         yield
         # A shard that has moved is empty in the snapshot of its new worker.
         if await conn.fetchval(_PLACEMENTS) != await other.fetchval(_PLACEMENTS):
             raise Conflict("a shard was moved meanwhile. Back up once the moves are done.")
-    finally:
-        await other.close()
 
 
 async def _begin(conn: asyncpg.Connection, other: asyncpg.Connection) -> None:

@@ -7,7 +7,7 @@ from uuid import UUID
 import numpy as np
 from numpy.typing import NDArray
 
-from memhold.db.sql import Connection, Params
+from memhold.db.sql import Connection, Params, by_key
 from memhold.embeddings.base import Vectors
 from memhold.index import packed
 from memhold.index.candidates import ASKS, DAY, Placed
@@ -166,9 +166,8 @@ async def _load(
                                       WHERE (tenant_id, document_id, section_id)
                                           = ({tenant}, d.id, s.id))
                                 THEN 0 ELSE {_STAMP} END AS stamp
-                    FROM {each}, {of_each("sections")} s, LATERAL (
-                        SELECT * FROM documents
-                        WHERE (tenant_id, id) = ({tenant}, chosen.id) OFFSET 0) d
+                    FROM {each}, {of_each("sections")} s,
+                         {by_key("documents", tenant, "chosen.id")} d
                     ORDER BY s.document_id, ordinal) sections
             ) sections, (
                 SELECT {PostingRows.aggregate}, string_agg(term, chr(10)) FROM (

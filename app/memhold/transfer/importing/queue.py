@@ -118,8 +118,8 @@ async def create(
     assert tx.subject.operator or tx.subject.credential_id, "a job needs a credential to run with"
     chosen = options.model_dump(include=set(ImportOptions.model_fields))
     text = """INSERT INTO imports
-                   (tenant_id, credential_id, project, relation, name, options, upload)
-               VALUES ($1, $2, $3, $4, $5, $6, $7) RETURNING id"""
+                  (tenant_id, credential_id, project, relation, name, options, upload)
+              VALUES ($1, $2, $3, $4, $5, $6, $7) RETURNING id"""
     subject = tx.subject
     values = (tx.tenant_id, subject.credential_id, subject.project, relation, name, chosen, upload)
     import_id = await tx.conn.fetchval(text, *values)
@@ -179,10 +179,8 @@ async def fill(tx: Tx, import_id: UUID, items: Iterator[Item], *, limit: int | N
         total += tally.counts["total"]
         if limit and total > limit:
             raise too_many_records(limit)
-        bind = Params()
-        key = f"{bind(tx.tenant_id, 'uuid')}, {bind(import_id, 'uuid')}"
-        given = bind.table("position bigint, kind text, record text", rows)
-        await tx.conn.execute(f"INSERT INTO import_records SELECT {key}, * FROM {given}", *bind)
+        columns = "position bigint, kind text, record text"
+        await _insert(tx, import_id, "import_records", columns, rows)
         await tally.save(tx, import_id)
 
 
@@ -206,17 +204,13 @@ async def take(tx: Tx, import_id: UUID, *, after: int) -> list[Queued]:
 
 async def remember_names(tx: Tx, import_id: UUID, stored: Iterable[tuple[int, Note, UUID]]) -> None:
     """Takes each record's position, and the id of its note."""
-    bind = Params()
-    given = bind.table(
-        "name bytea, rank integer, position bigint, document_id uuid",
-        (
-            (name, rank, position, document_id)
-            for position, note, document_id in stored
-            for rank, name in enumerate(_digests([*note.names, f"at:{note.location}"]), 1)
-        ),
+    rows = (
+        (name, rank, position, document_id)
+        for position, note, document_id in stored
+        for rank, name in enumerate(_digests([*note.names, f"at:{note.location}"]), 1)
     )
-    key = f"{bind(tx.tenant_id, 'uuid')}, {bind(import_id, 'uuid')}"
-    await tx.conn.execute(f"INSERT INTO import_names SELECT {key}, * FROM {given}", *bind)
+    columns = "name bytea, rank integer, position bigint, document_id uuid"
+    await _insert(tx, import_id, "import_names", columns, rows)
 
 
 async def named(tx: Tx, import_id: UUID, ends: Sequence[End]) -> list[UUID | None]:
@@ -237,6 +231,16 @@ async def named(tx: Tx, import_id: UUID, ends: Sequence[End]) -> list[UUID | Non
     )
     found = dict(map(tuple, rows))
     return [found.get(at) for at in range(len(ends))]
+
+
+async def _insert(
+    tx: Tx, import_id: UUID, table: str, columns: str, rows: Iterable[Sequence[object]]
+) -> None:
+    """`columns` are all of the table's, in order, after the tenant and the import."""
+    bind = Params()
+    key = f"{bind(tx.tenant_id, 'uuid')}, {bind(import_id, 'uuid')}"
+    given = bind.table(columns, rows)
+    await tx.conn.execute(f"INSERT INTO {table} SELECT {key}, * FROM {given}", *bind)
 
 
 def _next_batch(
