@@ -21,7 +21,7 @@ def gate():
 async def test_a_query_runs_while_every_other_thread_is_stuck(pools, gate):
     stuck = asyncio.gather(*(pools.each(lambda _: gate.wait(), 9, bulk=b) for b in (True, False)))
     await asyncio.sleep(0)
-    assert await pools.query(lambda: "answer") == "answer"
+    assert await pools.one(lambda: "answer", is_query=True) == "answer"
     gate.set()
     await stuck
 
@@ -30,7 +30,7 @@ async def test_only_a_few_callers_find_the_queue_short(pools, gate):
     short, queries = [], []
     for _ in range(2 * SHORT_QUEUE):
         short.append(pools.have_a_short_queue)
-        queries.append(asyncio.create_task(pools.query(gate.wait)))
+        queries.append(asyncio.create_task(pools.one(gate.wait, is_query=True)))
         await asyncio.sleep(0)
     gate.set()
     await asyncio.gather(*queries)
@@ -51,7 +51,7 @@ async def test_a_small_store_passes_a_large_one(pools):
 async def test_bulk_work_stands_aside_for_a_query(pools, gate, monkeypatch):
     monkeypatch.setattr("memhold.embeddings.pools.BULK_WAIT_SECONDS", 60)
     done = []
-    query = asyncio.create_task(pools.query(gate.wait))
+    query = asyncio.create_task(pools.one(gate.wait, is_query=True))
     bulk = asyncio.create_task(pools.each(done.append, 1, bulk=True))
     await pools.each(lambda _: None, 50, bulk=False)
     assert done == []
@@ -62,7 +62,7 @@ async def test_bulk_work_stands_aside_for_a_query(pools, gate, monkeypatch):
 
 async def test_bulk_work_is_not_starved(pools, gate):
     done = []
-    query = asyncio.create_task(pools.query(gate.wait))
+    query = asyncio.create_task(pools.one(gate.wait, is_query=True))
     await pools.each(done.append, 3, bulk=True)
     assert sorted(done) == [0, 1, 2]
     gate.set()

@@ -65,8 +65,7 @@ class LocalEmbedder(Embedder):
         return kept_calibration(key) or await measure_calibration(key, self.embed)
 
     async def embed(self, texts: Sequence[str], *, query: bool, bulk: bool = False) -> Vectors:
-        # A lone text borrows a query's thread only while all are idle, so queries keep their own.
-        if len(texts) == 1 and not bulk and self._pools.are_free:
+        if len(texts) == 1 and not bulk:
             return (await self._embed_one(texts[0], query=query))[np.newaxis]
         vectors = np.empty((len(texts), self.identity.dimension), np.float32)
 
@@ -79,7 +78,7 @@ class LocalEmbedder(Embedder):
     async def _embed_one(self, text: str, *, query: bool) -> Vectors:
         # Tokenised here, since a thread would give up the GIL for it and be slow to get it back.
         feed = self._feed(text, query=query)
-        return await self._pools.query(partial(self._vector, feed))
+        return await self._pools.one(partial(self._vector, feed), is_query=query)
 
     def _feed(self, text: str, *, query: bool) -> Feed:
         prefix = self._usage.query_prefix if query else self._usage.passage_prefix

@@ -29,8 +29,9 @@ class InferencePools:
 
     def __init__(self) -> None:
         self._threads = min(_cores(), MAX_THREADS)
-        self._bulk_threads = max(1, min(_cores() - 1, MAX_THREADS))  # leaves a core free
-        self._queries = ThreadPoolExecutor(self._threads, "model-query")
+        # These leave a core to the event loop, which has more to do for a search than the model.
+        self._bulk_threads = max(1, min(_cores() - 1, MAX_THREADS))
+        self._queries = ThreadPoolExecutor(self._bulk_threads, "model-query")
         self._interactive = ThreadPoolExecutor(self._threads, "model-interactive")
         self._bulk = ThreadPoolExecutor(self._bulk_threads, "model-bulk")
         self._waiting_callers = 0
@@ -43,16 +44,13 @@ class InferencePools:
         self._bulk = ThreadPoolExecutor(self._threads, "model-bulk", _give_way)
 
     @property
-    def are_free(self) -> bool:
-        return not self._waiting_callers
-
-    @property
     def have_a_short_queue(self) -> bool:
         return self._waiting_callers < SHORT_QUEUE
 
-    async def query(self, work: Callable[[], Item]) -> Item:
+    async def one(self, work: Callable[[], Item], *, is_query: bool) -> Item:
+        pool = self._queries if is_query else self._interactive
         with self._caller_waits():
-            return await asyncio.get_running_loop().run_in_executor(self._queries, work)
+            return await asyncio.get_running_loop().run_in_executor(pool, work)
 
     async def each(self, work: Callable[[int], None], count: int, *, bulk: bool) -> None:
         """Calls `work` with each index. Callers take turns, so a short list passes a long one."""

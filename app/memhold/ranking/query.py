@@ -1,5 +1,6 @@
 """Prepares a query for ranking: counts its terms, embeds it, and reads its postings."""
 
+import asyncio
 from collections.abc import AsyncIterator, Callable, Container, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
@@ -83,6 +84,7 @@ async def prepare_query(
     async with call.transaction() as tx:
         corpus, model, at_hand = corpus_of(tx), models.loaded, models.at_hand
         with QueryVectors(at_hand, corpus, texts) as embedding:
+            await asyncio.sleep(0)  # lets the model start
             index = await _index(tx, corpus, model)
             worded = [await read_words(index, text) for text in texts]
             if model and (at_hand or worded[0].statistics.is_empty):
