@@ -18,7 +18,7 @@ from memhold.db import migrate, revisions
 from memhold.db.address import connect_arguments
 from memhold.db.citus import cluster, snapshots
 from memhold.db.citus.cluster import Node
-from memhold.db.citus.spelling import respelled
+from memhold.db.citus.spelling import Reach, respelled
 from memhold.db.sql import confine
 from memhold.errors import Conflict, InvalidInput, SetupError
 from memhold.transfer.backup import back_up, restore
@@ -29,19 +29,24 @@ from tests.transfer.helpers import exported
 KEY = b"k" * 32
 
 
-async def worker_of(instance, tenant_id):
-    ((host, port),) = await instance.sql(
-        """SELECT nodename, nodeport FROM pg_dist_shard_placement
+async def place_of(instance, tenant_id):
+    """Its worker, and its shard."""
+    ((host, port, shard),) = await instance.sql(
+        """SELECT nodename, nodeport, shardid FROM pg_dist_shard_placement
            WHERE shardid = get_shard_id_for_distribution_column('documents', $1::uuid)""",
         tenant_id,
     )
-    return Node(host, port)
+    return Node(host, port), shard
 
 
 async def team_on(instance, worker):
-    while await worker_of(instance, (team := await instance.tenant()).tenant_id) != worker:
-        pass
-    return team
+    """Never on the common pool's shard, so that its reads span two."""
+    _, of_pool = await place_of(instance, COMMON_POOL)
+    while True:
+        team = await instance.tenant()
+        node, shard = await place_of(instance, team.tenant_id)
+        if node == worker and shard != of_pool:
+            return team
 
 
 @asynccontextmanager
@@ -74,8 +79,11 @@ def test_anything_else_is_no_node(text):
 
 def test_a_statement_hides_its_tenants_from_citus_only_on_a_route():
     statement = "SELECT 1 FROM documents d WHERE d.tenant_id = ANY ((SELECT $1::uuid[])::uuid[])"
-    assert respelled(statement, is_routed=False).endswith("ANY (($1::uuid[])::uuid[])")
-    assert respelled(statement, is_routed=True).endswith("ANY ((unseen($1)::uuid[])::uuid[])")
+    assert {reach: respelled(statement, reach).partition("ANY ")[2] for reach in Reach} == {
+        Reach.EVERY_SHARD: "(($1::uuid[])::uuid[])",
+        Reach.ONE_SHARD: "((unseen($1)::uuid[])::uuid[])",
+        Reach.SOME_SHARDS: "(((SELECT unseen($1))::uuid[]::uuid[])::uuid[])",
+    }
 
 
 @citus.unless_distributed("this server has Citus")
@@ -144,6 +152,26 @@ async def test_doctor_names_a_worker_that_lacks_a_setting_or_is_down(new_instanc
 
 
 @citus.needed
+async def test_distributing_again_shards_a_table_that_was_left_out(new_instance):
+    instance = await new_instance()
+    async with instance.services.db.connection() as conn:
+        await conn.execute("CREATE TABLE remarks (tenant_id uuid, document_id uuid)")
+        await conn.execute("CALL protect_table('remarks', 'document_id')")
+    assert "Not sharded: remarks" in await cluster.find_fault(instance.services.db)
+    await citus.distribute(instance.database_url)
+    assert await cluster.find_fault(instance.services.db) is None
+
+
+@citus.needed
+async def test_without_the_coordinators_address_nothing_is_changed(empty_database_url):
+    url = empty_database_url
+    with pytest.raises(InvalidInput, match="--coordinator"):
+        await cluster.distribute(url, coordinator=None, workers=citus.WORKERS, shards=4)
+    async with citus.connected(url, citus.coordinator_of(url)) as conn:
+        assert await migrate.schema_revision(conn) is None
+
+
+@citus.needed
 async def test_the_workers_hold_the_fence_without_any_route(instance, team):
     theirs = await instance.tenant()
     await theirs.store("Wombat plans.")
@@ -159,7 +187,7 @@ async def test_the_workers_hold_the_fence_without_any_route(instance, team):
 @citus.needed
 async def test_a_tenant_needs_only_its_own_worker(new_instance):
     instance = await new_instance()
-    of_pool = await worker_of(instance, COMMON_POOL)
+    of_pool, _ = await place_of(instance, COMMON_POOL)
     other = next(worker for worker in citus.WORKERS if worker != of_pool)
     near, far = await team_on(instance, of_pool), await team_on(instance, other)
 
@@ -170,6 +198,8 @@ async def test_a_tenant_needs_only_its_own_worker(new_instance):
             assert await team.search("pager rota", **here)
         assert (await team.call("recall", query="pager rota", **here))["notes"]
         assert await team.call("list_documents", **here)
+        for tool in ("get_document", "get_document_history"):
+            assert await team.call(tool, document_id=note["id"], **here)
         await team.call("delete_document", document_id=note["id"], **here)
 
     async with down(instance, other):
@@ -188,7 +218,7 @@ async def test_a_tenant_needs_only_its_own_worker(new_instance):
 @citus.needed
 async def test_private_rows_are_reached_from_a_scope_on_another_worker(instance):
     person = await instance.person()
-    home = await worker_of(instance, person.tenant_id)
+    home, _ = await place_of(instance, person.tenant_id)
     team = await team_on(instance, next(each for each in citus.WORKERS if each != home))
     grant = {"tenant_id": team.tenant_id, "email": person.email, "relation": "member"}
     await instance.admin.call("grant_tenant_access", **grant)

@@ -67,6 +67,8 @@ async def distribute(
         known = await _workers(conn)
         if not (workers or known):
             raise InvalidInput("this database has no worker yet. Name each with --worker.")
+        if not (coordinator or await _knows_its_address(conn)):
+            raise InvalidInput("give --coordinator, the address at which the workers reach it.")
         database = await conn.fetchval("SELECT current_database()")
         for node in workers:
             await _prepare_worker(arguments, node, database)
@@ -77,7 +79,9 @@ async def distribute(
         await _admit_app_role(conn)
         async with conn.transaction():
             await conn.execute(SCHEMA_LOCK)
-            if not await layout.is_distributed(conn):
+            if await layout.is_distributed(conn):
+                await layout.shard_new_tables(conn)
+            else:
                 await layout.distribute(conn, shards=shards)
         return await _workers(conn)
 
@@ -115,6 +119,11 @@ async def _workers(conn: layout.AnyConnection) -> list[Node]:
     return [Node(*row) for row in await conn.fetch(_WORKERS)]
 
 
+async def _knows_its_address(conn: asyncpg.Connection) -> bool:
+    has_nodes = await conn.fetchval("SELECT to_regclass('pg_dist_node')")
+    return bool(has_nodes and await conn.fetch("SELECT 1 FROM pg_dist_node WHERE groupid = 0"))
+
+
 async def _prepare_worker(arguments: dict[str, Any], node: Node, database: str) -> None:
     there = arguments | node._asdict()
     try:
@@ -130,8 +139,8 @@ async def _prepare_worker(arguments: dict[str, Any], node: Node, database: str) 
             await _prepare(conn)
     except (OSError, asyncpg.PostgresError) as error:
         raise SetupError(
-            f"Cannot reach the worker {node} ({error or 'no answer'}). It must take the user and "
-            "the password of DATABASE_URL."
+            f"Cannot reach the worker {node} ({str(error) or 'no answer'}). It must take the "
+            "user and the password of DATABASE_URL."
         ) from None
 
 
@@ -148,8 +157,6 @@ async def _join(
 ) -> None:
     if coordinator:
         await conn.execute("SELECT citus_set_coordinator_host($1, $2)", *coordinator)
-    elif not await conn.fetchval("SELECT true FROM pg_dist_node WHERE groupid = 0"):
-        raise InvalidInput("give --coordinator, the address at which the workers reach it.")
     for node in workers:
         await conn.execute("SELECT citus_add_node($1, $2)", *node)
 

@@ -14,7 +14,7 @@ from uuid import UUID
 import asyncpg
 
 from memhold.db.citus import parts
-from memhold.db.citus.spelling import respelled
+from memhold.db.citus.spelling import Reach, respelled
 from memhold.db.sql import Row
 
 Route = frozenset[UUID]
@@ -39,6 +39,12 @@ def _routed(method: Callable[..., Awaitable[Any]], *, many: bool = False) -> Any
         return await method(self, query, *values, **options)
 
     return run
+
+
+def _reach_of(route: Route) -> Reach:
+    if not route:
+        return Reach.EVERY_SHARD
+    return Reach.ONE_SHARD if len(route) == 1 else Reach.SOME_SHARDS
 
 
 class Coordinator(asyncpg.Connection):
@@ -73,7 +79,8 @@ class Coordinator(asyncpg.Connection):
         shards = await super().fetch(_BY_SHARD, list(route)) if len(route) > 1 else [(route,)]
         rows = []
         for (part,) in shards:
-            rows += await super().fetch(await self._on(Route(part), query), *values)
+            text = await self._on(Route(part), query, Reach.ONE_SHARD)
+            rows += await super().fetch(text, *values)
         return rows
 
     def _route_of(self, values: Iterable[Any]) -> Route:
@@ -87,13 +94,13 @@ class Coordinator(asyncpg.Connection):
                 listed.update(value if known(each in self._scope for each in value) else ())
         return first.union(listed) or home or self._unnamed
 
-    async def _on(self, route: Route, query: str) -> str:
+    async def _on(self, route: Route, query: str, reach: Reach | None = None) -> str:
         if route != self._route:
             ids = "{" + ",".join(map(str, route)) + "}" if route else ""
             # Not by SET LOCAL, which would reach the workers' plans too.
             await super().execute("SELECT set_config('memhold.route', $1, true)", ids)
             self._route = route
-        query = respelled(query, is_routed=bool(route))
+        query = respelled(query, reach or _reach_of(route))
         if "now()" not in query or not self.is_in_transaction():
             return query
         # A worker has a `now()` of its own, and Citus refuses it in some writes.

@@ -1,9 +1,10 @@
 """The few forms of SQL that Citus needs spelled another way."""
 
 import re
+from enum import Enum
 from functools import lru_cache
 
-_ALWAYS = {
+_FORMS = {
     # It would fetch the value of an `opaque_param` by a statement of its own.
     r"\(SELECT (\$\d+::[\w:\[\]]+)\)": r"(\1)",
     # It cannot pass on a row that has no column.
@@ -14,12 +15,21 @@ _ALWAYS = {
     # Without RETURNING it would send the rows by COPY, which row-level security refuses.
     r"(?s)\A(?!.*\bRETURNING\b)INSERT\b.*\bSELECT\b.*": r"\g<0> RETURNING true",
 }
-# It would add the shards of a list of tenants to the route's, and under an OR all shards.
-_ON_A_ROUTE = {r"(tenant_id = ANY \(+)(\$\d+)": r"\1unseen(\2)"}
+_TENANT_LIST = re.compile(r"(tenant_id = ANY \(+)(\$\d+)")
+
+
+class Reach(Enum):
+    """Of a statement's route. Each value is how a list of tenants is spelled there."""
+
+    EVERY_SHARD = r"\1\2"
+    # It would add the list's shards to the route's, and under an OR all shards.
+    ONE_SHARD = r"\1unseen(\2)"
+    # It heeds policies, and with them the route, only in a statement that has a subquery.
+    SOME_SHARDS = r"\1(SELECT unseen(\2))::uuid[]"
 
 
 @lru_cache(maxsize=1000)
-def respelled(statement: str, *, is_routed: bool) -> str:
-    for form, other in (_ALWAYS | _ON_A_ROUTE if is_routed else _ALWAYS).items():
+def respelled(statement: str, reach: Reach) -> str:
+    for form, other in _FORMS.items():
         statement = re.sub(form, other, statement)
-    return statement
+    return _TENANT_LIST.sub(reach.value, statement)
