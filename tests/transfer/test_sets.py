@@ -3,7 +3,7 @@
 import pytest
 
 from memhold.storage import writer
-from memhold.transfer.importing import storing
+from memhold.transfer.importing import queue, storing
 from tests.support.mirrors import Mirrored
 from tests.transfer.helpers import exported, managed_tenant, upload
 from tests.transfer.samples import zipped
@@ -53,6 +53,16 @@ async def test_an_import_gives_the_same_notes_links_and_report(instance, sets, m
     assert sets == [12, *[1] * 12]
     assert (first["imported"], first["problems"]) == (12, second["problems"])
     assert await contents(instance, together) == await contents(instance, alone)
+
+
+async def test_sets_grow_while_an_imports_notes_are_new(instance, sets, monkeypatch):
+    monkeypatch.setattr(queue, "BATCH", 2)
+    team = await managed_tenant(instance)
+    files = [(f"notes/n{n:02}.md", f"Note {n}.") for n in range(16)]
+    assert (await upload(team, zipped(dict(files[:12]))))["imported"] == 12
+    again = await upload(team, zipped(dict(files)))
+    assert (again["imported"], again["unchanged"]) == (4, 12)
+    assert sets == [2, 10, 2, 2]
 
 
 async def test_a_set_that_a_quota_refuses_is_stored_as_far_as_it_fits(instance, tmp_path):

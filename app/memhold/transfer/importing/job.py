@@ -65,7 +65,7 @@ async def advance_import(tx: Tx, args: Advance) -> int:
     if job.upload is not None:
         await tx.lift_limits()
         await read_upload(tx, job.id, job.upload, job.name, options, inline=False)
-    elif batch := await queue.take(tx, job.id, after=position):
+    elif batch := await queue.take(tx, job):
         await _store(tx, Run(job.id, job.name, options), batch)
         position = batch[-1].position
     else:

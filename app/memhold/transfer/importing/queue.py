@@ -27,8 +27,10 @@ JOB_COLUMNS = """tenant_id, id, name, status, options -> 'dry_run' AS dry_run, t
     overwritten, skipped, failed, error, created_at, updated_at,
     skipped - (SELECT count(*) FROM import_problems p WHERE outcome = 'skipped'
                AND (p.tenant_id, p.import_id) = (imports.tenant_id, imports.id)) AS unchanged"""
-# Each record is stored under a savepoint, and PostgreSQL slows down past 64 in a transaction.
+# A record that goes alone takes a savepoint, and PostgreSQL slows down past 64 in a transaction.
 BATCH = 50
+# So many times as many are taken of those that are likely to go as a set.
+SET_FACTOR = 5
 BATCH_BYTES = 4 * 2**20
 # Links are queued from here on, so that every note is in before the first of them.
 _LINKS = 2**40
@@ -184,18 +186,23 @@ async def fill(tx: Tx, import_id: UUID, items: Iterator[Item], *, limit: int | N
         await tally.save(tx, import_id)
 
 
-async def take(tx: Tx, import_id: UUID, *, after: int) -> list[Queued]:
+async def take(tx: Tx, job: Import) -> list[Queued]:
     """Remove the next batch. The caller holds the job's row."""
+    are_mostly_new = job.imported - job.overwritten > job.overwritten + job.skipped
     query = f"""DELETE FROM import_records
                 WHERE (tenant_id, import_id) = ($1, $2) AND position > $3 AND position <= (
                     SELECT max(position) FROM (
-                        SELECT position, sum(size) OVER (ORDER BY position) - size AS before
-                        FROM (SELECT position, octet_length(record) AS size FROM import_records
+                        SELECT position, sum(size) OVER earlier - size AS before,
+                               count(*) FILTER (WHERE kind <> ALL ($4)) OVER earlier AS alone
+                        FROM (SELECT position, kind, octet_length(record) AS size
+                              FROM import_records
                               WHERE (tenant_id, import_id) = ($1, $2) AND position > $3
-                              ORDER BY position LIMIT {BATCH}) batch
-                    ) sized WHERE before < {BATCH_BYTES})
+                              ORDER BY position LIMIT {SET_FACTOR * BATCH}) batch
+                        WINDOW earlier AS (ORDER BY position)
+                    ) sized WHERE before < {BATCH_BYTES} AND alone <= {BATCH})
                 RETURNING position, kind, record"""
-    rows = await tx.conn.fetch(query, tx.tenant_id, import_id, after)
+    as_sets = ["mention", "note"] if are_mostly_new else ["mention"]
+    rows = await tx.conn.fetch(query, tx.tenant_id, job.id, job.position, as_sets)
     return [
         Queued(position, kind, (_notes if kind == "note" else _links).validate_json(record))
         for position, kind, record in sorted(map(tuple, rows))

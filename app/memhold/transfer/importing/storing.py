@@ -1,5 +1,6 @@
 """Stores imported notes through the ordinary write path, unless that would undo later work."""
 
+import asyncio
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
@@ -71,6 +72,7 @@ async def store_new(tx: Tx, run: Run, notes: Sequence[Note]) -> list[Outcome | N
                 if not _expired_at(columns):
                     new = await writer.checked(tx, path, await note.draft(), _dated(note, columns))
                     ready[at] = new, ledger.of_record(note, columns)
+            await asyncio.sleep(0)  # none of that waits, so other calls would
     if not ready:
         return outcomes
     async with bulk.as_a_set(tx):
