@@ -133,3 +133,19 @@ async def test_a_list_goes_with_its_word_and_all_go_when_the_tenant_shrinks(inst
     await align(instance)
     assert await count(instance, large, "term_lists") == 0
     assert await count(instance, large, "listed_tenants") == 0
+
+
+async def test_short_and_long_sections_give_the_same_postings(large, best, monkeypatch):
+    as_short = await best(large)
+    monkeypatch.setattr(postings, "_SHORT_SECTION", 7)
+    assert await best(large) == as_short
+
+
+async def test_only_the_picked_sections_terms_are_read(instance, large, reading):
+    fetched = """SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables
+                 WHERE relname = 'section_terms'"""
+    async with reading(instance, large) as (conn, corpus):
+        counted = await postings.gather(conn, corpus, QUERY)
+        before = await conn.fetchval(fetched)
+        assert (await postings.read(conn, corpus, counted)).gaps
+        assert await conn.fetchval(fetched) - before <= 2 * postings.PICKED

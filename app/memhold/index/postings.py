@@ -32,7 +32,17 @@ _RARE_WORTH = 4
 # So many bytes of lists are added up in the time that one character of a text is analysed.
 _SUMMED_PER_CHAR = 100
 
+# In terms. Looking through a longer one takes more time than looking its postings up.
+_SHORT_SECTION = 300
+
 _OF_TERM = "postings p WHERE (tenant_id, term) = (tenant, wanted)"
+# With `=`, the planner would take the primary key, and read all of the tenant for each section.
+_OF_TENANT = "section_terms WHERE tenant_id IS NOT DISTINCT FROM tenant"
+_POSTING = "section_id, document_id, count, length, heading_terms, stretches, followers"
+# The same, for the term `at` of a row of `section_terms`.
+_AS_POSTING = f"""section_id, document_id, counts[at] AS count, length,
+    CASE WHEN at <= heading_terms THEN heading_terms ELSE 0 END AS heading_terms,
+    coalesce(stretches[at], {EVERYWHERE}) AS stretches, coalesce(followers[at], 0) AS followers"""
 # Section ids are random, so the last id counted tells what share of the list lies before it.
 _HOLDERS = f"""coalesce(
     {COUNTED} * 2 ^ 32 / (('x' || left((array_agg(section_id))[{COUNTED}]::text, 8))
@@ -146,7 +156,7 @@ async def _first(
 ) -> tuple[Postings, Mask, list[tuple[int, bytes]]]:
     """Some postings, the terms that have more, and each list with the index of its term."""
     bind, holders = Params(), statistics.holders
-    limits = _limits(holders.tolist())
+    limits, query = _limits(holders.tolist()), _query(bind, statistics.terms)
     most = f"({opaque_param(bind, limits, 'integer[]')})[place]"
     first = f"{corpus.admits(bind, 'p')} ORDER BY section_id LIMIT {most}"
     listed = "SELECT NULL AS terms, NULL AS entries"
@@ -160,9 +170,11 @@ async def _first(
         first = f"NOT EXISTS (SELECT {own}) AND {first}"
         listed = f"""SELECT array_agg(place - 1) AS terms,
                 array_agg(CASE WHEN {wanted} THEN entries || added ELSE '' END) AS entries
-            FROM {_query(bind, statistics.terms)}, unnest({corpus.tenant_array(bind)}) tenant,
+            FROM {query}, unnest({corpus.tenant_array(bind)}) tenant,
                  LATERAL (SELECT entries, added {own} OFFSET 0) l"""
-    selection = _selection(corpus, bind, statistics.terms, f"{_OF_TERM} AND {first}")
+    of_terms = f"""SELECT place, p.* FROM {query}, unnest({corpus.tenant_array(bind)}) tenant,
+                       LATERAL (SELECT {_POSTING} FROM {_OF_TERM} AND {first}) p"""
+    selection = _with_shared(corpus, bind, query, of_terms)
     parts = await ByShard(conn).fetch(f"SELECT ({selection}), * FROM ({listed}) listed", *bind)
     found = Postings(statistics, PostingRows.joined([PostingRows(rows) for rows, *_ in parts]))
     packed_lists = [pair for _, *two in parts if two[0] for pair in zip(*two, strict=True)]
@@ -199,9 +211,9 @@ async def _by_lists(
     picked = await by_size(sum(len(entries) for _, entries in listed) // _SUMMED_PER_CHAR, best)
     bind = Params()
     within = f"""{lists.id_ranges(bind, picked, "tenant")}, LATERAL (
-                     SELECT * FROM {_OF_TERM} AND section_id BETWEEN low AND high OFFSET 0) p
-                 WHERE {corpus.admits_few(bind, "p")}"""
-    text = _selection(corpus, bind, _only(found.statistics, is_partial), within)
+                     SELECT * FROM {_OF_TENANT} AND section_id BETWEEN low AND high OFFSET 0) s
+                 WHERE {corpus.admits_few(bind, "s")}"""
+    text = _by_section(corpus, bind, _only(found.statistics, is_partial), within)
     probed = await PostingRows.fetch(conn, text, *bind)
     rows = found.rows.where(~is_partial[found.terms]) + probed
     if np.isin(picked, lists.starts_of(rows.section_id), kind="sort").sum() < PICKED // 2:
@@ -231,8 +243,10 @@ async def complete(conn: Connection, corpus: Corpus, found: Postings, sections: 
     if not new:
         return found
     bind, wanted = Params(), _only(found.statistics, is_partial)
-    chosen = f"section_id = ANY ({packed.uuid_array(bind, new.section_id)})"
-    text = _selection(corpus, bind, wanted, f"{_OF_TERM} AND {chosen} OFFSET 0", of_shared=chosen)
+    ids = packed.uuid_array(bind, new.section_id)
+    each = f"""unnest({ids}) chosen (id), LATERAL (
+                   SELECT * FROM {_OF_TENANT} AND section_id = chosen.id OFFSET 0) s"""
+    text = _by_section(corpus, bind, wanted, each, of_shared=f"section_id = ANY ({ids})")
     probed = await PostingRows.fetch(conn, text, *bind)
     gaps = Gaps(is_partial, np.concatenate([looked_up, new.sections]))
     return Postings(found.statistics, found.rows + probed, gaps)
@@ -250,27 +264,38 @@ def _query(bind: Params, terms: Sequence[str | None]) -> str:
     return f"unnest({opaque_param(bind, terms, 'text[]')}) WITH ORDINALITY q (wanted, place)"
 
 
-def _selection(
+def _by_section(
     corpus: Corpus,
     bind: Params,
     terms: Sequence[str | None],
-    source: str,
+    sections: str,
     *,
     of_shared: str = "true",
 ) -> str:
-    """SQL for `PostingRows`. `source` follows FROM, and picks among those `_OF_TERM`.
+    """SQL for the `PostingRows` of `sections`, which follows FROM and picks among `_OF_TENANT`.
 
-    Shared documents are read from their own term lists: their tenants' postings are out of reach.
+    A section's terms lie in one row, and its postings each on another page of a large index.
     """
     query = _query(bind, terms)
+    own = f"""SELECT p.* FROM unnest({corpus.tenant_array(bind)}) tenant, LATERAL (
+            SELECT s.* FROM {sections} OFFSET 0) s, LATERAL (
+            SELECT place, {_AS_POSTING} FROM {query}, array_position(terms, wanted) at
+            WHERE s.length <= {_SHORT_SECTION} AND at IS NOT NULL
+            UNION ALL
+            SELECT place, p.* FROM {query}, LATERAL (
+                SELECT {_POSTING} FROM {_OF_TERM} AND section_id = s.section_id OFFSET 0) p
+            WHERE s.length > {_SHORT_SECTION}) p"""
+    return _with_shared(corpus, bind, query, own, of_shared)
+
+
+def _with_shared(corpus: Corpus, bind: Params, query: str, own: str, chosen: str = "true") -> str:
+    """SQL for `PostingRows`: those that `own` selects, and those of shared documents.
+
+    These are read from their own term lists, since their tenants' postings are out of reach.
+    """
     return f"""SELECT {PostingRows.aggregate} FROM (
-        SELECT place, p.* FROM {query}, unnest({corpus.tenant_array(bind)}) tenant, LATERAL (
-            SELECT section_id, document_id, count, length, heading_terms, stretches, followers
-            FROM {source}) p
-        WHERE wanted IS NOT NULL
+        {own}
         UNION ALL
-        SELECT place, section_id, document_id, counts[at], length,
-               CASE WHEN at <= heading_terms THEN heading_terms ELSE 0 END,
-               coalesce(stretches[at], {EVERYWHERE}), coalesce(followers[at], 0)
+        SELECT place, {_AS_POSTING}
         FROM section_terms s, {query}, array_position(terms, wanted) at
-        WHERE at IS NOT NULL AND {corpus.in_shared(bind, "s")} AND {of_shared}) found"""
+        WHERE at IS NOT NULL AND {corpus.in_shared(bind, "s")} AND {chosen}) found"""
