@@ -1,5 +1,6 @@
 """Tenants take turns at background work, and one bad item holds up no other."""
 
+from contextvars import ContextVar
 from dataclasses import replace
 from uuid import UUID
 
@@ -205,15 +206,16 @@ async def test_idle_tenants_cost_scheduled_jobs_no_transaction(instance, monkeyp
         return counts
 
     def counting(self, *arguments, **options):
-        taken.append(True)
+        if is_counted.get(False):  # not the server's own polling
+            taken.append(True)
         return connection(self, *arguments, **options)
 
     scheduled, taken = [job for job in JOBS if job.every], []
+    (is_counted := ContextVar("is_counted")).set(True)
     connection = type(instance.services.db).connection
     monkeypatch.setattr(type(instance.services.db), "connection", counting)
     before = await transactions()
     for _ in range(8):
         await (await instance.tenant()).store("A note.")
     after = await transactions()
-    # The server's own polling may fall into any run.
-    assert {name for name in after if after[name] > before[name] + 4} == set()
+    assert {name for name in after if after[name] > before[name]} == set()

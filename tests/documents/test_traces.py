@@ -121,10 +121,10 @@ async def test_no_slug_name_or_category_keeps_an_erased_text(instance, manager):
         None: await manager.call("store_memory", content="# db password: Xk7#mQ2$vL9!pW\n\nBody"),
         "hunter2abc99": await manager.store("Body", "hunter2abc99/x"),
     }
-    for at, text in enumerate(['zq"wombat', "zq\\numbat", "Straße-dingo", "Ключ  Двери"]):
+    for at, text in enumerate(['zq"wallaroo', "zq\\potoroo", "Straße-dingo", "Ключ  Двери"]):
         notes[text] = await manager.store(f"# Login {text}\n\nSee [[vault {text}]]", f"n/p{at}")
         await manager.call("edit_document", path=f"n/p{at}", move_to=f"n/q{at}")
-    words = ["galah", "kakapo", "xk7-mq2", "hunter2abc99", "wombat", "numbat", "-dingo", "двери"]
+    words = ["galah", "kakapo", "xk7-mq2", "hunter2abc99", "wallaroo", "potoroo", "-dingo", "двери"]
     assert await dumped(instance, *words) == words
     for text, note in notes.items():
         await manager.call("erase_secrets", document_id=note["id"], text=text)

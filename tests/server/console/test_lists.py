@@ -89,11 +89,11 @@ async def test_a_search_says_when_text_still_waits_to_be_embedded(instance, owne
     assert "only by keyword" not in (await owner.browser.get(search)).text
 
     space = (await instance.services.models.active()).space
+    gone = f"DELETE FROM {space.table} WHERE document_id = $1 RETURNING tenant_id, section_id"
+    ((tenant_id, section_id),) = await instance.sql(gone, UUID(note["id"]))
     await instance.sql(
-        f"""WITH gone AS (DELETE FROM {space.table} WHERE document_id = $1 RETURNING *)
-            INSERT INTO pending_embeddings (tenant_id, space_id, section_id, document_id)
-            SELECT DISTINCT tenant_id, {space.id}, section_id, document_id FROM gone""",
-        UUID(note["id"]),
+        "INSERT INTO pending_embeddings VALUES ($1, $2, $3, $4)",
+        *(tenant_id, space.id, section_id, UUID(note["id"])),
     )
     await instance.sql("UPDATE documents SET updated_at = now() WHERE id = $1", UUID(note["id"]))
     said = prose_of(await owner.browser.get(search))

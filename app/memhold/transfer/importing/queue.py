@@ -182,7 +182,7 @@ async def fill(tx: Tx, import_id: UUID, items: Iterator[Item], *, limit: int | N
         if limit and total > limit:
             raise too_many_records(limit)
         columns = "position bigint, kind text, record text"
-        await _insert(tx, import_id, "import_records", columns, rows)
+        await _insert(tx, "INSERT INTO import_records", import_id, columns, rows)
         await tally.save(tx, import_id)
 
 
@@ -217,7 +217,7 @@ async def remember_names(tx: Tx, import_id: UUID, stored: Iterable[tuple[int, No
         for rank, name in enumerate(_digests([*note.names, f"at:{note.location}"]), 1)
     )
     columns = "name bytea, rank integer, position bigint, document_id uuid"
-    await _insert(tx, import_id, "import_names", columns, rows)
+    await _insert(tx, "INSERT INTO import_names", import_id, columns, rows)
 
 
 async def named(tx: Tx, import_id: UUID, ends: Sequence[End]) -> list[UUID | None]:
@@ -241,13 +241,13 @@ async def named(tx: Tx, import_id: UUID, ends: Sequence[End]) -> list[UUID | Non
 
 
 async def _insert(
-    tx: Tx, import_id: UUID, table: str, columns: str, rows: Iterable[Sequence[object]]
+    tx: Tx, insert: str, import_id: UUID, columns: str, rows: Iterable[Sequence[object]]
 ) -> None:
     """`columns` are all of the table's, in order, after the tenant and the import."""
     bind = Params()
     key = f"{bind(tx.tenant_id, 'uuid')}, {bind(import_id, 'uuid')}"
     given = bind.table(columns, rows)
-    await tx.conn.execute(f"INSERT INTO {table} SELECT {key}, * FROM {given}", *bind)
+    await tx.conn.execute(f"{insert} SELECT {key}, * FROM {given}", *bind)
 
 
 def _next_batch(
