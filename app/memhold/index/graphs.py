@@ -4,6 +4,7 @@ A walk is a search of such a graph. One graph for all would filter by tenant onl
 and so miss a small tenant's notes. Small tenants are scanned exactly, which for them is faster.
 """
 
+from math import sqrt
 from uuid import UUID
 
 from memhold.authz.readable import Readable
@@ -21,7 +22,7 @@ _MAX_DIMENSION = 4000
 
 def breadth_for(sections: int) -> int:
     """Grows with the graph, so that a walk keeps finding about 95% of the closest ten."""
-    rounded: int = 50 * round(sections**0.6 / 300)  # each breadth is a statement of its own
+    rounded = 50 * round(0.013 * sqrt(sections))  # each breadth is a statement of its own
     return min(max(rounded, LEAST_BREADTH), MOST_BREADTH)
 
 
