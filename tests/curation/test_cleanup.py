@@ -37,6 +37,32 @@ async def test_a_pair_is_queued_once_and_an_unchanged_tenant_is_not_compared(ins
     assert len(await scan(instance, team)) == 3
 
 
+@pytest.mark.parametrize("sections", [1, 2, 3, 100])
+async def test_lots_of_any_size_cover_every_note_but_one_that_waits_for_vectors(
+    instance, team, monkeypatch, sections
+):
+    space = (await instance.services.models.active()).space
+    room = sections * space.identity.dimension
+    monkeypatch.setattr("memhold.curation.scan._LOT_COMPONENTS", room)
+    notes = [await team.store(f"# One\n\n{TEXT}\n\n# Two\n\n{OTHER} {n}") for n in range(5)]
+    waiting, *ready = sorted(UUID(note["id"]) for note in notes)
+    tenant_id = UUID(team.tenant_id)
+    await instance.sql(
+        """INSERT INTO pending_embeddings (tenant_id, space_id, section_id, document_id, retry_at)
+           SELECT tenant_id, $3, id, document_id, 'infinity' FROM sections
+           WHERE (tenant_id, document_id) = ($1, $2)""",
+        tenant_id,
+        waiting,
+        space.id,
+    )
+
+    assert len(await scan(instance, team)) == 10
+    scanned = await instance.sql(
+        "SELECT document_id FROM scanned_documents WHERE tenant_id = $1 ORDER BY 1", tenant_id
+    )
+    assert [document_id for (document_id,) in scanned] == ready
+
+
 async def test_a_dismissed_pair_never_returns(instance, team, twins):
     (pair,) = await scan(instance, team)
     with pytest.raises(ToolError, match="merged_into"):

@@ -1,7 +1,7 @@
 """The cleanup scan: compares the documents that changed since its last run with their tenant's."""
 
 import asyncio
-from collections.abc import Iterator, Sequence
+from collections.abc import AsyncIterator, Sequence
 from datetime import timedelta
 from typing import NamedTuple
 from uuid import UUID
@@ -11,7 +11,7 @@ import structlog
 from memhold.core import NoPayload, Services, Tx, job, system_transaction
 from memhold.core.throttle import Throttle
 from memhold.curation import duplicates, queue, webhook
-from memhold.curation.duplicates import PAGE, Close, Pairs, SectionVector
+from memhold.curation.duplicates import PAGE, Close, Neighbours, Pairs, SectionVector
 from memhold.curation.similarity import COMPARED
 from memhold.db.sql import fetch_all, for_cursor
 from memhold.index.models import Model
@@ -49,10 +49,9 @@ async def scan_tenant(services: Services, tenant_id: UUID) -> tuple[int, int]:
         return 0, 0
     async with system_transaction(services, tenant_id) as tx:
         threshold = await tx.duplicate_threshold()
-        changed = await _changed(tx, model, threshold)
     found: Pairs = {}
     inserted, throttle = 0, Throttle()
-    for lot in _lots(changed, _LOT_COMPONENTS // model.space.identity.dimension):
+    async for lot in _lots(services, tenant_id, model, threshold):
         await throttle.keep()
         ids = [document.id for document in lot]
         # In a transaction of its own, since an open cursor holds back vacuuming.
@@ -70,43 +69,57 @@ async def scan_tenant(services: Services, tenant_id: UUID) -> tuple[int, int]:
     return len(found), inserted
 
 
-async def _changed(tx: Tx, model: Model, threshold: float) -> list[_Changed]:
-    """Or scanned by a higher threshold. One whose vectors are pending waits for a later run."""
+async def _lots(
+    services: Services, tenant_id: UUID, model: Model, threshold: float
+) -> AsyncIterator[list[_Changed]]:
+    """Reads one lot at a time, so that memory does not grow with the tenant.
+
+    A document whose vectors are pending waits for a later run.
+    """
+    room, after, more = _LOT_COMPONENTS // model.space.identity.dimension, UUID(int=0), True
+    while more:
+        async with system_transaction(services, tenant_id) as tx:
+            changed = await _changed(tx, threshold, after=after, limit=room)
+            waiting = await _waiting(tx, model) if changed else set()
+        lot: list[_Changed] = []
+        held, more = 0, len(changed) == room
+        for document in changed:
+            if held >= room:
+                more = True
+                break
+            after = document.id
+            if document.id not in waiting:
+                lot.append(document)
+                held += document.section_count
+        if lot:
+            yield lot
+
+
+async def _changed(tx: Tx, threshold: float, *, after: UUID, limit: int) -> list[_Changed]:
+    """Or scanned by a higher threshold."""
+    query = f"""SELECT d.id, d.version, d.section_count {_OF_TENANT} AND d.id > $3
+        AND d.version IS DISTINCT FROM (SELECT version FROM scanned_documents done
+                                        WHERE (done.tenant_id, done.document_id) = ($1, d.id)
+                                          AND threshold <= $2)
+        ORDER BY d.id LIMIT $4"""
+    return await fetch_all(tx.conn, _Changed, query, tx.tenant_id, threshold, after, limit)
+
+
+async def _waiting(tx: Tx, model: Model) -> set[UUID]:
     pending = await tx.conn.fetch(
         """SELECT DISTINCT document_id FROM pending_embeddings
            WHERE (tenant_id, space_id) = ($1, $2)""",
         tx.tenant_id,
         model.space.id,
     )
-    waiting = {document_id for (document_id,) in pending}
-    query = f"""SELECT d.id, d.version, d.section_count {_OF_TENANT}
-        AND d.version IS DISTINCT FROM (SELECT version FROM scanned_documents done
-                                        WHERE (done.tenant_id, done.document_id) = ($1, d.id)
-                                          AND threshold <= $2)"""
-    changed = await fetch_all(tx.conn, _Changed, query, tx.tenant_id, threshold)
-    return [document for document in changed if document.id not in waiting]
-
-
-def _lots(documents: Sequence[_Changed], sections: int) -> Iterator[list[_Changed]]:
-    lot: list[_Changed] = []
-    held = 0
-    for document in documents:
-        lot.append(document)
-        if (held := held + document.section_count) >= sections:
-            yield lot
-            lot, held = [], 0
-    if lot:
-        yield lot
+    return {document_id for (document_id,) in pending}
 
 
 async def _close(
     tx: Tx, model: Model, changed: Sequence[UUID], threshold: float, throttle: Throttle
 ) -> list[Close]:
     await tx.lift_limits()
-    listed = "SELECT $1::uuid AS tenant_id, unnest($2::uuid[]) AS id"
-    query = duplicates.sections_of_documents(model.space, listed)
-    sections = await fetch_all(tx.conn, SectionVector, query, tx.tenant_id, changed)
-    near = await asyncio.to_thread(duplicates.neighbours, model, sections, threshold, NEIGHBOURS)
+    near = await _neighbours(tx, model, changed, threshold)
     if not near:
         return []
     query = duplicates.sections_of_documents(model.space, f"SELECT d.tenant_id, d.id {_OF_TENANT}")
@@ -115,6 +128,15 @@ async def _close(
         await throttle.keep()
         await asyncio.to_thread(duplicates.offer, near, [SectionVector(*row) for row in page])
     return await asyncio.to_thread(near.found)
+
+
+async def _neighbours(
+    tx: Tx, model: Model, changed: Sequence[UUID], threshold: float
+) -> Neighbours | None:
+    listed = "SELECT $1::uuid AS tenant_id, unnest($2::uuid[]) AS id"
+    query = duplicates.sections_of_documents(model.space, listed)
+    sections = await fetch_all(tx.conn, SectionVector, query, tx.tenant_id, changed)
+    return await asyncio.to_thread(duplicates.neighbours, model, sections, threshold, NEIGHBOURS)
 
 
 async def _mark_scanned(tx: Tx, documents: Sequence[_Changed], threshold: float) -> None:
