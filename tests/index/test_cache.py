@@ -93,6 +93,22 @@ async def test_the_two_agree_after_every_kind_of_write(instance, copied):
     assert "notes/n7" not in {path for path, _, _ in hits}
 
 
+@pytest.mark.parametrize("enough", [1, 8])
+async def test_the_two_agree_where_long_sections_fill_the_shortlist(
+    instance, team, copied, monkeypatch, enough
+):
+    monkeypatch.setattr("memhold.ranking.ranking.PER_ARM", 8)
+    monkeypatch.setattr("memhold.index.nearest._ENOUGH", enough)
+    chance = random.Random(0)
+    for word in WORDS:
+        await team.store(" ".join(chance.choices([*WORDS, *[word] * 6], k=700)))
+    await instance.embedded()
+    await team.search("amber")
+
+    for query in ("amber", "heron jade"):
+        assert await agree(instance, team, copied, query)
+
+
 async def test_vectors_that_a_job_adds_reach_the_copy(instance, team, copied):
     await team.search("amber")
     await team.store(

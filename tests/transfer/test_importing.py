@@ -222,7 +222,7 @@ async def test_an_import_killed_halfway_is_finished_by_a_server(new_instance, ne
     command = [*COMMAND, "import", "--tenant", "default", folder]
 
     async with idle.services.db.transaction() as conn:
-        # The last file takes this path, so the third lot is stopped after some of its notes.
+        # The last file takes this path, so the second lot is stopped after some of its notes.
         await conn.execute(
             """SET LOCAL memhold.operator = 'on';
                INSERT INTO documents (tenant_id, category, slug, title, doc_type, content,
@@ -233,7 +233,7 @@ async def test_an_import_killed_halfway_is_finished_by_a_server(new_instance, ne
         await eventually(lambda: idle.sql(BLOCKED), seconds=120)
         memhold.stop(signal.SIGKILL)
         await conn.execute("DELETE FROM documents WHERE slug = '99'")
-    assert len(await idle.sql("SELECT FROM documents")) == 100
+    assert len(await idle.sql("SELECT FROM documents")) == 50
     shutil.rmtree(folder)
 
     server = await new_instance(idle.database_url, bootstrapped=False)

@@ -1,7 +1,8 @@
 """Reads the vectors: the sections of a corpus that are closest in meaning."""
 
+from functools import partial
 from math import inf
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 from uuid import UUID
 
 import numpy as np
@@ -29,6 +30,11 @@ class Nearby(NamedTuple):
     section_id: UUID
     document_id: UUID
     cosine: float
+
+
+class Scan(Protocol):
+    async def __call__(self, *, limit: int, each_once: bool) -> Pieces:
+        """The closest pieces of all, or with `each_once` only the closest of each section."""
 
 
 async def by_meaning(
@@ -66,21 +72,21 @@ async def closest(
         if unsearched.isdisjoint(with_graph):
             break
     if unsearched or corpus.readable.shared:
-        walked += await _compare_all(
-            conn, corpus.of_tenants(unsearched), space, vector, limit=limit
-        )
+        scan = partial(_scan, conn, corpus.of_tenants(unsearched), space, vector)
+        walked += await by_scan(scan, limit)
     return _distinct(walked, limit)
 
 
-async def _compare_all(
-    conn: Connection, corpus: Corpus, space: Space, vector: Vectors, *, limit: int
-) -> Pieces:
-    """`closest`, without the graphs."""
-    pieces = await _scan(conn, corpus, space, vector, limit=2 * limit, each_once=False)
+async def by_scan(scan: Scan, limit: int) -> Pieces:
+    """`closest`, without the graphs.
+
+    Long sections may leave fewer than `limit`. Closeness is scaled to the last one, so every reader
+    must stop at the same place.
+    """
+    pieces = await scan(limit=2 * limit, each_once=False)
     sections = _distinct(pieces, limit)
     if len(pieces) >= 2 * limit and len(sections) < min(limit, _ENOUGH):
-        pieces = await _scan(conn, corpus, space, vector, limit=limit, each_once=True)
-        return _distinct(pieces, limit)
+        return _distinct(await scan(limit=limit, each_once=True), limit)
     return sections
 
 

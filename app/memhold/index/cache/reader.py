@@ -1,7 +1,8 @@
-"""Searches copies of the index. It gives what `Tables` gives, and takes none of its shortcuts."""
+"""Searches copies of the index. It gives what `Tables` gives where that is exact."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import compress
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from memhold.db.sql import Connection, Params
 from memhold.embeddings.base import Vectors
-from memhold.index import packed, samples
+from memhold.index import nearest, packed, samples
 from memhold.index.bm25 import Statistics
 from memhold.index.cache.copies import Copy, Sections, hashed
 from memhold.index.candidates import REACH, FinalistRows, Finalists, Placed
@@ -72,17 +73,7 @@ class Cached:
         return found
 
     async def closest(self, space: Space, vector: Vectors, *, limit: int, among: int) -> Pieces:
-        found = []
-        for copy in self.copies:
-            cosines = np.full(len(copy.sections), -np.inf, np.float32)
-            np.maximum.at(cosines, copy.owners, _cosines(copy.vectors, vector))
-            if (admitted := await self._admitted(copy.sections)) is not None:
-                cosines[~admitted] = -np.inf
-            best = (-cosines).argpartition(min(limit, len(cosines) - 1))[:limit]
-            best = best[cosines[best] > -np.inf]
-            found.append(Pieces.of(copy.sections.take(best), cosine=cosines[best]))
-        pieces = Pieces.joined(found)
-        return pieces.take((-pieces.cosine).argsort()[:limit])
+        return await nearest.by_scan(partial(self._scan, vector), limit)
 
     async def around(self, sections: Ids, documents: Ids) -> Placed:
         parts, paths = [], []
@@ -127,6 +118,22 @@ class Cached:
             end_at=end_at,
         )
         return Finalists(rows, vectors)
+
+    async def _scan(self, vector: Vectors, *, limit: int, each_once: bool) -> Pieces:
+        found = []
+        for copy in self.copies:
+            rows = copy.sections if each_once else copy.pieces
+            cosines = _cosines(copy.vectors, vector)
+            if each_once:
+                of_pieces, cosines = cosines, np.full(len(rows), -np.inf, np.float32)
+                np.maximum.at(cosines, copy.owners, of_pieces)
+            if (admitted := await self._admitted(rows)) is not None:
+                cosines[~admitted] = -np.inf
+            best = (-cosines).argpartition(min(limit, len(rows) - 1))[:limit]
+            best = best[cosines[best] > -np.inf]
+            found.append(Pieces.of(rows.take(best), cosine=cosines[best]))
+        pieces = Pieces.joined(found)
+        return pieces.take((-pieces.cosine).argsort()[:limit])
 
     def _postings_of(self, terms: Sequence[str]) -> Iterator[tuple[Copy, Indexes, Indexes]]:
         """For each copy: where the terms' postings are, and which term each is of."""
