@@ -31,7 +31,7 @@ Value = str | Decimal | bool
 _SPACE = re.compile(r"\s*")
 _FIELD = re.compile(r"(@id|@path)(?![\w.-])|@metadata\.([A-Za-z0-9_-]+)(?![\w.-])")
 _OPERATOR = re.compile(r"[=!<>]=|[=<>]|(?ai:contains)\b")
-_TEXT = re.compile(r'"((?:[^"\\]|\\.)*+)"', re.DOTALL)
+_TEXT = re.compile(r'"((?>[^"\\]|\\.)*+)"', re.DOTALL)
 _NUMBER = re.compile(r"-?[0-9]+(?:\.[0-9]+)?(?![\w.])")
 _BOOLEAN = re.compile(r"(?ai:true|false)\b")
 _JOINERS = {"AND": re.compile(r"(?ai:and)\b"), "OR": re.compile(r"(?ai:or)\b")}

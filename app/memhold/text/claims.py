@@ -27,8 +27,8 @@ _UNIT_OF_TIME = r"(?:ms|s|h|(?:sec(?:ond)?|min(?:ute)?|hour|day|week|month|year)
 # The first kind that fits a stretch of text takes it. Most words are ruled out before any is tried.
 _VALUE = re.compile(
     rf"""(?<![\w.]) (?! (?!{_NUMBER_WORD}) [a-z]++ [\s,;!?'’] | \s) (?:
-        (?<![-/@])(?P<address>(?:\w{{2,10}}://|[\#@/~])?[\w-]++(?:[./@][\w-]*?[a-z]{{2}}[\w-]*+)++(?::\d++)?
-                   | [\#@][a-z][\w-]++ | [a-z]++(?:-[a-z]++)*+-\d[\w-]*+)
+        (?<![-/@])(?P<address>(?:\w{{2,10}}://|[\#@/~])?[\w-]++(?>[./@][\w-]*?[a-z]{{2}}[\w-]*+)++(?::\d++)?
+                   | [\#@][a-z][\w-]++ | [a-z]++(?>-[a-z]++)*+-\d[\w-]*+)
       | (?P<ticket>[A-Z]{{2,10}}-\d++)
       | (?P<day>{_MONTH}\ \d\d?\b(?:,\ \d{{4}})? | \d\d?(?:st|nd|rd|th)?\ {_MONTH}\b
                | \d{{4}}-\d\d-\d\d | \d\d?(?:st|nd|rd|th)\b)
@@ -37,10 +37,10 @@ _VALUE = re.compile(
       | (?P<money>[$€£]{_NUMBER})
       | (?P<share>{_NUMBER}\ ?%)
       | (?P<duration>{_NUMBER}[ -]?{_UNIT_OF_TIME}\b)
-      | (?P<version>v?\d++(?:\.\d++)++)
+      | (?P<version>v?\d++(?>\.\d++)++)
       | (?P<number>{_NUMBER})
       | (?P<code>`[^`\n]{{1,80}}`)
-      | (?P<name>[A-Z]\w++(?:-\w++)*+)
+      | (?P<name>[A-Z]\w++(?>-\w++)*+)
     )""",
     re.VERBOSE,
 )

@@ -7,15 +7,15 @@ import yaml
 _EOL = r"(?:\r\n?+|\n)"
 # A document may also open with a rule, so the first line that says anything must be a key.
 _OPENING = re.compile(
-    rf"---[ \t]*+(?={_EOL}(?:[ \t]*+(?:#[^\r\n]*+)?{_EOL})*+"
+    rf"---[ \t]*+(?={_EOL}(?>[ \t]*+(?:#[^\r\n]*+)?{_EOL})*+"
     r"""(?:[^\r\n:]{1,100}+:\s|---|\{\s*+"))"""
 )
 _CLOSING = re.compile(r"[\r\n](?:---|\.\.\.)(?=[ \t]*+(?:[\r\n]|\Z))")
-_TITLE = re.compile(rf"[\r\n]title[ \t]*+:([^\r\n]*+)(?:{_EOL}[ \t][^\r\n]*+)*+")
+_TITLE = re.compile(rf"[\r\n]title[ \t]*+:([^\r\n]*+)(?>{_EOL}[ \t][^\r\n]*+)*+")
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _MAX_TITLE_SOURCE = 2000
 _PROPERTY = re.compile(rf" {{0,2}}([^\s:]++)::(?: ([^\r\n]*+))?(?:{_EOL}|\Z)")
-_MEMBER = re.compile(r"#?\[\[([^\[\]]++)\]\]|#([^\s,，]++)|([^\s,，\[](?:(?! #)[^,，\[])*+)")
+_MEMBER = re.compile(r"#?\[\[([^\[\]]++)\]\]|#([^\s,，]++)|([^\s,，\[](?>(?! #)[^,，\[])*+)")
 _MAX_PROPERTIES_SOURCE = 64 * 1024
 
 

@@ -17,13 +17,13 @@ MAX_DEPTH = 16
 MAX_UNDERLINED_LENGTH = 200
 # A link's definition, which `scan` takes for the start of a paragraph.
 DEFINITION = re.compile(
-    r"""\s*+\[(?:[^\\\[\]]|\\.)++\]:\s*+\S++(?:\s++(?:"[^"]*+"|'[^']*+'|\([^()]*+\)))?"""
+    r"""\s*+\[(?>[^\\\[\]]|\\.)++\]:\s*+\S++(?:\s++(?:"[^"]*+"|'[^']*+'|\([^()]*+\)))?"""
     r"[ \t]*+(?:[\r\n]\s*+|\Z)"
 )
 
 _QUOTE = 0
 # A line, and the blank lines after it.
-_LINE = re.compile(r"(?!\Z)([^\r\n]*+)(?:\r\n?|\n|\Z)((?:[ \t]*+[\r\n])++)?")
+_LINE = re.compile(r"(?!\Z)([^\r\n]*+)(?:\r\n?|\n|\Z)((?>[ \t]*+[\r\n])++)?")
 _QUOTE_MARK = re.compile(r" {0,3}> ?")
 _BLANK = re.compile(r" *+\Z")
 _UNDERLINE = re.compile(r" {0,3}(?:=++|-++) *+\Z")
@@ -34,13 +34,13 @@ _OPENER = re.compile(
         (?P<quote>>\ ?)
       | (?P<heading>\#{1,6})(?=\ |\Z)
       | (?P<fence>`{3,}+(?=[^`]*+\Z)|~{3,}+)
-      | (?P<rule>(?:(?:-\ *+){3,}+|(?:\*\ *+){3,}+|(?:_\ *+){3,}+)\Z)
+      | (?P<rule>(?:(?>-\ *+){3,}+|(?>\*\ *+){3,}+|(?>_\ *+){3,}+)\Z)
       | (?P<item>[-+*]|[0-9]{1,9}[.)])(?=\ |\Z)
       | (?P<html><)
     )""",
     re.VERBOSE,
 )
-_LONE_TAG = rf"(?:<[a-z][a-z0-9-]*+(?:{_ATTRIBUTE})*+ *+/?>|</[a-z][a-z0-9-]*+ *+>) *+\Z"
+_LONE_TAG = rf"(?:<[a-z][a-z0-9-]*+(?>{_ATTRIBUTE})*+ *+/?>|</[a-z][a-z0-9-]*+ *+>) *+\Z"
 # How each kind of HTML block starts, the line that ends it, and whether it can cut a paragraph.
 _HTML_BLOCKS = [
     (re.compile(start, re.I | re.A), re.compile(end, re.I | re.A), interrupts)

@@ -25,19 +25,19 @@ CONVERTED_SUFFIX = re.compile(r"\.(pdf|docx?|html?)\Z", re.IGNORECASE)
 NOTION_ID = re.compile(r"(?:\A|(?<=/)| )([0-9a-f]{32})(?:\.md|(?:_all)?\.csv)\Z")
 
 # The marks of the quotes and list items around a block, and a heading's hashes.
-_LEAD = re.compile(r"((?:[ \t>]|(?:[-+*]|[0-9]{1,9}[.)])[ \t])*+)(?:(#{1,6})(?!\S)[ \t]*+)?")
+_LEAD = re.compile(r"((?>[ \t>]|(?:[-+*]|[0-9]{1,9}[.)])[ \t])*+)(?:(#{1,6})(?!\S)[ \t]*+)?")
 _LINE_BREAK = re.compile(r"\n[ \t>]*+")
 _TICKS = re.compile(r"`+")
 _ESCAPE_OR_TICKS = re.compile(r"\\.|`+")
 # CommonMark asks for three levels of parentheses in an address.
 _PLAIN = r"[^\s()\\]|\\\S?"
-_BARE = rf"(?:{_PLAIN}|\((?:{_PLAIN}|\((?:{_PLAIN}|\((?:{_PLAIN})*+\))*+\))*+\))*+"
-_TITLE = r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|\((?:[^()\\]|\\.)*+\)"""
-_ADDRESS = rf"(?:<(?P<angled>(?:[^<>\n\\]|\\.)*+)>|(?!<)(?P<bare>{_BARE}))"
+_BARE = rf"(?>{_PLAIN}|\((?>{_PLAIN}|\((?>{_PLAIN}|\((?>{_PLAIN})*+\))*+\))*+\))*+"
+_TITLE = r""""(?>[^"\\]|\\.)*+"|'(?>[^'\\]|\\.)*+'|\((?>[^()\\]|\\.)*+\)"""
+_ADDRESS = rf"(?:<(?P<angled>(?>[^<>\n\\]|\\.)*+)>|(?!<)(?P<bare>{_BARE}))"
 _INLINE = re.compile(rf"\(\s*+{_ADDRESS}(?:\s++(?:{_TITLE}))?\s*+\)")
-_REFERENCE = re.compile(r"\[((?:[^\\\[\]]|\\.){0,999}+)\]")
+_REFERENCE = re.compile(r"\[((?>[^\\\[\]]|\\.){0,999}+)\]")
 _DEFINED = re.compile(
-    rf"\s*+\[(?!\^)(?P<label>(?:[^\\\[\]]|\\.){{1,999}}+)\]:\s*+(?!\[\[|\Z){_ADDRESS}"
+    rf"\s*+\[(?!\^)(?P<label>(?>[^\\\[\]]|\\.){{1,999}}+)\]:\s*+(?!\[\[|\Z){_ADDRESS}"
     rf"(?:\s++(?:{_TITLE}))?[ \t]*+(?:\n|\Z)"
 )
 # Directly after a word, as in `rows[[1]]`, the brackets are an index.
@@ -68,7 +68,7 @@ _SIGNS = ("[[", "](", "]:", ".md")
 # blocks under an opening heading. They are read as list items.
 _INDENTING = re.compile(
     r"""^([ \t]*+)(?:(?:!!!|\?\?\?\+?|===[+!]?) (?=[\w"])|:   |(?=\[\^[^\[\]\s]++\]:))"""
-    r"|^(?=#{1,6} .*+\n(?:\S+:: .*+\n)*+\t- )",
+    r"|^(?=#{1,6} .*+\n(?>\S+:: .*+\n)*+\t- )",
     re.MULTILINE,
 )
 # A line that closes every paragraph, quote and list item before it.

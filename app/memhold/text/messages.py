@@ -37,7 +37,7 @@ _BOOKKEEPING = re.compile(
 _OPAQUE = re.compile(r"data|file_data|result|signature|encrypted_\w+")
 _DATA_URL = re.compile(r"data:[\w/+.=;-]{0,100};base64,[A-Za-z0-9+/=]*+")
 _BASE64 = re.compile(
-    r"(?<![\w+/-])(?:[A-Za-z0-9+/_-]{256,}+|(?:[A-Za-z0-9+/]{60,80}\r?\n){4,}+[A-Za-z0-9+/]*+)={0,2}"
+    r"(?<![\w+/-])(?:[A-Za-z0-9+/_-]{256,}+|(?>[A-Za-z0-9+/]{60,80}\r?\n){4,}+[A-Za-z0-9+/]*+)={0,2}"
 )
 
 

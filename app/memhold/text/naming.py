@@ -23,7 +23,7 @@ _TOP = "misc"
 _MAX_ENTRY = 8000
 _ENTRY = re.compile(
     r"""(?<=[\r\n])(?:[ \t]*+(?="))?"?(?P<key>alias|aliases|permalink|id|slug)"?[ \t]*+:"""
-    r"[^\r\n]*+(?:[\r\n]++(?:[ \t]|- )[^\r\n]*+)*+",
+    r"[^\r\n]*+(?>[\r\n]++(?:[ \t]|- )[^\r\n]*+)*+",
     re.IGNORECASE,
 )
 # Docusaurus leaves out a number that only orders the files, but no date or version.

@@ -18,16 +18,16 @@ _BASE64 = "[A-Za-z0-9+/]"
 _BLOB = re.compile(
     r"\bdata:[\w/+.-]{3,80}(?:;[\w=-]{1,40}){0,3},[^\s)\"']{64,}+"
     rf"|(?<!{_BASE64})(?:{_BASE64}{{256,}}+=*+"
-    rf"|(?![0-9a-fA-F]{{60}})(?:{_BASE64}{{60,76}}+\r?\n){{4,}}+(?:{_BASE64}*+=*+(?![^\r\n]))?)"
+    rf"|(?![0-9a-fA-F]{{60}})(?>{_BASE64}{{60,76}}+\r?\n){{4,}}+(?:{_BASE64}*+=*+(?![^\r\n]))?)"
 )
 # Further in, a hash starts a comment in code.
 _HASHES = r"(?<![ ]{4})(?<!\t)\#{1,6}"
 _MARKER = r"(?:[-*+]|\d{1,9}[.)])[ \t]"
 _HEADER = r"[^|\n]*+\|.*+\n[ \t|:]*+-[-: \t]*+\|[-:| \t]*+$"
-_MORE_LINES = rf"(?:\n(?![ \t]*+(?:$|```|~~~|{_HASHES}[ \t]|\||{_MARKER})|{_HEADER}).*+)*+"
+_MORE_LINES = rf"(?>\n(?![ \t]*+(?:$|```|~~~|{_HASHES}[ \t]|\||{_MARKER})|{_HEADER}).*+)*+"
 _BLOCK = re.compile(
     rf"""^(?P<indent>[ \t]*+)(?:
-        (?P<code>(?P<fence>`{{3,}}+(?!.*`)|~{{3,}}+).*+(?:\n(?![ \t]*+(?P=fence)).*+)*+(?:\n.*+)?)
+        (?P<code>(?P<fence>`{{3,}}+(?!.*`)|~{{3,}}+).*+(?>\n(?![ \t]*+(?P=fence)).*+)*+(?:\n.*+)?)
       | (?P<heading>(?P<level>{_HASHES})[ \t].*+)
       | (?P<header>{_HEADER})
       | (?P<row>\|.*+)

@@ -34,12 +34,12 @@ _UNSPACED = _IDEOGRAPHS + _HANGUL + _KANA + _SOUTHEAST_ASIAN
 
 # Every repeat is bounded, since Unicode normalisation is quadratic in a run of marks.
 _LETTERS = rf"[^\W_{_UNSPACED}]"
-_WORD = rf"{_LETTERS}{{1,128}}+(?:[{_MARKS}\xad]{{1,4}}+{_LETTERS}{{0,32}}+){{0,32}}+"
+_WORD = rf"{_LETTERS}{{1,128}}+(?>[{_MARKS}\xad]{{1,4}}+{_LETTERS}{{0,32}}+){{0,32}}+"
 _JOINER = r"(?:(?:\\?_){1,3}|::|\\-|:?[/\\]{1,2}[._]?|[-.:@=#'’\u2010\u2011])"
 # Converters to markdown write `us\-east\-1`. A Windows path has other backslashes too.
-_ONLY_ESCAPES = re.compile(r"[^\\]++(?:\\[-._][^\\]*+)++")
+_ONLY_ESCAPES = re.compile(r"[^\\]++(?>\\[-._][^\\]*+)++")
 _TOKEN = re.compile(
-    rf"{_WORD}(?:{_JOINER}{_WORD}){{0,31}}+(?:(?:\+\+|#)(?!\w))?|[{_UNSPACED}]{{1,1024}}+"
+    rf"{_WORD}(?>{_JOINER}{_WORD}){{0,31}}+(?:(?:\+\+|#)(?!\w))?|[{_UNSPACED}]{{1,1024}}+"
 )
 _PLAIN_WORD = re.compile(_WORD)
 _IS_UNSPACED = re.compile(f"[{_UNSPACED}]")

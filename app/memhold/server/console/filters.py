@@ -31,7 +31,7 @@ _MARKS = re.compile(
     re.MULTILINE | re.VERBOSE,
 )
 # An item between commas. One that holds a comma stands in quotes, with its own quotes doubled.
-_ITEM = re.compile(r'\s*+(?:"((?:[^"]|"")*+)"\s*+(?=,|\Z)|([^,]*+)),?')
+_ITEM = re.compile(r'\s*+(?:"((?>[^"]|"")*+)"\s*+(?=,|\Z)|([^,]*+)),?')
 _SETTING = re.compile(r"(?<!\S)([a-z_]+)=")
 _TUPLE = re.compile(r"(\w+):(.*?)#(\w+)@(?:user|group|tenant|system):", re.DOTALL)
 

@@ -30,7 +30,7 @@ HEADING_ID = "heading-"
 # Not a URL with a scheme or a host, nor one of the console's own pages.
 _RELATIVE = re.compile(r"(?![a-zA-Z][a-zA-Z0-9+.-]*:|//|/ui\b).")
 # As in `__init__.py`. CommonMark reads it as bold, which its writer hardly ever meant.
-_DUNDER = re.compile(r"__[a-z][a-z0-9]*+(?:_[a-z0-9]++)*+__")
+_DUNDER = re.compile(r"__[a-z][a-z0-9]*+(?>_[a-z0-9]++)*+__")
 _TASKS = {"[ ] ": ("task", "To do"), **dict.fromkeys(("[x] ", "[X] "), ("task done", "Done"))}
 _HEADINGS = ("h2", "h3", "h4", "h5", "h6")
 _DEAD_LINK = '<span class="dead" title="No note that you can read has this name">'

@@ -35,21 +35,21 @@ _GRAPH_RECORD = re.compile(r'(?=\{"type":"(?:entity|relation)",)')
 
 # ijson's C parser takes strict JSON only. It also alters lone surrogates, and refuses NaN and very
 # large numbers. So `_strict` first rewrites whatever is not matched by `_PLAIN`.
-_GAP = r"(?:[\s\ufeff]|```\w*)*+"
-_PLAIN = rf"""(?:
-    "[^"\\\n\ud800-\udfff]*+(?: (?: \\(?!u[dD][89a-fA-F]). | \\u[dD][89abAB]..\\u[dD][c-fC-F] )
+_GAP = r"(?>[\s\ufeff]|```\w*)*+"
+_PLAIN = rf"""(?>
+    "[^"\\\n\ud800-\udfff]*+(?> (?: \\(?!u[dD][89a-fA-F]). | \\u[dD][89abAB]..\\u[dD][c-fC-F] )
                                [^"\\\n\ud800-\udfff]*+ )*+"[: ]*+
     | ,[ \n]*+(?=["{{\d]) | [ \t\r\n:{{\[a-z]++
-    | -?\d{{1,18}}+ (?:\.\d++)?+ (?:[eE][-+]?\d\d?+)?+ (?!\d)
+    | -?\d{{1,18}}+ (?>\.\d++)?+ (?>[eE][-+]?\d\d?+)?+ (?!\d)
     | [\]}}](?!{_GAP}[\[{{]) | ,(?!{_GAP}(?:[\]}}]|\Z))
 )*+"""
-_ODD_VALUE = r""" "(?:[^"\\\n]++|\\.)*+"? | -?\d[-+.\deE]*+ | -?Infinity | NaN """
+_ODD_VALUE = r""" "(?>[^"\\\n]++|\\.)*+"? | -?\d[-+.\deE]*+ | -?Infinity | NaN """
 _UP_TO_FAULT = re.compile(
     rf"({_PLAIN}) (?: ({_ODD_VALUE}) | ([\]}}]) | [,\s\ufeff] | ```\w* | ((?s:.*)) )", re.VERBOSE
 )
 # Starts a string that holds an odd value's JSON, for `json` to read. No file can guess it.
 _ODD = secrets.token_hex(8)
-_WHOLE_STRINGS = re.compile(r'(?:[^"]*+"(?:[^"\\]++|\\.)*+")*+', re.DOTALL)
+_WHOLE_STRINGS = re.compile(r'(?>[^"]*+"(?>[^"\\]++|\\.)*+")*+', re.DOTALL)
 # What ijson is fed at once, and so how many events are in memory. Only lines give locations.
 _LINES = re.compile(rb".{1,1000000}\n?|\n")
 _PIECES = re.compile(rb".{1,1000000}", re.DOTALL)

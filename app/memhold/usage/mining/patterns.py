@@ -21,7 +21,7 @@ Kind = Literal["import", "fact", "command", "code"]
 _SHORTEST: dict[Kind, int] = {"import": 11, "fact": 11, "command": 6, "code": 6}
 
 _IMPORT = re.compile(
-    r"""import\ [\w.]++(?:\ as\ \w++|(?:,\ [\w.]++)*+);?   # Python, Java
+    r"""import\ [\w.]++(?:\ as\ \w++|(?>,\ [\w.]++)*+);?   # Python, Java
       | from\ [\w.]++\ import\ (?:\*|\(?\w[\w ,]*+\)?)(?<!\()
       | import\ (?:[^'"]++(?<=\ from\ ))?['"][^'"]++['"];?  # JavaScript, Go
       | use\ \w++::[\w:{}*, ]++;                           # Rust

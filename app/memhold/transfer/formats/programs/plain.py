@@ -23,8 +23,8 @@ _MARKUP = re.compile(r"</?[a-zA-Z][^<>]*+>|\{[^{}\n]*+\}|^\[[^\[\]^]++\]: ++\S++
 _OBSERVATION = re.compile(r"\[[^\[\]]{2,}\] ")
 # What shows no words: comments, tags, badges, and the imports of MDX.
 _SILENT = re.compile(
-    r"(?:\s|\ufeff|<!--.*?-->|%%.*?%%|\{/\*.*?\*/\}|<[^<>]*+>|(?:import|export|\[?!\[)[^\n]*+"
-    r"(?:\n[^\n]++)*+)*+",
+    r"(?>\s|\ufeff|<!--.*?-->|%%.*?%%|\{/\*.*?\*/\}|<[^<>]*+>|(?:import|export|\[?!\[)[^\n]*+"
+    r"(?>\n[^\n]++)*+)*+",
     re.DOTALL,
 )
 _MAX_SILENT = 5000

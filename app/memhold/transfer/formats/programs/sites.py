@@ -14,8 +14,8 @@ from memhold.transfer.reading import yaml_fields
 _DOCUSAURUS_SETTINGS = [f"docusaurus.config.{suffix}" for suffix in ("js", "ts", "mjs", "cjs")]
 _DOCUSAURUS_KEYS = re.compile(r"(?:sidebar|pagination)_\w+|hide_title|hide_table_of_contents")
 _INDEXES = ("index", "readme")
-_META_LINES = re.compile(r"(?:[\w-]++:.*+\n(?:    .*+\n)*+)++")
-_META_LINE = re.compile(r"^([\w-]++):(.*+(?:\n    .*+)*+)", re.MULTILINE)
+_META_LINES = re.compile(r"(?>[\w-]++:.*+\n(?>    .*+\n)*+)++")
+_META_LINE = re.compile(r"^([\w-]++):(.*+(?>\n    .*+)*+)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
