@@ -14,6 +14,7 @@ from pydantic import BaseModel
 from memhold.authz.identity import credentials
 from memhold.authz.subject import OPERATOR, Subject
 from memhold.core import Effect, OnTenant, Services, Tx, job, operation, system_transaction
+from memhold.core.throttle import stand_aside
 from memhold.db.failures import Locked
 from memhold.errors import Forbidden, InvalidInput, MemholdError, NotFound
 from memhold.schemas import TenantArguments
@@ -205,6 +206,7 @@ async def run_import(services: Services, job: OfImport) -> None:
         while await step(services, job, gives_way=True):
             if time.monotonic() > deadline:
                 break
+            await stand_aside()
         else:
             return
     except Locked:
