@@ -56,7 +56,10 @@ async def test_lots_of_any_size_cover_every_note_but_one_that_waits_for_vectors(
         space.id,
     )
 
-    assert len(await scan(instance, team)) == 10
+    try:
+        assert len(await scan(instance, team)) == 10
+    finally:  # or later tests would wait for this one's vectors
+        await instance.sql("DELETE FROM pending_embeddings WHERE tenant_id = $1", tenant_id)
     scanned = await instance.sql(
         "SELECT document_id FROM scanned_documents WHERE tenant_id = $1 ORDER BY 1", tenant_id
     )
