@@ -1,7 +1,7 @@
 """What size costs: search in large tenants, beside other tenants, and during an import.
 
-With a largest tenant of 1,000,000 sections, loading takes about 30 minutes and the database about
-11 GB. Give --folder to keep it for later runs. Run it on an idle machine.
+With a largest tenant of 1,000,000 sections, loading takes about 30 minutes and about 13 GB of disk.
+Give --folder to keep it for later runs. Run it on an idle machine.
 """
 
 import asyncio

@@ -3,12 +3,10 @@
 `(?>ab)*+` means the same, and is right on every version.
 """
 
-import importlib
-import pkgutil
 import re
 from re import _parser
 
-import memhold
+from tests.support.modules import module_values
 
 ONE_CHARACTER = {"LITERAL", "NOT_LITERAL", "ANY", "IN"}
 
@@ -38,9 +36,7 @@ def is_at_risk(pattern):
 
 
 def test_a_group_that_repeats_possessively_is_atomic():
-    names = [each.name for each in pkgutil.walk_packages(memhold.__path__, "memhold.")]
-    modules = [importlib.import_module(name) for name in names if not name.endswith("__main__")]
-    patterns = list(patterns_in([list(vars(module).values()) for module in modules]))
+    patterns = list(patterns_in(module_values()))
 
     assert is_at_risk(re.compile("a|(b(?:cd)*+)"))
     assert len(patterns) > 100

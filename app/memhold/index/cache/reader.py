@@ -122,11 +122,10 @@ class Cached:
     async def _scan(self, vector: Vectors, *, limit: int, each_once: bool) -> Pieces:
         found = []
         for copy in self.copies:
-            rows = copy.sections if each_once else copy.pieces
+            rows: Rows = copy.pieces
             cosines = _cosines(copy.vectors, vector)
             if each_once:
-                of_pieces, cosines = cosines, np.full(len(rows), -np.inf, np.float32)
-                np.maximum.at(cosines, copy.owners, of_pieces)
+                rows, cosines = copy.sections, _of_sections(copy, cosines)
             if (admitted := await self._admitted(rows)) is not None:
                 cosines[~admitted] = -np.inf
             best = (-cosines).argpartition(min(limit, len(rows) - 1))[:limit]
@@ -154,6 +153,13 @@ class Cached:
                        WHERE {self.corpus.documents(bind)}"""
             self._selected = packed.keys(packed.ids_from(await self.conn.fetchval(text, *bind)))
         return np.isin(rows.documents, self._selected)
+
+
+def _of_sections(copy: Copy, of_pieces: Vectors) -> Vectors:
+    """Each section's cosine is that of its closest piece."""
+    cosines = np.full(len(copy.sections), -np.inf, np.float32)
+    np.maximum.at(cosines, copy.owners, of_pieces)
+    return cosines
 
 
 def _cosines(rows: Vectors, vector: Vectors) -> Vectors:
